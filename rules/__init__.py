@@ -1,0 +1,1 @@
+"""The built-in rules, one to a module. The engine finds them through the `torchlint.rules` entry point."""

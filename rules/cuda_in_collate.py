@@ -1,0 +1,89 @@
+"""Checks for a loader's `collate_fn` that puts data on the GPU.
+
+## Why it matters
+
+The collate function runs in the loader's workers. A forked worker can't use CUDA once the main process has, and a
+spawned one makes a CUDA context of its own, which takes seconds and more than a gigabyte. `pin_memory=True` fails on a
+batch that is already on the GPU. With neither, the code runs, but loading can never overlap with the GPU's work.
+
+## Example
+
+```python
+import torch
+from torch.utils.data import DataLoader
+
+def collate(samples):
+    return torch.stack(samples).cuda()
+
+if __name__ == "__main__":
+    net = torch.nn.Linear(4096, 4096).cuda()
+    for batch in DataLoader(list(torch.rand(8192, 4096)), batch_size=256, num_workers=2, collate_fn=collate):
+        net(batch)
+```
+
+## Use instead
+
+```python
+import torch
+from torch.utils.data import DataLoader
+
+def collate(samples):
+    return torch.stack(samples)
+
+if __name__ == "__main__":
+    net = torch.nn.Linear(4096, 4096).cuda()
+    for batch in DataLoader(list(torch.rand(8192, 4096)), batch_size=256, num_workers=2, collate_fn=collate):
+        net(batch.cuda())
+```
+
+## Details
+
+The finding is at the first move, with the loader as a related location, and is reported when either file is checked.
+It is an error with workers or pinning, and a warning otherwise. It is a note when the device can't be resolved, or when
+a function named `collate_fn` has no loader in sight.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.analysis.values.kinds import Place
+from torchlint.probes import CollateProbe, Unmeasurable
+from torchlint.rule import Finding, Related, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.loading.loaders import Loader
+    from torchlint.analysis.module import Module
+
+HELP = "return CPU tensors, and upload them in the loop: `batch = batch.to(device, non_blocking=True)`"
+
+
+@rule("TL201", "cuda-in-collate", Severity.WARNING, trigger=triggers.collation)
+def check(module: Module) -> Iterator[Finding]:
+    for collate in module.gpu_collates:
+        loader = collate.loader
+        if loader is None:
+            message = "if a loader uses this `collate_fn`, it puts data on the GPU while collating"
+            probe = Unmeasurable("no loader in the project uses this function")
+            yield Finding(collate.move, message, help=HELP, severity=Severity.NOTE, probe=probe)
+            continue
+        severity, consequence = _consequence(loader)
+        is_shown = collate.place is Place.GPU
+        yield Finding(
+            collate.move,
+            f"{'' if is_shown else 'if this device is a GPU, '}collate function puts data on the GPU{consequence}",
+            help=HELP,
+            related=[Related(loader.site, "this loader uses it")],
+            severity=severity if is_shown else Severity.NOTE,
+            probe=CollateProbe(loader.site.location),
+        )
+
+
+def _consequence(loader: Loader) -> tuple[Severity, str]:
+    if loader.has_workers:
+        return Severity.ERROR, " inside the loader's workers"
+    if loader.pins_memory:
+        return Severity.ERROR, ", where `pin_memory=True` can't pin it"
+    return Severity.WARNING, ", which rules out workers and pinning" if loader.has_no_workers else ""

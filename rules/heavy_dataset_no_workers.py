@@ -1,0 +1,94 @@
+"""Checks for a DataLoader that loads costly samples in the training process.
+
+## Why it matters
+
+With no workers, the GPU idles while each batch is read, decoded and augmented. Workers prepare the next batches
+meanwhile. They only help when samples cost something: over data that is already in memory, they slow a loader down.
+
+## Example
+
+```python
+import torch
+from torch.utils.data import DataLoader
+from torchvision import datasets, transforms
+
+photos = datasets.ImageFolder("photos", transforms.Compose([transforms.RandomResizedCrop(224), transforms.ToTensor()]))
+if __name__ == "__main__":
+    for pictures, classes in DataLoader(photos, batch_size=64):
+        pictures.cuda()
+```
+
+## Use instead
+
+```python
+import torch
+from torch.utils.data import DataLoader
+from torchvision import datasets, transforms
+
+photos = datasets.ImageFolder("photos", transforms.Compose([transforms.RandomResizedCrop(224), transforms.ToTensor()]))
+if __name__ == "__main__":
+    for pictures, classes in DataLoader(photos, batch_size=64, num_workers=4):
+        pictures.cuda()
+```
+
+## Details
+
+Both facts must be shown: the count is 0 (written, omitted or a default), and each sample reads a file, decodes media
+or is augmented at random. Cached data, tests, a loader that one batch is drawn from, and anything that touches CUDA
+while loading are left alone. A literal `num_workers=0` over an unresolved dataset that is given a path and a transform
+is a note.
+
+The fix is unsafe: where workers are spawned, the script needs a main guard and the dataset must pickle.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.probes import Unmeasurable, WorkerSweep
+from torchlint.rule import Finding, Related, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.loading.loaders import Loader
+    from torchlint.analysis.module import Module
+
+
+@rule("TL203", "heavy-dataset-no-workers", Severity.WARNING, trigger=triggers.loaders)
+def check(module: Module) -> Iterator[Finding]:
+    for loader in module.loaders:
+        if not loader.has_no_workers or loader.is_in_test or loader.draws_one_batch:
+            continue
+        if loader.costly_dataset and not loader.touches_gpu:
+            dataset, cost = loader.costly_dataset
+            setting = loader.worker_setting
+            default = f" (`{setting.label}` defaults to 0)" if setting else ""
+            message = f"`{dataset.name}` {cost.summary} for every sample, with no workers{default}"
+            yield _finding(loader, message, Related(cost.site, f"this {cost.summary}"), Severity.WARNING)
+        elif (source := loader.unresolved_media_source) and not loader.touches_gpu:
+            message = "if this dataset reads a file for every sample, it does so with no workers"
+            yield _finding(loader, message, Related(source, "it is given a path and a transform"), Severity.NOTE)
+
+
+def _finding(loader: Loader, message: str, cause: Related, severity: Severity) -> Finding:
+    from torchlint.repair.loaders import add_workers
+
+    obstacle = None
+    if any(dataset.is_unsharded_stream for dataset in loader.datasets):
+        obstacle = "shard the dataset with `get_worker_info()`"
+    elif any(dataset.shared_handle for dataset in loader.datasets):
+        obstacle = "open the dataset's file in each worker instead of in `__init__`"
+    return Finding(
+        loader.site,
+        message,
+        help=f"{obstacle}, then pass `num_workers`"
+        if obstacle
+        else "pass `num_workers`; `--verify` finds the best count",
+        related=[cause],
+        severity=severity,
+        fix=None if obstacle else add_workers(loader),
+        probe=Unmeasurable(f"workers would corrupt the data; {obstacle} first")
+        if obstacle
+        else WorkerSweep(loader.site.location),
+    )

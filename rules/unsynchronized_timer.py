@@ -1,0 +1,88 @@
+"""Checks for a host clock that stops while the GPU is still running the work it was meant to time.
+
+## Why it matters
+
+CUDA calls return as soon as the work is queued. A timer that doesn't wait measures the launches, which can be tens of
+times quicker than the work. Once the launch queue fills, the same timer starts to read the true time, so the mistake
+often shows as a sudden slowdown after the first few dozen calls.
+
+## Example
+
+```python
+import time
+import torch
+
+net = torch.nn.Linear(4096, 4096).cuda()
+rows = torch.rand(16384, 4096, device="cuda")
+for _ in range(50):
+    start = time.perf_counter()
+    net(rows)
+    print(time.perf_counter() - start)
+```
+
+## Use instead
+
+```python
+import time
+import torch
+
+net = torch.nn.Linear(4096, 4096).cuda()
+rows = torch.rand(16384, 4096, device="cuda")
+for _ in range(50):
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    net(rows)
+    torch.cuda.synchronize()
+    print(time.perf_counter() - start)
+```
+
+## Details
+
+Where a timer class, decorator or context manager holds the clock, the finding is at its use. Anything that reads a
+result on the host counts as a wait (`.item()`, printing a tensor, a blocking copy), if it follows the last
+substantial launch on every step. Clocks around a whole epoch or run, step meters in a loop that waits once a step, and
+time-outs are left alone. The finding is a note when nothing shows that the model is on a GPU.
+
+The fix waits before the start and before the stop, and does nothing on a machine without a GPU. It is unsafe only when
+the card can't be named at the timer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.analysis.values.kinds import Place
+from torchlint.rule import Finding, Related, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL101", "unsynchronized-timer", Severity.WARNING, trigger=triggers.clocks)
+def check(module: Module) -> Iterator[Finding]:
+    from torchlint.repair.timers import TimerRepair
+
+    for interval in module.intervals:
+        launch = interval.unwaited_launch
+        if launch is None:
+            continue
+        repair = TimerRepair(interval, launch)
+        is_shown = launch.device.place is Place.GPU
+        claim = "timer stops while the GPU is" if is_shown else "if this runs on a GPU, the timer stops while it is"
+        yield Finding(
+            interval.stop,
+            f"{claim} still running {launch.description}",
+            help=f"call `{repair.call}` before reading the clock",
+            related=[
+                Related(
+                    interval.opening.ref.site if interval.start == interval.stop else interval.start,
+                    "timer starts here",
+                ),
+                Related(launch.ref.site, "nothing waits for this"),
+            ],
+            severity=None if is_shown else Severity.NOTE,
+            fix=repair.fix(),
+            probe=repair.probe(),
+        )

@@ -1,0 +1,1 @@
+"""The shared analyses that rules put their questions to."""

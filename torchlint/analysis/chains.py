@@ -1,0 +1,216 @@
+"""Successive `.to()` and `.cuda()` calls on one tensor, and the single call that does the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import pairwise
+
+import libcst as cst
+
+from torchlint.analysis.scopes import ModuleScope, Scope, Site
+from torchlint.analysis.triggers import has_chained_conversion
+from torchlint.analysis.values import calls, conditions, devices, library
+from torchlint.analysis.values.devices import Conversion
+from torchlint.analysis.values.frames import Evaluator, Ref
+from torchlint.analysis.values.kinds import SOME_CARD, Place, Tensor, Unknown, of_kind, without_none
+from torchlint.knowledge import hints
+from torchlint.knowledge.tensors import DTYPE_BYTES, RANDOM_FACTORIES, SHAPE_FACTORIES
+from torchlint.source.nodes import code_of, keyword_argument, last_name, method_call, path_of, statements
+
+_PLAIN_KEYWORDS = frozenset({"device", "dtype", "non_blocking"})
+_MODULE_METHODS = frozenset(
+    {"eval", "train", "parameters", "forward", "load_state_dict", "state_dict", "encode", "decode"}
+)
+
+
+class Shape(Enum):
+    REPEATED = auto()
+    CAST_THEN_UPLOAD = auto()
+    UPLOAD_THEN_CAST = auto()
+    DOWNLOAD_THEN_CAST = auto()
+    FRESH = auto()
+
+
+@dataclass(frozen=True)
+class Link:
+    call: Ref
+    asks: Conversion
+
+    @property
+    def node(self) -> cst.Call:
+        return cst.ensure_type(self.call.node, cst.Call)
+
+    @property
+    def receiver(self) -> Ref:
+        return self.call.at(cst.ensure_type(self.node.func, cst.Attribute).value)
+
+    @property
+    def device_text(self) -> str:
+        return code_of(self.asks.device_argument.node) if self.asks.device_argument else '"cuda"'
+
+    @property
+    def dtype_text(self) -> str:
+        return code_of(self.asks.dtype_argument.node) if self.asks.dtype_argument else ""
+
+
+@dataclass(frozen=True)
+class Chain:
+    site: Site
+    """The whole chain, or the second statement."""
+    shape: Shape
+    first: Link
+    second: Link
+
+    @property
+    def spans_statements(self) -> bool:
+        return self.second.receiver.node is not self.first.node
+
+    @property
+    def move(self) -> Link:
+        return self.first if self.first.asks.device else self.second
+
+    @property
+    def cast(self) -> Link:
+        return self.first if self.first.asks.dtype else self.second
+
+    @property
+    def starts_on_host(self) -> bool:
+        return devices.of(self.first.receiver.values).is_host
+
+    @property
+    def factory(self) -> str | None:
+        return factory_name(self.first.receiver)
+
+
+def find_chains(module: ModuleScope, evaluator: Evaluator) -> Iterator[Chain]:
+    for scope in module.search(has_chained_conversion):
+        if {"jit", "kernel"} & getattr(scope, "decorator_names", frozenset()):
+            continue  # Triton and its relatives have a `.to` of their own
+        for site, nodes in _runs(scope):
+            evaluator.refuel()
+            links = [_link(Ref(node, evaluator.frame(scope))) for node in nodes]
+            for first, second in pairwise(links):
+                shape = _shape(first, second) if first and second else None
+                if shape and first and second and _is_tensor(site, first, second) and conditions.is_live(first.call):
+                    yield Chain(site, shape, first, second)
+                    break
+
+
+def factory_name(ref: Ref) -> str | None:
+    """`zeros` for `torch.zeros(...)`, if the call could be given a device and a dtype."""
+    node = ref.node
+    if not isinstance(node, cst.Call) or any(arg.star == "**" for arg in node.args):
+        return None
+    if any(keyword_argument(node, name) for name in ("generator", "out", "requires_grad", "pin_memory", "device")):
+        return None
+    names = {name.removeprefix("torch.") for name in calls.library_names(ref)}
+    return names.pop() if len(names) == 1 and names <= SHAPE_FACTORIES else None
+
+
+def _is_conversion(node: cst.CSTNode | None) -> bool:
+    call = method_call(node) if node else None
+    return call is not None and call[1] in ("to", "cuda")
+
+
+def _links_ending_at(node: cst.CSTNode) -> list[cst.CSTNode]:
+    found = []
+    while _is_conversion(node) and (call := method_call(node)):
+        found.append(node)
+        node = call[0]
+    return found[::-1]
+
+
+def _runs(scope: Scope) -> Iterator[tuple[Site, list[cst.CSTNode]]]:
+    parents = scope.index.parents
+    for call in scope.index.calls:
+        is_outermost = not (type(parents.get(call)) is cst.Attribute and _is_conversion(parents.get(parents[call])))
+        if is_outermost and len(links := _links_ending_at(call)) > 1:
+            yield Site(call, scope), links
+    for block in (node for node in scope.index.order if type(node) in (cst.Module, cst.IndentedBlock)):
+        for earlier, later in pairwise(statements(block)):
+            if type(earlier) is not cst.Assign or type(later) is not cst.Assign or not _is_conversion(earlier.value):
+                continue
+            links = _links_ending_at(later.value)
+            if len(links) == 1 and len(earlier.targets) == len(later.targets) == 1 and (call_ := method_call(links[0])):
+                paths = {path_of(node) for node in (earlier.targets[0].target, later.targets[0].target, call_[0])}
+                if len(paths) == 1 and None not in paths:
+                    yield Site(later, scope), [earlier.value, links[0]]
+
+
+def _link(call: Ref) -> Link | None:
+    node = cst.ensure_type(call.node, cst.Call)
+    if any(arg.star or (arg.keyword and arg.keyword.value not in _PLAIN_KEYWORDS) for arg in node.args):
+        return None
+    asks = devices.conversion(last_name(node.func), calls.arguments_of(call))
+    is_plain = asks.is_understood and len(node.args) <= 3 and (asks.device or asks.dtype)
+    return Link(call, asks) if is_plain and bool(asks.device) >= bool(asks.device_argument) else None
+
+
+def _shape(first: Link, second: Link) -> Shape | None:
+    before, after = first.asks, second.asks
+    if (not after.device or _same_device(first, second)) and (not after.dtype or _same_dtype(first, second)):
+        return Shape.REPEATED
+    if (before.device and after.device) or (before.dtype and after.dtype):
+        return None
+    device, dtype = before.device or after.device, before.dtype or after.dtype
+    assert device is not None and dtype is not None
+    if device.place is Place.CPU:
+        # One blocking call casts on the host, so only a cast that was there already can join it.
+        return Shape.DOWNLOAD_THEN_CAST if before.device and before.is_blocking else None
+    factory = factory_name(first.receiver)
+    if factory and not (factory in RANDOM_FACTORIES and "float" not in (dtype.name or "float")):
+        return Shape.FRESH
+    if before.dtype:
+        return Shape.CAST_THEN_UPLOAD
+    source = DTYPE_BYTES.get(library.dtype_held(first.receiver.values) or "")
+    widens = source is not None and source < DTYPE_BYTES.get(dtype.name or "", 4)
+    return None if widens else Shape.UPLOAD_THEN_CAST
+
+
+def _same_device(first: Link, second: Link) -> bool:
+    before, after = first.asks.device, second.asks.device
+    if before is None or after is None:
+        return False
+    is_known = before.place is after.place is Place.GPU and before.card == after.card != SOME_CARD
+    return is_known or first.device_text == second.device_text
+
+
+def _same_dtype(first: Link, second: Link) -> bool:
+    before, after = first.asks.dtype, second.asks.dtype
+    return before is not None and (first.dtype_text == second.dtype_text or (before == after and bool(before.name)))
+
+
+def _is_tensor(site: Site, first: Link, second: Link) -> bool:
+    values = without_none(first.receiver.values)
+    tensors = of_kind(values, Tensor)
+    if len(tensors) + len(of_kind(values, Unknown)) < len(values):
+        return False
+    if any(tensor.is_certain for tensor in tensors):
+        return True
+    moves_and_casts = (first.asks.device or second.asks.device) and (first.asks.dtype or second.asks.dtype)
+    return bool(tensors or moves_and_casts) and not _looks_like_module(site, first.receiver.node)
+
+
+def _looks_like_module(site: Site, receiver: cst.CSTNode) -> bool:
+    while _is_conversion(receiver) and (call := method_call(receiver)):
+        receiver = call[0]
+    name = last_name(receiver)
+    if isinstance(receiver, cst.Call):
+        if name.lstrip("_")[:1].isupper() or name.startswith("from_") or name in _MODULE_METHODS - {"encode", "decode"}:
+            return True
+        if hints.BUILDS_NETWORK.search(name):
+            return True
+    elif hints.NETWORK.search(name) or hints.MODULE.search(name):
+        return True
+    index = site.scope.index
+    above = site.node if isinstance(site.node, cst.Assign) else index.parents.get(site.node)
+    if isinstance(above, cst.Expr) or (isinstance(above, cst.Attribute) and above.attr.value in _MODULE_METHODS):
+        return True  # only a module is converted in place
+    target = above.targets[0].target if isinstance(above, cst.Assign) else None
+    if target is not None and (hints.NETWORK.search(last_name(target)) or hints.MODULE.search(last_name(target))):
+        return True
+    paths = {path_of(receiver), path_of(target) if target else None} - {None}
+    used = ((method_call(call), call) for call in index.calls)
+    return any(path_of(c.func) in paths or (m and m[1] in _MODULE_METHODS and path_of(m[0]) in paths) for m, c in used)

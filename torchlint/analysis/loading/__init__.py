@@ -1,0 +1,1 @@
+"""Data loaders: their datasets, workers and collate functions."""

@@ -1,0 +1,77 @@
+"""Collate functions that use the GPU. The function and its loader are often in different files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchlint.analysis.loading.loaders import Loader, find_loaders
+from torchlint.analysis.loading.moves import move_at
+from torchlint.analysis.project import File
+from torchlint.analysis.scopes import FunctionScope, Site
+from torchlint.analysis.triggers import MOVES
+from torchlint.analysis.values import callers
+from torchlint.analysis.values.frames import Evaluator, Ref
+from torchlint.analysis.values.kinds import Place
+from torchlint.source.nodes import keyword_argument, last_name
+
+
+@dataclass(frozen=True)
+class GpuCollate:
+    move: Site
+    place: Place
+    loader: Loader | None
+
+
+def gpu_collates(file: File) -> list[GpuCollate]:
+    """Those that this file holds or binds. Each is judged from the file that holds it, so both give one answer."""
+    bound = {each.move for each in _bound_in(file)}
+    elsewhere = dict.fromkeys(move.scope.module.file for move in bound if move.scope.module.file is not file)
+    return _held_in(file) + [each for other in elsewhere for each in _held_in(other) if each.move in bound]
+
+
+def _bound_in(file: File) -> list[GpuCollate]:
+    def find() -> list[GpuCollate]:
+        loaders = find_loaders(file.scope, Evaluator(file.project)) if "collate" in file.source.text else ()
+        return [GpuCollate(m.ref.site, m.device.place, each) for each in loaders if (m := each.collate_move)]
+
+    return file.remember("bound collates", find)
+
+
+def _held_in(file: File) -> list[GpuCollate]:
+    if not MOVES.search(file.source.text):
+        return []
+    binders = [each for path in _possible_binders(file) if (each := file.project.file(path)) and each.parses]
+    found = [each for binder in (file, *binders) for each in _bound_in(binder) if each.move.scope.module.file is file]
+    return found + [each for each in _unbound(file, binders) if each.move.scope not in {f.move.scope for f in found}]
+
+
+def _possible_binders(file: File) -> list[Path]:
+    """Files that name a `collate_fn` and are imported together with this one."""
+    project = file.project
+    closures = [project.import_closure(path) for path in (file.path, *project.mentioning("ollat"))]
+    linked = set().union(*(closure for closure in closures if file.path in closure))
+    return [path for path in project.mentioning("collate") if path in linked and path != file.path]
+
+
+def _unbound(file: File, binders: list[File]) -> Iterator[GpuCollate]:
+    """A function named `collate_fn` that nothing in sight binds or calls."""
+    if not re.search(r"\bdef collate_fn\b", file.source.text):
+        return
+    evaluator = Evaluator(file.project)
+    for scope in file.scope.search(MOVES):
+        if not isinstance(scope, FunctionScope) or scope.name != "collate_fn":
+            continue
+        moves = (move_at(Ref(call, evaluator.frame(scope))) for call in scope.index.calls)
+        move = next((each for each in moves if each and each.device.place is Place.GPU), None)
+        if move and not callers.frames_of(scope, evaluator) and not any(map(_hands_on_collate_fn, (file, *binders))):
+            yield GpuCollate(move.ref.site, Place.GPU, None)
+
+
+def _hands_on_collate_fn(file: File) -> bool:
+    """Whether it is given to something that is no loader, such as Ray's `iter_torch_batches`."""
+    calls = (call for scope in file.scope.search(re.compile("collate_fn")) for call in scope.index.calls)
+    given = ((call, keyword_argument(call, "collate_fn")) for call in calls)
+    return any(arg and last_name(arg.value) == "collate_fn" and "Loader" not in last_name(call) for call, arg in given)

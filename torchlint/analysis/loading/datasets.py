@@ -1,0 +1,287 @@
+"""What a dataset does for each sample."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.analysis.loading import reach
+from torchlint.analysis.loading.moves import Move, moves_in
+from torchlint.analysis.scopes import FunctionScope, Site
+from torchlint.analysis.values import attributes, calls, classes, containers, devices, names
+from torchlint.analysis.values.conditions import Guard, default_truth
+from torchlint.analysis.values.frames import Arguments, Frame, Ref
+from torchlint.analysis.values.kinds import (
+    UNKNOWN,
+    Instance,
+    Method,
+    Object,
+    Sequence,
+    Super,
+    Symbol,
+    Unknown,
+    Value,
+    Values,
+    of_kind,
+)
+from torchlint.knowledge import hints, readers
+from torchlint.source.nodes import brief, last_name, literal, method_call, path_of, walk, words_in
+
+_SAMPLE_METHODS = ("__getitem__", "__iter__", "get", "__getitems__", "__next__")
+_MAX_WRAPPERS = 4
+
+
+class Cost(NamedTuple):
+    summary: str
+    site: Site
+
+
+@dataclass(eq=False)
+class Dataset:
+    """One thing that a loader's `dataset` can be, with `Subset` and its relatives taken off."""
+
+    value: Instance | Object
+    at: Ref
+
+    @property
+    def name(self) -> str:
+        return self.value.cls.scope.name if isinstance(self.value, Instance) else self.value.short_name
+
+    @cached_property
+    def library_classes(self) -> list[str]:
+        return classes.library_bases(self.value.cls) if isinstance(self.value, Instance) else [self.value.name]
+
+    @cached_property
+    def _library_arguments(self) -> Arguments:
+        value = self.value
+        return (
+            classes.library_base_arguments(value) if isinstance(value, Instance) else value.arguments
+        ) or Arguments()
+
+    @cached_property
+    def _own_frames(self) -> list[Frame]:
+        value = self.value
+        methods = (classes.method(value, name) for name in _SAMPLE_METHODS) if isinstance(value, Instance) else ()
+        entries = [method for method in methods if method and (method.scope.name != "get" or self._is_graph_dataset)]
+        arguments = Arguments((self.at.holding(UNKNOWN),))
+        return [frame for method in entries if (frame := self.at.frame.evaluator.enter(method, arguments, self.at))]
+
+    @property
+    def _is_graph_dataset(self) -> bool:
+        return isinstance(self.value, Instance) and classes.method(self.value, "__getitem__") is None
+
+    @cached_property
+    def _transforms(self) -> list[Ref]:
+        """What a library's own `__getitem__` applies."""
+        if any(
+            frame.scope.name in ("__getitem__", "__iter__") and "super" not in frame.scope.text
+            for frame in self._own_frames
+        ):
+            return []
+        found = [
+            ref
+            for ref in self._library_arguments
+            if isinstance(ref.node, (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.Lambda))
+        ]
+        skipped = self._library_arguments.get("pre_transform")
+        assigned, _ = attributes.set_through_views(self.value, ".transform")
+        return [self.at.holding(assigned)] if assigned else [ref for ref in found if ref != skipped]
+
+    @cached_property
+    def sample_frames(self) -> list[Frame]:
+        callables = (ref for ref in self._transforms if not any(map(_is_dataset, ref.values)))
+        return self._own_frames + [frame for ref in callables for frame in reach.frames_for(ref)]
+
+    @cached_property
+    def sample_cost(self) -> Cost | None:
+        return self._cost(0)
+
+    def _cost(self, depth: int) -> Cost | None:
+        if any(name.rpartition(".")[2] in readers.CACHING_DATASETS for name in self.library_classes):
+            return None
+        costs = (_cost_at(ref, depth) for ref in reach.reached(self.sample_frames))
+        return next(filter(None, costs), None) or self._library_cost()
+
+    def _library_cost(self) -> Cost | None:
+        overrides = [frame for frame in self._own_frames if frame.scope.name == "__getitem__"]
+        uses_base = not overrides or any(word in overrides[0].scope.text for word in ("super", "self.loader", "_load_"))
+        made_at = (self.value.call or self.at).site
+        for name in self.library_classes if uses_base else ():
+            if summary := readers.library_dataset_cost(name) or _hugging_face_cost(name, self._library_arguments):
+                return Cost(summary, made_at)
+        is_library_dataset = any(readers.applies_transforms(name) for name in self.library_classes)
+        costs = (_transform_cost(ref.values) for ref in self._transforms if is_library_dataset)
+        return next(filter(None, costs), None)
+
+    @cached_property
+    def first_move(self) -> Move | None:
+        return next(moves_in(self.sample_frames), None)
+
+    @cached_property
+    def touches_gpu(self) -> bool:
+        if self.first_move is not None or any(devices.of(ref.values).is_gpu for ref in self._library_arguments):
+            return True
+        operations = (ref for ref in reach.reached(self.sample_frames) if not isinstance(ref.node, cst.For))
+        return any(devices.of(ref.values).is_gpu for ref in operations)
+
+    @cached_property
+    def is_unsharded_stream(self) -> bool:
+        """An iterable dataset that would give every worker the same samples."""
+        if not isinstance(self.value, Instance) or not any(
+            n.endswith(".IterableDataset") for n in self.library_classes
+        ):
+            return False
+        scopes = [scope for cls in classes.lineage(self.value.cls) for scope in cls.scope.methods.values()]
+        scopes += [ref.frame.scope for ref in reach.reached(self._own_frames)]  # type: ignore[misc]
+        return bool(self._own_frames) and not any(hints.SHARDING.search(scope.text) for scope in scopes)
+
+    @cached_property
+    def shared_handle(self) -> Site | None:
+        """A file that `__init__` opens and the sample code reads."""
+        if not isinstance(self.value, Instance):
+            return None
+        constructors = {frame.scope for frame in classes.constructor_frames(self.value)}
+        for ref in reach.reached(self._own_frames):
+            call = method_call(ref.node)
+            for handle in of_kind(ref.at(call[0]).values if call else reach.indexed(ref), Object):
+                opened = handle.call
+                is_early = opened and any(frame.scope in constructors for frame in opened.frame.callers())
+                if handle.name in readers.SHARED_HANDLES and opened and is_early and not _is_closed_again(opened):
+                    return opened.site
+        return None
+
+
+def datasets_of(ref: Ref, depth: int = 0) -> Iterator[Dataset]:
+    for value in ref.values if depth <= _MAX_WRAPPERS else ():
+        if isinstance(value, Sequence):
+            yield from datasets_of(ref.holding(tuple(filter(_is_dataset, containers.elements((value,))))), depth + 1)
+        elif isinstance(value, (Instance, Object)):
+            dataset = Dataset(value, ref)
+            is_wrapper = any(name.rpartition(".")[2] in readers.DATASET_WRAPPERS for name in dataset.library_classes)
+            if is_wrapper and not dataset._own_frames and (inner := dataset._library_arguments.first):
+                yield from datasets_of(inner, depth + 1)
+            else:
+                yield dataset
+
+
+def unresolved_media_source(ref: Ref) -> Site | None:
+    """The construction of a dataset that can't be resolved, if it is given both a path and a transform."""
+    is_known_library = any(each.name.startswith(("torch.", "torchvision.")) for each in of_kind(ref.values, Object))
+    if is_known_library or not all(isinstance(value, (Unknown, Object)) for value in ref.values):
+        return None
+    for made in (ref, *names.definitions(ref)):
+        if isinstance(made.node, cst.Call) and not calls.entered(made):
+            described = [[*words_in(arg.value), arg.keyword.value if arg.keyword else ""] for arg in made.node.args]
+            if all(
+                any(pattern.search(w) for words in described for w in words)
+                for pattern in (hints.PATH, hints.TRANSFORM)
+            ):
+                return made.site
+    return None
+
+
+def _is_dataset(value: Value) -> bool:
+    if isinstance(value, Instance):
+        is_derived = any("dataset" in name.lower() for name in classes.library_bases(value.cls))
+        return is_derived or (classes.method(value, "__getitem__") is not None and not classes.is_network(value))
+    return isinstance(value, Object) and (
+        "dataset" in value.name.lower() or value.short_name in readers.DATASET_WRAPPERS
+    )
+
+
+def _is_closed_again(opened: Ref) -> bool:
+    return type(next(opened.frame.scope.ancestors(opened.node), None)) is cst.WithItem
+
+
+def _cost_at(ref: Ref, depth: int) -> Cost | None:
+    cost = _call_cost(ref) if type(ref.node) is cst.Call else _indexing_cost(ref, depth)
+    if cost is None or (cost.summary != readers.AUGMENTS and _is_done_once(ref)):
+        return None
+    is_off_by_default = any(guard.fails_by_default for guard in reach.guards_on_the_way(ref))
+    return None if is_off_by_default else cost
+
+
+def _call_cost(call: Ref) -> Cost | None:
+    for callee, arguments, _ in calls.invocations(call):
+        if (
+            isinstance(callee, Symbol)
+            and callee.name in readers.READERS
+            and not _opens_to_write(callee.name, arguments)
+        ):
+            return Cost(readers.READERS[callee.name], call.site)
+        if isinstance(callee, Method) and callee.name in readers.READER_METHODS:
+            return Cost("reads a file", call.site)
+        if isinstance(callee, Method) and isinstance(callee.receiver, Object) and callee.name == "__getitem__":
+            return Dataset(callee.receiver, call).sample_cost
+        if isinstance(callee, Method) and isinstance(callee.receiver, Object) and callee.name.startswith("read"):
+            return Cost("reads a file", call.site) if callee.receiver.name in readers.SHARED_HANDLES else None
+        if not isinstance(callee, (Method, Super)) and (cost := _transform_cost((callee,))):
+            return cost
+    return None
+
+
+def _opens_to_write(name: str, arguments: Arguments) -> bool:
+    mode = arguments.get("mode", 1)
+    return name.endswith(("open", "File")) and mode is not None and str(mode.constant).startswith(("w", "a", "x"))
+
+
+def _indexing_cost(ref: Ref, depth: int) -> Cost | None:
+    held = of_kind(reach.indexed(ref), Object)
+    if any(each.name in readers.SHARED_HANDLES for each in held):
+        return Cost("reads a file", ref.at(ref.node.iter).site if isinstance(ref.node, cst.For) else ref.site)
+    inner = datasets_of(ref.holding(tuple(filter(_is_dataset, held)))) if depth < _MAX_WRAPPERS else ()
+    return next(filter(None, (dataset._cost(depth + 1) for dataset in inner)), None)
+
+
+def _transform_cost(values: Values) -> Cost | None:
+    for stage in of_kind(reach.stages(values), Object):
+        if stage.call is not None and (stage.name in readers.READERS or readers.is_augmentation(stage.name)):
+            is_reader = stage.name in readers.READERS and "transforms" in stage.name
+            if is_reader or stage.name not in readers.READERS:
+                return Cost(readers.READERS.get(stage.name, readers.AUGMENTS), stage.call.site)
+    return None
+
+
+def _hugging_face_cost(name: str, arguments: Arguments) -> str | None:
+    """Image and audio columns are decoded when a row is read."""
+    if name == "datasets.load_dataset" and arguments.first:
+        return {"imagefolder": "decodes an image", "audiofolder": "decodes audio"}.get(str(arguments.first.constant))
+    for feature in (
+        (each for ref in arguments for each in of_kind(ref.values, Object)) if name.startswith("datasets.") else ()
+    ):
+        decodes = feature.arguments.get("decode")
+        if feature.short_name in ("Image", "Audio") and not (decodes and decodes.constant is False):
+            return "decodes an image" if feature.short_name == "Image" else "decodes audio"
+        if summary := _hugging_face_cost(feature.name, feature.arguments):
+            return summary
+    return None
+
+
+def _is_done_once(ref: Ref) -> bool:
+    """Whether a read is behind a cache, or opens something for later samples to use."""
+    scopes = [frame.scope for frame in ref.frame.callers() if frame.call is not None]
+    if any(isinstance(s, FunctionScope) and any("cache" in name for name in s.decorator_names) for s in scopes):
+        return True
+    return any(map(_is_cache_test, reach.guards_on_the_way(ref)))
+
+
+def _is_cache_test(guard: Guard) -> bool:
+    if default_truth(guard.test.node, guard.test.frame) is guard.outcome and not _tests_own_state(guard):
+        return False
+    return any(map(hints.CACHE.search, words_in(guard.test.node))) or _tests_own_state(guard)
+
+
+def _tests_own_state(guard: Guard) -> bool:
+    """`if self.x is None` or `if key not in self.seen`, where the same function then fills that attribute."""
+    index = guard.test.frame.scope.index
+    for node in walk(guard.test.node):
+        path = path_of(node) if type(node) is cst.Attribute else None
+        if type(node) is cst.Call and last_name(node) == "hasattr" and len(node.args) == 2:
+            path = f"{brief(node.args[0].value)}.{literal(node.args[1].value)}"
+        if path and (index.bindings.get(path) or path in index.altered):
+            return True
+    return False

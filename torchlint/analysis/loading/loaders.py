@@ -1,0 +1,170 @@
+"""One record for each construction of a loader, as each caller brings it about."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import libcst as cst
+
+from torchlint.analysis.loading import consumption, reach
+from torchlint.analysis.loading.datasets import Cost, Dataset, datasets_of, unresolved_media_source
+from torchlint.analysis.loading.moves import Move, moves_in
+from torchlint.analysis.scopes import ModuleScope, Site
+from torchlint.analysis.values import callers, calls, classes, conditions, devices
+from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
+from torchlint.analysis.values.kinds import Const, Instance, Object, Setting, Value, of_kind
+from torchlint.knowledge.libraries import LOADER_PARAMETERS, is_loader_class
+from torchlint.source.nodes import keyword_argument, last_name, literal
+
+_ALIAS = re.compile(r"(\w+) *= *[^\n=]*Loader\b(?!\()")
+_SUBCLASS = re.compile(r"class (\w+)\([\w., ]*Loader")
+
+
+@dataclass(eq=False)
+class Loader:
+    call: Ref
+    arguments: Arguments
+    library_class: str | None
+    """None for something else that takes a `collate_fn`, whose defaults aren't known."""
+
+    @property
+    def site(self) -> Site:
+        return self.call.site
+
+    def option(self, name: str) -> Ref | None:
+        self.call.frame.evaluator.refuel()
+        order = LOADER_PARAMETERS if (self.library_class or "").startswith(("torch.", "torchdata.")) else ("dataset",)
+        return self.arguments.get(name, order.index(name) if name in order else None)
+
+    @cached_property
+    def _worker_counts(self) -> list[Const] | None:
+        given = self.option("num_workers")
+        if given is None:
+            return None if self.arguments.is_open or self.library_class is None else [Const(0)]
+        counts = [each for each in of_kind(given.values, Const) if isinstance(each.value, int)]
+        return counts if counts and len(counts) == len(given.values) else None
+
+    @property
+    def has_no_workers(self) -> bool:
+        counts = self._worker_counts
+        return counts is not None and all(each.value == 0 for each in counts) and not self._implies_workers
+
+    @property
+    def has_workers(self) -> bool:
+        counts = self._worker_counts
+        return self._implies_workers or (counts is not None and all(each.value != 0 for each in counts))
+
+    @property
+    def most_workers(self) -> int | None:
+        counts = self._worker_counts
+        return max(each.value for each in counts if isinstance(each.value, int)) if counts else None
+
+    @property
+    def _implies_workers(self) -> bool:
+        persistent, prefetch = self.option("persistent_workers"), self.option("prefetch_factor")
+        return bool(persistent and persistent.constant is True) or bool(prefetch and isinstance(prefetch.constant, int))
+
+    @property
+    def worker_setting(self) -> Setting | None:
+        """The flag or field whose default decides the count."""
+        return next((each.setting for each in self._worker_counts or () if each.setting), None)
+
+    @property
+    def pins_memory(self) -> bool:
+        pin = self.option("pin_memory")
+        return pin is not None and pin.constant is True
+
+    @cached_property
+    def datasets(self) -> list[Dataset]:
+        given = self.option("dataset")
+        return list(datasets_of(given)) if given else []
+
+    @cached_property
+    def costly_dataset(self) -> tuple[Dataset, Cost] | None:
+        return next(((each, cost) for each in self.datasets if (cost := each.sample_cost)), None)
+
+    @property
+    def unresolved_media_source(self) -> Site | None:
+        """For a literal `num_workers=0`: where a dataset that can't be resolved is given a path and a transform."""
+        workers, dataset = self.option("num_workers"), self.option("dataset")
+        return unresolved_media_source(dataset) if workers and dataset and literal(workers.node) == 0 else None
+
+    @cached_property
+    def collate_frames(self) -> list[Frame]:
+        given = self.option("collate_fn")
+        is_replaced = (self.library_class or "").startswith("torch_geometric.")
+        return reach.frames_for(given) if given and not is_replaced else []
+
+    @cached_property
+    def collate_move(self) -> Move | None:
+        return next(moves_in(self.collate_frames), None)
+
+    @cached_property
+    def touches_gpu(self) -> bool:
+        if self.collate_move is not None or any(dataset.touches_gpu for dataset in self.datasets):
+            return True
+        calling = (ref for ref in reach.reached(self.collate_frames) if isinstance(ref.node, cst.Call))
+        return devices.default(self.call).is_gpu or any(devices.of(ref.values).is_gpu for ref in calling)
+
+    @property
+    def draws_one_batch(self) -> bool:
+        return consumption.draws_at_most_one_batch(self.site)
+
+    @property
+    def is_in_test(self) -> bool:
+        return consumption.is_in_test(self.site)
+
+
+def loader_of(value: Value) -> Loader | None:
+    """The loader that a value is, if it is one."""
+    if isinstance(value, Object) and value.call and is_loader_class(value.name):
+        return Loader(value.call, value.arguments, value.name)
+    if isinstance(value, Instance) and value.call:
+        base = next(filter(is_loader_class, classes.library_bases(value.cls)), None)
+        if base is not None:
+            return Loader(value.call, classes.library_base_arguments(value) or Arguments(is_open=True), base)
+    return None
+
+
+def find_loaders(module: ModuleScope, evaluator: Evaluator) -> Iterator[Loader]:
+    text = module.file.source.text
+    aliases = {each.alias for each in module.file.outline.imports if "Loader" in (each.name or "")}
+    aliases |= {*_ALIAS.findall(text), *_SUBCLASS.findall(text)}
+    named = re.compile("|".join(["Loader", *(rf"\b{re.escape(alias)}\b" for alias in sorted(aliases))]))
+    for scope in module.search(re.compile(f"{named.pattern}|collate_fn")):
+        found = [c for c in scope.index.calls if named.search(last_name(c.func)) or keyword_argument(c, "collate_fn")]
+        assigned = [path for path in scope.index.bindings if path.endswith(".collate_fn") and path != "self.collate_fn"]
+        evaluator.refuel()
+        for frame in callers.contexts(scope, evaluator) if found or assigned else ():
+            for call in found:
+                evaluator.refuel()
+                yield from _made_by(Ref(call, frame))
+            for binding in (each for path in assigned for each in scope.index.bindings[path]):
+                yield from _with_collate_assigned(Ref(binding.statement, frame))
+
+
+def _made_by(call: Ref) -> Iterator[Loader]:
+    if not conditions.is_live(call):
+        return
+    made = [loader for value in call.values if (loader := loader_of(value)) and loader.call.node is call.node]
+    arguments = calls.arguments_of(call)
+    if made:
+        yield from made
+    elif arguments.get("collate_fn") and "loader" in last_name(call.node).lower() and not calls.entered(call):
+        yield Loader(call, arguments, None)
+
+
+def _with_collate_assigned(statement: Ref) -> Iterator[Loader]:
+    node = statement.node
+    if not isinstance(node, cst.Assign) or not isinstance(target := node.targets[0].target, cst.Attribute):
+        return
+    collate = Arguments((), (("collate_fn", statement.at(node.value)),))
+    owners = statement.at(target.value).values
+    known = [loader for value in owners if (loader := loader_of(value))]
+    for loader in known:
+        yield Loader(loader.call, loader.arguments.then(collate), loader.library_class)
+    if not known and not of_kind(owners, Instance):
+        yield Loader(statement.at(target), collate, None)

@@ -1,0 +1,106 @@
+"""The calls and subscripts that run when something is called, a few calls deep."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from torchlint.analysis.values import calls, classes, conditions, containers
+from torchlint.analysis.values.calls import Invocation
+from torchlint.analysis.values.frames import Arguments, Frame, Ref
+from torchlint.analysis.values.kinds import UNKNOWN, Function, Instance, Object, Partial, Symbol, Value, Values, of_kind
+from torchlint.knowledge.readers import TRANSFORM_CONTAINERS
+
+MAX_DEPTH = 6
+_MAX_NESTED_TRANSFORMS = 4
+
+
+def frames_for(callable_: Ref, argument_count: int = 1) -> list[Frame]:
+    """The project functions that run when a library calls `callable_` with values of its own."""
+    arguments = Arguments((callable_.holding(UNKNOWN),) * argument_count)
+    invocations = calls.invoking(tuple(stages(callable_.values)), arguments, callable_)
+    return [frame for each in invocations if (frame := calls.frame_of(each))]
+
+
+def stages(values: Values, depth: int = 0) -> Iterator[Value]:
+    """These callables, with each `Compose` replaced by what it holds."""
+    for value in values:
+        is_container = isinstance(value, Object) and value.short_name in {*TRANSFORM_CONTAINERS, "Lambda"}
+        if not is_container or not isinstance(value, Object) or depth > _MAX_NESTED_TRANSFORMS:
+            yield value
+            continue
+        for ref in value.arguments.positional or tuple(value.arguments)[:1]:
+            held = (
+                containers.elements(ref.values)
+                if value.short_name != "Lambda" and not of_kind(ref.values, Object)
+                else ref.values
+            )
+            yield from stages(held, depth + 1)
+
+
+def reached(frames: list[Frame]) -> Iterator[Ref]:
+    """Breadth first, so that a function's own operations come before its helpers'."""
+    seen = set(frames)
+    for _ in range(MAX_DEPTH):
+        below = []
+        for frame in frames:
+            for ref in _operations(frame):
+                yield ref
+                below += [each for each in _entered(ref) if each not in seen]
+                seen.update(below)
+        frames = below
+
+
+def _operations(frame: Frame) -> Iterator[Ref]:
+    index = frame.scope.index
+    subscripts = [node for node in index.order if type(node) is cst.Subscript or type(node) is cst.For]
+    for node in (*index.calls, *subscripts):
+        ref = Ref(node, frame)
+        is_handling_error = any(type(above) is cst.ExceptHandler for above in frame.scope.ancestors(node))
+        if not is_handling_error and conditions.is_live(ref):
+            yield ref
+
+
+def indexed(ref: Ref) -> Values:
+    """What a subscript indexes, or a loop runs over."""
+    node = ref.node
+    return (
+        ref.at(node.value).values
+        if type(node) is cst.Subscript
+        else ref.at(node.iter).values
+        if type(node) is cst.For
+        else ()
+    )
+
+
+def _entered(ref: Ref) -> Iterator[Frame]:
+    if type(ref.node) is not cst.Call:
+        name = "__getitem__" if type(ref.node) is cst.Subscript else "__iter__"
+        for owner in of_kind(indexed(ref), Instance):
+            method = classes.method(owner, name)
+            if method and (frame := ref.frame.evaluator.enter(method, Arguments((ref.holding(UNKNOWN),)), ref)):
+                yield frame
+        return
+    for callee, arguments, _ in calls.invocations(ref):
+        for each in calls.invoking(tuple(stages((callee,))), arguments, ref):
+            if frame := calls.frame_of(each):
+                yield frame
+        if isinstance(callee, Symbol) and "partial" not in callee.name and callee.name.rpartition(".")[2][0].islower():
+            yield from _callbacks(Invocation(callee, arguments, ref))
+
+
+def _callbacks(invocation: Invocation) -> Iterator[Frame]:
+    """A function handed to `map` or `tree_map` runs too."""
+    for argument in invocation.arguments:
+        if isinstance(argument.node, (cst.Name, cst.Attribute, cst.Lambda)):
+            functions = tuple(value for value in argument.values if isinstance(value, (Function, Partial)))
+            yield from frames_for(argument.holding(functions))
+
+
+def guards_on_the_way(ref: Ref) -> Iterator[conditions.Guard]:
+    """The conditions around `ref`, and around the calls that led to it."""
+    yield from conditions.guards(ref)
+    for frame in ref.frame.callers():
+        if frame.call is not None and frame.call.frame.call is not None:
+            yield from conditions.guards(frame.call)

@@ -1,0 +1,234 @@
+"""The files around the one being checked, and which of them an import means. Needs no libcst."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from torchlint.knowledge.libraries import NEVER_SHADOWED
+from torchlint.source.discovery import python_files
+from torchlint.source.file import SourceError, SourceFile, read_bytes, read_source
+from torchlint.source.outline import Import, Outline, outline, scan_imports
+
+if TYPE_CHECKING:
+    from torchlint.analysis.scopes import ModuleScope
+
+_PATH_EDIT = re.compile(r"sys\.path\b|site\.addsitedir")
+_STRING = re.compile(r"""["']([\w./ -]+)["']""")
+
+T = TypeVar("T")
+
+
+class File:
+    """One file of a project. Each view of it is made when first needed."""
+
+    def __init__(self, project: Project, source: SourceFile) -> None:
+        self.project = project
+        self.source = source
+        self.path = source.path
+        self._memo: dict[Hashable, Any] = {}
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self._memo:
+            self._memo[key] = compute()
+        found: T = self._memo[key]
+        return found
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline(self.source)
+
+    @cached_property
+    def scope(self) -> ModuleScope:
+        """Raises SourceError if the file doesn't parse."""
+        from torchlint.analysis.scopes import ModuleScope
+
+        return ModuleScope(self)
+
+    @cached_property
+    def parses(self) -> bool:
+        try:
+            self.scope  # noqa: B018
+        except SourceError:
+            return False
+        return True
+
+    @cached_property
+    def imported_packages(self) -> frozenset[str]:
+        return frozenset(each.module.partition(".")[0] for each in self.outline.imports)
+
+    @property
+    def is_fragment(self) -> bool:
+        """Pasted code with no imports, whose variables the rest of the program may read."""
+        return not self.outline.imports
+
+
+class Project:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._files: dict[Path, File | None] = {}
+        self._resolved: dict[tuple[Path, str], Path | None] = {}
+        self._modules: dict[Path, Path | None] = {}
+        self._import_roots: dict[Path, list[Path]] = {}
+        self._imports: dict[Path, frozenset[Path]] = {}
+        self._closures: dict[Path, set[Path]] = {}
+        self._mentions: dict[str, list[Path]] = {}
+
+    def add(self, source: SourceFile) -> File:
+        """The project's file for `source`, which replaces what is on disk."""
+        known = self._files.get(source.path)
+        if known is None or known.source.raw != source.raw:
+            known = self._files[source.path] = File(self, source)
+        return known
+
+    def file(self, path: Path) -> File | None:
+        """None if the file can't be read or outlined, which only makes its names unknown."""
+        if path not in self._files:
+            try:
+                file = File(self, read_source(path))
+                file.outline  # noqa: B018
+                self._files[path] = file
+            except SourceError:
+                self._files[path] = None
+        return self._files[path]
+
+    def scope(self, path: Path) -> ModuleScope | None:
+        file = self.file(path)
+        return file.scope if file is not None and file.parses else None
+
+    @cached_property
+    def contents(self) -> dict[Path, bytes]:
+        found = {}
+        for path in python_files(self.root, skip_data=True):
+            if path.suffix == ".py":
+                found[path] = _bytes_or_nothing(path)
+        return found
+
+    def mentioning(self, word: str) -> list[Path]:
+        if word not in self._mentions:
+            wanted = word.encode()
+            self._mentions[word] = [path for path, content in self.contents.items() if wanted in content]
+        return self._mentions[word]
+
+    def resolve(self, importer: Path, module: str) -> Path | None:
+        """The file, or the folder without `__init__.py`, that `module` means in `importer`."""
+        key = (importer, module)
+        if key not in self._resolved:
+            self._resolved[key] = next((p for p in self._candidates(importer, module) if p != importer), None)
+        return self._resolved[key]
+
+    def submodule(self, package: Path, name: str) -> Path | None:
+        if package.name == "__init__.py":
+            return self._module_at(package.parent / name)
+        return None if package.suffix == ".py" else self._module_at(package / name)
+
+    def imports_of(self, path: Path) -> frozenset[Path]:
+        """The project files that `path` imports directly."""
+        if path not in self._imports:
+            imports = scan_imports(self._text(path))
+            self._imports[path] = frozenset(p for each in imports for p in self._import_targets(path, each))
+        return self._imports[path]
+
+    def import_closure(self, path: Path) -> set[Path]:
+        """`path`, and every project file that importing it brings in."""
+        if path not in self._closures:
+            found, pending = {path}, [path]
+            while pending:
+                new = self.imports_of(pending.pop()) - found
+                found |= new
+                pending += new
+            self._closures[path] = found
+        return self._closures[path]
+
+    def _import_targets(self, importer: Path, statement: Import) -> Iterator[Path]:
+        if module := self.resolve(importer, statement.module):
+            below = self.submodule(module, statement.name) if statement.name else None
+            yield from (path for path in (module, below) if path is not None and path.suffix == ".py")
+
+    def _text(self, path: Path) -> str:
+        file = self._files.get(path)
+        return file.source.text if file else _bytes_or_nothing(path).decode("utf-8-sig", "replace")
+
+    def _candidates(self, importer: Path, module: str) -> Iterator[Path]:
+        name = module.lstrip(".")
+        parts = name.split(".") if name else []
+        if level := len(module) - len(name):
+            roots = list(importer.parents[level - 1 : level])
+        elif not parts or parts[0] in NEVER_SHADOWED:
+            return
+        elif parts[0] in sys.stdlib_module_names:
+            is_script = not (importer.parent / "__init__.py").exists()
+            roots = [importer.parent] if is_script else []
+        else:
+            roots = self._roots_for(importer)
+        found = [path for root in roots if (path := self._module_at(root.joinpath(*parts)))]
+        # As in Python, a folder without `__init__.py` is only the last resort.
+        yield from sorted(found, key=lambda path: path.suffix != ".py")
+
+    def _module_at(self, stem: Path) -> Path | None:
+        if stem not in self._modules:
+            self._modules[stem] = _module_at(stem)
+        return self._modules[stem]
+
+    def _roots_for(self, importer: Path) -> list[Path]:
+        """The script's own folder, what it adds to `sys.path`, then each folder up to the root, and `src/`."""
+        if importer not in self._import_roots:
+            above = [folder for folder in importer.parents if folder.is_relative_to(self.root)] or [importer.parent]
+            if (above[-1] / "__init__.py").exists():
+                above.append(above[-1].parent)
+            added = [
+                (folder / fragment).resolve()
+                for fragment in self._path_fragments(importer)
+                for folder in above
+                if (folder / fragment).is_dir()
+            ]
+            roots = [above[0], *added, *above[1:], self.root / "src"]
+            self._import_roots[importer] = list(dict.fromkeys(roots))
+        return self._import_roots[importer]
+
+    def _path_fragments(self, importer: Path) -> Iterator[str]:
+        """Folders that may be added to `sys.path`, by the file or by a sibling that it imports for that."""
+        text = self._text(importer)
+        siblings = (importer.with_name(f"{name}.py") for name in re.findall(r"^import (\w+)", text, re.MULTILINE))
+        for editor in (text, *(self._text(path) for path in siblings if self._module_at(path.with_suffix("")))):
+            if not _PATH_EDIT.search(editor):
+                continue
+            for line in editor.split("\n"):
+                if re.search(r"path|dir|root|__file__", line, re.IGNORECASE) and len(line) < 200:
+                    parts = [part.strip("/") for part in _STRING.findall(line)]
+                    if parts and (_PATH_EDIT.search(line) or not line[0].isspace()):
+                        yield "/".join(part for part in parts if part) or "."
+
+
+def find_root(path: Path, working_folder: Path, settings_folder: Path | None = None) -> Path:
+    """The nearest folder with settings or `.git`, else the working folder, else the path's own top package or folder."""
+    for folder in path.parents:
+        if folder == settings_folder or (folder / ".git").exists():
+            return folder
+    if path.is_relative_to(working_folder) and working_folder.parent != working_folder:
+        return working_folder
+    folder = path.parent
+    while (folder / "__init__.py").exists() and (folder.parent / "__init__.py").exists() and folder.parent != folder:
+        folder = folder.parent
+    return folder
+
+
+def _module_at(stem: Path) -> Path | None:
+    try:
+        for candidate in (stem / "__init__.py", Path(f"{stem}.py")):
+            if candidate.is_file():
+                return candidate
+        return stem if stem.is_dir() and any(stem.glob("*.py")) else None
+    except OSError:
+        return None
+
+
+def _bytes_or_nothing(path: Path) -> bytes:
+    try:
+        return read_bytes(path)
+    except SourceError:
+        return b""

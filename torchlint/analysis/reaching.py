@@ -1,0 +1,125 @@
+"""Which bindings of a name can be in force at a point, following the structure of the code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import libcst as cst
+
+from torchlint.analysis.bindings import Binding, Index
+from torchlint.source.nodes import last_name, statements
+
+Truth = Callable[[cst.BaseExpression], bool | None]
+
+_BLOCKS = (cst.IndentedBlock, cst.SimpleStatementSuite, cst.SimpleStatementLine, cst.Module)
+_JUMPS = (cst.Return, cst.Raise, cst.Continue)
+
+
+def reaching(index: Index, path: str, at: cst.CSTNode, truth: Truth) -> tuple[list[Binding], bool]:
+    """The bindings that reach `at` (or the end, if `at` is the body), and whether every route passes through one."""
+    if not index.bindings.get(path):
+        return [], False
+    search = _Search(index, path, truth)
+    is_bound = search.before(at) if at in index.parents else search.through(at)
+    return list(dict.fromkeys(search.found)), is_bound
+
+
+def always_jumps(block: cst.CSTNode) -> bool:
+    """Whether the statement after this block is never reached from it."""
+    body = statements(block)
+    last = body[-1] if body else None
+    if type(last) is cst.Expr and type(last.value) is cst.Call:
+        return last_name(last.value) in ("exit", "quit")
+    return type(last) in _JUMPS
+
+
+class _Search:
+    def __init__(self, index: Index, path: str, truth: Truth) -> None:
+        self.index = index
+        self.truth = truth
+        self.found: list[Binding] = []
+        self.direct: dict[cst.CSTNode, list[Binding]] = {}
+        for binding in index.bindings[path]:
+            self.direct.setdefault(binding.statement, []).append(binding)
+        if path not in index.holders:
+            index.holders[path] = self._holders()
+        self.holders = index.holders[path]
+
+    def _holders(self) -> dict[cst.CSTNode, list[cst.CSTNode]]:
+        """For each node above a binding, its children that lead to one, in order."""
+        holders: dict[cst.CSTNode, list[cst.CSTNode]] = {}
+        for node in self.direct:
+            is_known = node in holders
+            holders.setdefault(node, [])
+            while not is_known and (parent := self.index.parents.get(node)) is not None:
+                is_known = parent in holders
+                holders.setdefault(parent, []).append(node)
+                node = parent
+        return holders
+
+    def before(self, at: cst.CSTNode) -> bool:
+        chain = [at]
+        while (above := self.index.parents.get(chain[-1])) is not None:
+            chain.append(above)
+        loops = []
+        is_bound = False
+        for child, parent in pairwise(chain):
+            if parent not in self.holders:
+                continue
+            in_body = child is getattr(parent, "body", None)
+            if parent in self.direct and in_body:
+                self.found += self.direct[parent]
+                is_bound = True
+            elif type(parent) in _BLOCKS or not isinstance(child, (cst.BaseSuite, cst.Else, cst.If, cst.MatchCase)):
+                earlier = [n for n in self.holders[parent] if self.index.order[n] < self.index.order[child]]
+                is_bound = any(self.through(node) for node in reversed(earlier))
+            elif type(parent) in (cst.If, cst.While):
+                is_bound = self.through(parent.test)  # type: ignore[attr-defined]
+            elif type(parent) is cst.Try and not in_body:
+                is_bound = self.through(parent.body)
+            if is_bound:
+                break
+            if type(parent) is cst.While or (type(parent) is cst.For and in_body):
+                loops.append(parent.body)
+        for body in loops:
+            self.through(body)
+        return is_bound
+
+    def through(self, node: cst.CSTNode | None) -> bool:
+        """Collect what is in force just after `node`, and say whether it always binds."""
+        if node is None or node not in self.holders:
+            return False
+        if type(node) is cst.If:
+            return self._through_branches(node)
+        if type(node) is cst.Try:
+            if node.finalbody is not None and self.through(node.finalbody):
+                return True
+            is_bound = self.through(node.orelse) or self.through(node.body)
+            for handler in node.handlers:
+                if not always_jumps(handler.body):
+                    self.through(handler)
+            return is_bound
+        if type(node) is cst.Match:
+            for case in node.cases:
+                self.through(case)
+            return False
+        is_bound = any(self.through(child) for child in reversed(self.holders[node]))
+        if not is_bound and node in self.direct:
+            self.found += self.direct[node]
+            is_bound = True
+        return is_bound and type(node) not in (cst.For, cst.While)
+
+    def _through_branches(self, node: cst.If) -> bool:
+        is_bound = True
+        branch: cst.If | cst.Else | None = node
+        while isinstance(branch, cst.If):
+            if self.through(branch.test):
+                return is_bound
+            taken = self.truth(branch.test)
+            if taken is not False and not always_jumps(branch.body):
+                is_bound &= self.through(branch.body)
+            if taken:
+                return is_bound
+            branch = branch.orelse
+        return is_bound & ((branch is not None and always_jumps(branch.body)) or self.through(branch))

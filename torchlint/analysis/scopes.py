@@ -1,0 +1,203 @@
+"""Modules, classes and functions, each with an index of its own code that is built when first needed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import libcst as cst
+
+from torchlint.analysis.bindings import Index
+from torchlint.source.file import Location, SourceError, SourceFile, Span
+from torchlint.source.nodes import code_of, last_name
+from torchlint.source.tree import Chunk, Tree
+
+if TYPE_CHECKING:
+    from torchlint.analysis.project import File
+
+
+class Scope:
+    node: cst.CSTNode
+    name: str
+    parent: Scope | None
+    module: ModuleScope
+    is_quoted = False
+    """Whether the code stands in a string, so that its nodes have no positions."""
+
+    @cached_property
+    def parsed(self) -> tuple[Chunk, cst.CSTNode]:
+        """The scope's body, and the chunk that holds it."""
+        raise NotImplementedError
+
+    @cached_property
+    def text(self) -> str:
+        """The source of the body, to rule a scope out without parsing it."""
+        return code_of(self.body)
+
+    @property
+    def body(self) -> cst.CSTNode:
+        return self.parsed[1]
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.body)
+
+    @cached_property
+    def nested(self) -> dict[cst.CSTNode, Scope]:
+        return {
+            node: ClassScope(node, self) if isinstance(node, cst.ClassDef) else FunctionScope(node, self)
+            for node in self.index.definitions
+        }
+
+    def search(self, pattern: re.Pattern[str] | Callable[[str], bool]) -> Iterator[Scope]:
+        """This scope and those within it, without the functions whose text doesn't match."""
+        matches = pattern.search if isinstance(pattern, re.Pattern) else pattern
+        if not isinstance(self, FunctionScope) or matches(self.text):
+            yield self
+            for scope in self.nested.values():
+                yield from scope.search(pattern)
+
+    def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
+        parents = self.index.parents
+        while (above := parents.get(node)) is not None:
+            yield above
+            node = above
+
+
+class ModuleScope(Scope):
+    def __init__(self, file: File) -> None:
+        self.file = file
+        self.tree = Tree(file.source, file.outline)
+        self.node = self.tree.skeleton.module
+        self.name = file.path.stem
+        self.parent = None
+        self.module = self
+
+    @cached_property
+    def parsed(self) -> tuple[Chunk, cst.CSTNode]:
+        return self.tree.skeleton, self.node
+
+    @cached_property
+    def text(self) -> str:
+        return self.tree.skeleton.text
+
+    def calls_named(self, names: Collection[str]) -> Iterator[Site]:
+        """The calls anywhere in the module whose callee ends in one of these names."""
+        for scope in self.search(re.compile("|".join(map(re.escape, sorted(names))))):
+            yield from (Site(call, scope) for call in scope.index.calls if last_name(call.func) in names)
+
+    @cached_property
+    def global_writers(self) -> list[Scope]:
+        """The functions that declare a name `global`."""
+        return [scope for scope in self.search(re.compile(r"\bglobal\s")) if scope.index.globals and scope is not self]
+
+
+class ClassScope(Scope):
+    node: cst.ClassDef
+    parent: Scope
+
+    def __init__(self, node: cst.ClassDef, parent: Scope) -> None:
+        self.node = node
+        self.name = node.name.value
+        self.parent = parent
+        self.module = parent.module
+
+    @cached_property
+    def parsed(self) -> tuple[Chunk, cst.CSTNode]:
+        return self.parent.parsed[0], self.node.body
+
+    @cached_property
+    def methods(self) -> dict[str, FunctionScope]:
+        found: dict[str, FunctionScope] = {}
+        for scope in self.nested.values():
+            if isinstance(scope, FunctionScope) and not {"setter", "deleter", "overload"} & scope.decorator_names:
+                found[scope.name] = scope
+        return found
+
+
+class FunctionScope(Scope):
+    node: cst.FunctionDef | cst.Lambda
+    parent: Scope
+
+    def __init__(self, node: cst.FunctionDef | cst.Lambda, parent: Scope, *, is_quoted: bool = False) -> None:
+        self.is_quoted = is_quoted or parent.is_quoted
+        self.node = node
+        self.name = node.name.value if isinstance(node, cst.FunctionDef) else "<lambda>"
+        self.parent = parent
+        self.module = parent.module
+        self.deferred = self.module.tree.deferred_body(node) if isinstance(node, cst.FunctionDef) else None
+        self.problem: SourceError | None = None
+
+    @cached_property
+    def parsed(self) -> tuple[Chunk, cst.CSTNode]:
+        if self.deferred is not None:
+            try:
+                return self.module.tree.parse_body(self.deferred)
+            except SourceError as error:
+                self.problem = error
+        return self.parent.parsed[0], self.node.body
+
+    @cached_property
+    def text(self) -> str:
+        return self.module.file.source.rows(*self.deferred) if self.deferred else code_of(self.node.body)
+
+    @cached_property
+    def positional(self) -> list[cst.Param]:
+        return [*self.node.params.posonly_params, *self.node.params.params]
+
+    @cached_property
+    def parameters(self) -> dict[str, cst.Param]:
+        params = self.node.params
+        every = [*self.positional, params.star_arg, *params.kwonly_params, params.star_kwarg]
+        return {param.name.value: param for param in every if isinstance(param, cst.Param)}
+
+    @cached_property
+    def decorator_names(self) -> frozenset[str]:
+        return frozenset(last_name(each.decorator) for each in getattr(self.node, "decorators", ()))
+
+    @cached_property
+    def owner(self) -> ClassScope | None:
+        """The class whose instance, or which itself, arrives as the first parameter."""
+        is_method = isinstance(self.parent, ClassScope) and "staticmethod" not in self.decorator_names
+        return self.parent if isinstance(self.parent, ClassScope) and is_method and self.positional else None
+
+    @property
+    def self_name(self) -> str | None:
+        return self.positional[0].name.value if self.owner else None
+
+
+class Site(NamedTuple):
+    """A node, and the scope whose code holds it."""
+
+    node: cst.CSTNode
+    scope: Scope
+
+    @property
+    def source(self) -> SourceFile:
+        return self.scope.module.file.source
+
+    @property
+    def span(self) -> Span:
+        return self.scope.parsed[0].span(self.node)
+
+    @property
+    def location(self) -> Location:
+        return Location(self.source.path, self.span)
+
+    @property
+    def text(self) -> str:
+        return self.source.excerpt(self.span)
+
+    def at(self, node: cst.CSTNode) -> Site:
+        return Site(node, self.scope)
+
+    @property
+    def statement(self) -> Site:
+        """The innermost statement, decorator or clause that holds the node."""
+        kinds = (cst.BaseSmallStatement, cst.BaseCompoundStatement, cst.Decorator)
+        for node in (self.node, *self.scope.ancestors(self.node)):
+            if isinstance(node, kinds):
+                return self.at(node)
+        return Site(self.scope.node, self.scope.parent).statement if self.scope.parent else self

@@ -1,0 +1,330 @@
+"""The events of a call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import libcst as cst
+
+from torchlint.analysis.timing.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
+from torchlint.analysis.values import calls, classes, containers, devices
+from torchlint.analysis.values.calls import Invocation
+from torchlint.analysis.values.frames import Arguments, Ref
+from torchlint.analysis.values.guesses import GUESSED_NETWORK
+from torchlint.analysis.values.kinds import (
+    GPU,
+    SOME_CARD,
+    Class,
+    Const,
+    Device,
+    Function,
+    Host,
+    Instance,
+    Mapping,
+    Method,
+    Object,
+    Place,
+    Sequence,
+    Super,
+    Symbol,
+    Tensor,
+    Unknown,
+    Value,
+    Values,
+    of_kind,
+)
+from torchlint.knowledge import hints, waits
+from torchlint.knowledge import tensors as facts
+from torchlint.knowledge.libraries import (
+    OTHER_FRAMEWORKS,
+    PASS_THROUGH,
+    is_light_module,
+    is_loader_class,
+    is_optimizer,
+    waits_inside,
+)
+from torchlint.source.nodes import last_name, path_of, words_in
+
+_OTHER_ACCELERATORS = ("torch.mps.", "torch.xpu.", "torch.npu.", "torch.mtia.", "torch.cpu.")
+
+
+def of_call(call: Ref) -> list[Event]:
+    return [event for invocation in calls.invocations(call) for event in of_invocation(invocation)]
+
+
+def of_invocation(invocation: Invocation) -> list[Event]:
+    callee, arguments, call = invocation
+    if isinstance(callee, Symbol):
+        return _of_function(callee.name, arguments, call)
+    if isinstance(callee, Method):
+        return _of_method(invocation, callee)
+    model = _model_launch(invocation) if calls.is_model_call(invocation) else None
+    if isinstance(callee, Object) and model and waits_inside(callee.name):
+        return [Wait(call, is_sure=False)]
+    function = calls.body_of(invocation)
+    if function is None:
+        return [model] if model else [] if isinstance(callee, Class) else _unresolved(invocation)
+    if _has_waiting_decorator(function):
+        return [Wait(call, is_explicit=True, is_sure=False)]
+    if function.scope.index.yields:
+        return []  # a generator's body doesn't run when it is called
+    frame = calls.frame_of(invocation)
+    if frame is None:
+        return [model] if model else [Opaque(call)]
+    return [Enter(call, frame, model)]
+
+
+def reading(operands: Iterable[Ref], at: Ref) -> list[Event]:
+    """Formatting or converting a tensor reads it."""
+    tensors = [t for ref in operands for t in containers.tensors_in(ref.values) if not t.device.is_host]
+    return [Wait(at, is_sure=any(t.is_certain and t.device.is_gpu for t in tensors))] if tensors else []
+
+
+def is_loader(ref: Ref) -> bool:
+    """Whether iterating over `ref` draws batches."""
+    values = ref.values
+    for value in values:
+        if isinstance(value, Object) and value.name in ("builtins.enumerate", "builtins.zip"):
+            return any(map(is_loader, value.arguments.positional))
+        if isinstance(value, Object) and (is_loader_class(value.name) or "Loader" in value.short_name):
+            return True
+        if isinstance(value, Instance) and classes.method(value, "__iter__") is not None:
+            return True
+    is_in_memory = values and all(
+        isinstance(value, (Const, Host)) or getattr(value, "is_exact", False) for value in values
+    )
+    return not is_in_memory and any(hints.LOADER.search(word) for word in words_in(ref.node))
+
+
+def _has_waiting_decorator(function: Function) -> bool:
+    nodes = (each.decorator for each in getattr(function.scope.node, "decorators", ()))
+    values = (function.closure.values(node.func if type(node) is cst.Call else node) for node in nodes)
+    return any("synchronize" in each.scope.text for found in values for each in of_kind(found, Function))
+
+
+def _uses_torch(call: Ref) -> bool:
+    file = call.frame.scope.module.file
+    if "torch" in file.imported_packages:
+        return True
+    return "torch" in file.source.text and not file.imported_packages & OTHER_FRAMEWORKS
+
+
+def _model_launch(invocation: Invocation) -> Launch | None:
+    callee, call = invocation.callee, invocation.call
+    device = calls.model_device(invocation)
+    if isinstance(callee, Object) and callee.name == GUESSED_NETWORK and not (device.is_gpu or _uses_torch(call)):
+        return None
+    is_light = isinstance(callee, Object) and is_light_module(callee.name)
+    is_light |= isinstance(call.node, cst.Call) and bool(hints.LOSS.search(last_name(call.node.func)))
+    return Launch(call, device, Work.LIGHT if is_light else Work.MODEL)
+
+
+def _receives_gpu_data(arguments: Arguments) -> bool:
+    def is_gpu_data(values: Values) -> bool:
+        is_result = any(not tensor.device.is_host for tensor in containers.tensors_in(values))
+        return is_result or any(classes.is_network(value) for value in values)
+
+    return any(is_gpu_data(ref.values) for ref in arguments)
+
+
+def _unresolved(invocation: Invocation) -> list[Event]:
+    _, arguments, call = invocation
+    func = call.node.func if isinstance(call.node, cst.Call) else call.node
+    name = last_name(func)
+    if hints.WAITING.search(name):
+        return [Wait(call, is_explicit=True, is_sure=False)]
+    if not _receives_gpu_data(arguments):
+        return []
+    device = devices.of_operands(arguments)
+    if hints.LOSS.search(name):
+        return [Launch(call, device, Work.LIGHT)]
+    if calls.is_inside_forward(call.frame) and not hints.POST_PROCESSING.search(name):
+        # What a `forward` calls on `self` is a layer; any other call there is some operation on tensors.
+        is_layer = not isinstance(invocation.callee, Symbol)
+        return [Launch(call, device, Work.MODEL if is_layer else Work.LIGHT)]
+    return [Opaque(call)]
+
+
+def _of_function(name: str, arguments: Arguments, call: Ref) -> list[Event]:
+    namespace, _, last = name.rpartition(".")
+    if name.startswith(_OTHER_ACCELERATORS):
+        return []
+    if name in waits.SYNCHRONIZERS or last == "synchronize":
+        return [Wait(call, is_explicit=True, card=_card_waited_for(name, arguments))]
+    if name in waits.WAITING_FUNCTIONS:
+        return [Wait(call, is_sure=False)]
+    if namespace == "builtins":
+        return _of_builtin(last, arguments, call)
+    if namespace == "logging":
+        return reading(arguments, call) if last in waits.LOG_METHODS else []
+    if name in ("torch.autograd.grad", "torch.autograd.backward"):
+        return [Launch(call, devices.of_operands(arguments), Work.TRAINING)]
+    if last in facts.TYPED_CONSTRUCTORS or (namespace == "torch" and last in facts.DATA_FACTORIES):
+        return _from_data(arguments, call)
+    if namespace in facts.TENSOR_NAMESPACES:
+        return _of_operation(last, arguments, call, devices.of(call.values)) if last[0].islower() else []
+    if name.startswith("torch.distributions."):
+        return reading(arguments, call)  # their arguments are validated on the host
+    if name in PASS_THROUGH or name.partition(".")[0] in {"torch", *waits.HARMLESS_PACKAGES}:
+        return []
+    return _unresolved(Invocation(Symbol(name), arguments, call))
+
+
+def _card_waited_for(name: str, arguments: Arguments) -> int | None:
+    if name != "torch.cuda.synchronize":
+        return None
+    if arguments.first is None:
+        return 0
+    cards = {device.card or 0 for value in arguments.first.values if (device := _card(arguments.first, value))}
+    return cards.pop() if len(cards) == 1 and SOME_CARD not in cards else None
+
+
+def _card(ref: Ref, value: Value) -> Device | None:
+    device = devices.named_by(ref.holding((value,)))
+    return device if device and device.place is not Place.CPU else None
+
+
+def _of_builtin(name: str, arguments: Arguments, call: Ref) -> list[Event]:
+    if name in waits.READS_ITS_ARGUMENTS or name in waits.COMPARES_ITS_ARGUMENTS:
+        return reading(arguments, call)
+    return [Fetch(call)] if name == "next" and arguments.first and is_loader(arguments.first) else []
+
+
+def _from_data(arguments: Arguments, call: Ref) -> list[Event]:
+    source = arguments.first.values if arguments.first else ()
+    made = devices.of(call.values)
+    if of_kind(source, Tensor):
+        return [] if devices.of(source).is_gpu == made.is_gpu else [Wait(call)]
+    is_size = "Tensor" in last_name(call.node) and all(isinstance(value, Const) for value in source)
+    return [Wait(call)] if made.is_gpu and not is_size else reading(arguments, call)
+
+
+def _of_operation(name: str, arguments: Arguments, call: Ref, device: Device) -> list[Event]:
+    """A tensor operation, as a function or as a method."""
+    if name in facts.HOST_FUNCTIONS or name in facts.VIEWS or device.is_host:
+        return []
+    count = len(list(arguments))
+    last = list(arguments)[-1].values if count else ()
+    sizes_its_result = (
+        (name == "where" and count == 1)
+        or (name == "one_hot" and count == 1)
+        or (name == "repeat_interleave" and bool(of_kind(last, Tensor)))
+    )
+    if name in waits.WAITING_OPERATIONS or sizes_its_result:
+        return [Wait(call, is_sure=device.is_gpu)]
+    if not device.is_gpu or name.startswith(("empty", "new_empty")) or name == "load":
+        return []
+    return [Launch(call, device, Work.KERNEL if name in facts.HEAVY else Work.LIGHT)]
+
+
+def _of_method(invocation: Invocation, method: Method) -> list[Event]:
+    _, arguments, call = invocation
+    receiver, name = method.receiver, method.name
+    if isinstance(receiver, (Const, Host, Device)):
+        return reading(arguments, call) if name in ("format", "join") else []
+    if isinstance(receiver, (Sequence, Mapping)) and name not in devices.CONVERSIONS:
+        return []
+    if name == "synchronize":
+        return [] if _is_idle_stream(receiver, call) else [Wait(call, is_explicit=True)]
+    if name in waits.DOWNLOAD_METHODS:
+        device = devices.of((receiver,))
+        return [] if device.is_host else [Wait(call, is_sure=device.is_gpu)]
+    if name in devices.CONVERSIONS:
+        return _of_conversion(receiver, devices.conversion(name, arguments), call)
+    if name in waits.WAITING_METHODS:
+        return [Wait(call, is_sure=False)]
+    if name in ("backward", "step"):
+        return _of_training(invocation, method)
+    if name in waits.LOG_METHODS or name == "format":
+        return reading(arguments, call)
+    if isinstance(receiver, Object) and receiver.name.startswith("torch.distributions."):
+        return [Wait(call, is_sure=False)] if name == "sample" else []
+    if name == "replay" or (name == "forward" and not isinstance(receiver, Unknown)) or _is_model_part(method):
+        is_graph = isinstance(receiver, Object) and receiver.short_name == "CUDAGraph"
+        return [Launch(call, GPU if is_graph else calls.model_device(invocation), Work.MODEL)]
+    if name in waits.HARMLESS_METHODS or name in facts.METADATA_METHODS or name in facts.NETWORK_WEIGHTS:
+        return []
+    return _of_other_method(invocation, method)
+
+
+def _is_model_part(method: Method) -> bool:
+    receiver = method.receiver
+    is_model = classes.is_network(receiver) or (isinstance(receiver, Tensor) and not receiver.is_certain)
+    return is_model and bool(hints.NETWORK_PART.search(method.name) or hints.NETWORK.search(method.name))
+
+
+def _of_other_method(invocation: Invocation, method: Method) -> list[Event]:
+    _, arguments, call = invocation
+    receiver, name = method.receiver, method.name
+    device = devices.of((receiver,))
+    is_operation = name.rstrip("_") in facts.OPERATIONS or name in waits.WAITING_OPERATIONS
+    if isinstance(receiver, Tensor) and name == "copy_" and arguments.first:
+        return _of_copy(devices.of(arguments.first.values), device, arguments.get("non_blocking", 1), call)
+    if isinstance(receiver, Tensor) and name == "new_tensor":
+        return [] if device.is_host else [Wait(call, is_sure=device.is_gpu)]
+    if name in facts.NETWORK_SETUP and (classes.is_network(receiver) or name not in facts.CAST_METHODS):
+        return []
+    if (isinstance(receiver, Tensor) and receiver.is_certain) or (
+        is_operation and isinstance(receiver, (Tensor, Unknown))
+    ):
+        if isinstance(receiver, Unknown) and name in ("add", "update") and _receives_gpu_data(arguments):
+            return [Opaque(call)]
+        return _of_operation(name, arguments, call, devices.of_operands(arguments, device))
+    is_model = classes.is_network(receiver) or isinstance(receiver, Tensor)
+    if is_model and not device.is_host and not calls.is_inside_forward(call.frame) and not isinstance(receiver, Super):
+        return [Opaque(call)]
+    return _unresolved(invocation)
+
+
+def _is_idle_stream(receiver: Value, call: Ref) -> bool:
+    """A stream of the code's own, which the function never makes current."""
+    if not isinstance(receiver, Object) or receiver.name != "torch.cuda.Stream":
+        return False
+    assert isinstance(call.node, cst.Call) and isinstance(call.node.func, cst.Attribute)
+    path, index = path_of(call.node.func.value), call.frame.scope.index
+    switches = (each for each in index.calls if last_name(each.func) in ("stream", "set_stream") and each.args)
+    is_entered = any(type(node) is cst.WithItem and path_of(node.item) == path for node in index.order)
+    is_local = receiver.call is not None and receiver.call.frame.scope.module is call.frame.scope.module
+    return is_local and "." not in (path or ".") and not is_entered and not any(switches)
+
+
+def _of_conversion(receiver: Value, conversion: devices.Conversion, call: Ref) -> list[Event]:
+    source = devices.of((receiver,))
+    if conversion.device is None:
+        if not conversion.is_understood and not source.is_host:
+            return [Opaque(call)]
+        return [Launch(call, source, Work.LIGHT)] if source.is_gpu and isinstance(receiver, Tensor) else []
+    return _of_copy(source, conversion.device, conversion.non_blocking, call)
+
+
+def _of_copy(source: Device, target: Device, non_blocking: Ref | None, call: Ref) -> list[Event]:
+    if (source.is_gpu and target.place is not Place.CPU) or (source.is_host and target.is_host):
+        return []
+    if non_blocking is not None and non_blocking.constant is not False:
+        gpu_side = source if source.is_gpu else target
+        return [Launch(call, gpu_side, Work.LIGHT)] if gpu_side.is_gpu else []
+    if target.is_borrowed and source.place is not Place.CPU:
+        return []  # `a.to(b.device)` mostly finds `a` there already
+    return [Wait(call, is_sure=source.is_gpu or (target.is_gpu and not target.is_borrowed))]
+
+
+def _of_training(invocation: Invocation, method: Method) -> list[Event]:
+    _, arguments, call = invocation
+    receiver = method.receiver
+    assert isinstance(call.node, cst.Call)
+    owner = last_name(call.node.func.value) if isinstance(call.node.func, cst.Attribute) else ""
+    made_by = receiver.name if isinstance(receiver, Object) else ""
+    if method.name == "backward":
+        device = devices.of_operands(arguments, devices.of((receiver,)))
+        return [Launch(call, device, Work.TRAINING)] if device.is_gpu or _uses_torch(call) else []
+    if ("Scaler" in made_by or hints.SCALER.search(owner)) and arguments.first:
+        optimizers = of_kind(arguments.first.values, Object)
+        is_fused = any((fused := each.arguments.get("fused")) and fused.constant is True for each in optimizers)
+        enabled = receiver.arguments.get("enabled") if isinstance(receiver, Object) else None
+        if is_fused or (enabled is not None and enabled.values == (Const(False),)):
+            return [Launch(call, devices.of(arguments.first.values), Work.TRAINING)]
+        return [Wait(call)]
+    if is_optimizer(made_by) or (not made_by and hints.OPTIMIZER.search(owner)):
+        is_own_loop = "LBFGS" in made_by or not _uses_torch(call)
+        return [Opaque(call)] if is_own_loop else [Launch(call, devices.of((receiver,)), Work.TRAINING)]
+    return _unresolved(invocation)

@@ -1,0 +1,76 @@
+"""What one operation can do to the GPU's queue."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from torchlint.analysis.values.kinds import Device
+from torchlint.source.nodes import brief
+
+if TYPE_CHECKING:
+    from torchlint.analysis.values.frames import Frame, Ref
+
+
+class Work(Enum):
+    MODEL = auto()
+    TRAINING = auto()
+    """A backward pass or an optimizer's step."""
+    STEP = auto()
+    """What a framework runs between two hooks."""
+    KERNEL = auto()
+    """A matrix product, a convolution or the like."""
+    LIGHT = auto()
+    """An element-wise operation or a non-blocking copy."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    ref: Ref
+    device: Device
+    work: Work
+
+    @property
+    def is_substantial(self) -> bool:
+        return self.work is not Work.LIGHT
+
+    @property
+    def description(self) -> str:
+        return "the step" if self.work is Work.STEP else f"`{brief(self.ref.node)}`"
+
+
+@dataclass(frozen=True)
+class Wait:
+    ref: Ref
+    is_explicit: bool = False
+    """A call whose purpose is to wait."""
+    card: int | None = None
+    """The one card that is waited for, where that is known."""
+    is_sure: bool = True
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """An unresolved call that is handed GPU data, and so may wait."""
+
+    ref: Ref
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """A batch is drawn from a loader."""
+
+    ref: Ref
+
+
+@dataclass(frozen=True)
+class Enter:
+    """A call into the project. A model's call launches work even where its `forward` can't be followed."""
+
+    ref: Ref
+    frame: Frame
+    at_least: Launch | None = None
+
+
+Event = Launch | Wait | Opaque | Fetch | Enter

@@ -1,0 +1,66 @@
+"""Whether the difference of two clock readings is reported or kept, rather than dropped or used as a time-out."""
+
+from __future__ import annotations
+
+import libcst as cst
+
+from torchlint.analysis.scopes import FunctionScope
+from torchlint.analysis.values import conditions
+from torchlint.analysis.values.frames import Ref
+from torchlint.knowledge import hints
+from torchlint.source.nodes import last_name, walk
+
+_CARRIES_VALUE = (cst.BinaryOperation, cst.UnaryOperation, cst.Attribute, cst.NamedExpr, cst.IfExp)
+_NUMERIC_CALLS = frozenset({"round", "int", "float", "abs", "max", "min", "total_seconds", "timedelta"})
+
+
+def uses(figure: Ref, seen: set[Ref] | None = None) -> list[Ref]:
+    """The places where a figure is printed, stored or handed on."""
+    seen = set() if seen is None else seen
+    if figure in seen or not conditions.is_live(figure):
+        return []
+    seen.add(figure)
+    if isinstance(figure.node, cst.AugAssign):
+        return _stored(figure, figure.node.target, seen)
+    child = figure.node
+    for parent in figure.frame.scope.ancestors(figure.node):
+        if isinstance(parent, (cst.Comparison, cst.BooleanOperation, cst.If, cst.While)):
+            return []
+        if isinstance(parent, cst.Expr):
+            return [figure] if figure.frame.scope.module.file.path.suffix == ".ipynb" else []
+        if isinstance(parent, cst.Assign):
+            return [use for each in parent.targets for use in _stored(figure, each.target, seen)]
+        if isinstance(parent, (cst.AugAssign, cst.AnnAssign)):
+            return _stored(figure, parent.target, seen)
+        if isinstance(parent, cst.Return) and figure.frame.call is not None:
+            return uses(figure.frame.call, seen) if isinstance(figure.frame.call.node, cst.Call) else [figure]
+        if isinstance(parent, cst.Arg) and parent.keyword and hints.TIME_LIMIT.search(parent.keyword.value):
+            return []
+        if isinstance(parent, cst.Call) and last_name(parent.func) not in _NUMERIC_CALLS:
+            is_pacing = child is not parent.func and hints.TIME_LIMIT.search(last_name(parent.func))
+            return [] if is_pacing else [figure]
+        if not isinstance(parent, (*_CARRIES_VALUE, cst.Arg, cst.Call)):
+            break
+        child = parent
+    return [figure]
+
+
+def _stored(figure: Ref, target: cst.CSTNode, seen: set[Ref]) -> list[Ref]:
+    scope = figure.frame.scope
+    if not isinstance(target, cst.Name) or target.value in scope.index.globals | scope.index.nonlocals:
+        return [figure]
+    name = target.value
+    if any(name in inner.text for inner in scope.nested.values() if isinstance(inner, FunctionScope)):
+        return [figure]
+    if "locals()" in scope.text:
+        return [figure]
+    assigned = {
+        node
+        for binding in scope.index.bindings[name]
+        for each in getattr(binding.statement, "targets", None) or [getattr(binding.statement, "target", target)]
+        for node in walk(each)
+    }
+    loads = [node for node in scope.index.names[name] if node not in assigned]
+    if not loads and not isinstance(scope, FunctionScope):
+        return [figure] if scope.module.file.is_fragment else []
+    return [use for node in loads for use in uses(figure.at(node), seen)]

@@ -1,0 +1,228 @@
+"""The stretch of code between a timer's start and its stop."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+
+import libcst as cst
+
+from torchlint.analysis.scopes import FunctionScope, Site
+from torchlint.analysis.timing import figures, queue
+from torchlint.analysis.timing.events import Enter, Fetch, Launch, Opaque, Wait
+from torchlint.analysis.timing.queue import Terms
+from torchlint.analysis.timing.readings import ClockTimeline
+from torchlint.analysis.timing.regularity import is_occasional
+from torchlint.analysis.timing.timeline import Loop, Step, timeline_of
+from torchlint.analysis.values import conditions
+from torchlint.analysis.values.frames import Frame, Ref
+from torchlint.analysis.values.kinds import SOME_CARD, Function, Partial, Place, Symbol, strongest
+
+_BLOCKING_LAUNCHES = re.compile(r"^[^#\n]*CUDA_LAUNCH_BLOCKING['\"]\s*(\]\s*=|,)\s*(['\"]1|str\(1)", re.MULTILINE)
+
+
+class Form(Enum):
+    READS = auto()
+    """Two calls: to clocks, or to a timer's helpers."""
+    WITH = auto()
+    DECORATOR = auto()
+    CALL = auto()
+    """One call that is handed the work, such as `timeit.timeit`."""
+
+
+@dataclass(eq=False)
+class Interval:
+    timeline: ClockTimeline
+    opening: Step
+    closing: Step
+    uses: list[Ref]
+    """Where the figure is printed, stored or handed on."""
+
+    @property
+    def start(self) -> Site:
+        return self.opening.site.site
+
+    @property
+    def stop(self) -> Site:
+        return self.closing.site.site
+
+    @cached_property
+    def form(self) -> Form:
+        if self.start.node is not self.stop.node or self.opening is self.closing:
+            return Form.READS
+        above = next(self.stop.scope.ancestors(self.stop.node), None)
+        return (
+            Form.WITH if type(above) is cst.WithItem else Form.DECORATOR if type(above) is cst.Decorator else Form.CALL
+        )
+
+    @property
+    def is_back_to_back(self) -> bool:
+        """The start is taken at the end of one iteration, and the stop in the next."""
+        return self.opening.order >= self.closing.order
+
+    @cached_property
+    def shared_loop(self) -> Loop | None:
+        return next((loop for loop in reversed(self.closing.loops) if loop in self.opening.loops), None)
+
+    @property
+    def is_cumulative(self) -> bool:
+        """One start is read against on every iteration, as in an "elapsed so far" log."""
+        return any(loop not in self.opening.loops for loop in self.closing.loops)
+
+    def holds(self, step: Step) -> bool:
+        if step is self.opening or step is self.closing:
+            return False
+        if self.is_back_to_back and self.shared_loop:
+            return self.shared_loop in step.loops and not self.closing.order < step.order < self.opening.order
+        is_in_started_loop = any(loop in step.loops and loop not in self.closing.loops for loop in self.opening.loops)
+        return self.opening.order < step.order < self.closing.order or is_in_started_loop
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return sorted(queue.predecessors([self.closing], self.holds), key=lambda step: step.order)
+
+    @cached_property
+    def terms(self) -> Terms:
+        around_uses = [{guard.text for guard in conditions.guards(use)} for use in self.uses]
+        return Terms(frozenset({guard.text for guard in self.closing.guards} | set.intersection(*around_uses)))
+
+    @cached_property
+    def holds_whole_run(self) -> bool:
+        inside = set(self.steps)
+        loops = [loop for loop in self.timeline.loops if loop not in self.closing.loops]
+        held = [loop for loop in loops if self.timeline.steps[loop.first] in inside]
+        return queue.holds_whole_run(self.timeline, self.steps, held)
+
+    @cached_property
+    def unwaited_launch(self) -> Launch | None:
+        """GPU work of this interval that may still be running at its stop, where that makes the figure wrong."""
+        evaluator = self.timeline.frame.evaluator
+        evaluator.refuel()
+        if self.is_cumulative or self.launches_block:
+            return None
+        found = self._last_launch() or self._launch_on_another_card()
+        if found is None or not self._is_its_own_finding(found[0]) or evaluator.fuel <= 0:
+            return None
+        step, launch = found
+        launch = self._with_known_place(replace(launch, ref=self._shown_for(step, launch)))
+        evaluator.refuel()
+        if launch.device.place is Place.CPU or self.holds_whole_run or self._catches_up():
+            return None
+        return launch
+
+    @property
+    def launches_block(self) -> bool:
+        text = self.stop.source.text
+        return "CUDA_LAUNCH_BLOCKING" in text and bool(_BLOCKING_LAUNCHES.search(text))
+
+    def _last_launch(self) -> tuple[Step, Launch] | None:
+        found = queue.backlog(self.closing, self.holds, self.terms)
+        if found.launches:
+            return max(found.launches, key=lambda pair: pair[1].device.place)
+        # Light work matters only when it is all that the timer measures.
+        light = [(step, launch) for step, launch in found.light if launch.device.place is Place.GPU]
+        if not light or found.barriers or self._draws_batches():
+            return None
+        return max(light, key=lambda pair: pair[0].order)
+
+    def _draws_batches(self) -> bool:
+        events = queue.all_events(self.steps, into_models=False)
+        return self.is_back_to_back or any(isinstance(event, (Fetch, Wait, Opaque)) for event in events)
+
+    def _launch_on_another_card(self) -> tuple[Step, Launch] | None:
+        barriers = queue.backlog(self.closing, self.holds, self.terms).barriers
+        card = next((wait.card for _, wait in barriers if isinstance(wait, Wait)), None)
+        if card is None:
+            return None
+        found = queue.backlog(self.closing, self.holds, self.terms._replace(ignored_card=card))
+        for step, launch in found.launches if not found.barriers else ():
+            is_elsewhere = launch.device.card != SOME_CARD and (launch.device.card or 0) != card
+            if launch.device.place is Place.GPU and is_elsewhere and not self._switches_card():
+                return step, launch
+        return None
+
+    def _switches_card(self) -> bool:
+        file = self.stop.scope.module.file
+        project = file.project
+        switching = project.mentioning("set_device") + project.mentioning("cuda.device(")
+        is_linked = any(
+            file.path in project.import_closure(p) or p in project.import_closure(file.path) for p in switching
+        )
+        return is_linked or "set_device" in file.source.text or "cuda.device(" in file.source.text
+
+    def _is_its_own_finding(self, launching: Step) -> bool:
+        """A helper that times what it is handed is reported where it is used; any other timer, where it is written."""
+        if self.form is Form.CALL and self.closing.use is not None:
+            return self.closing.ref.frame is self.timeline.frame or _calls_parameter(launching.ref)
+        return self.closing.use is not None or not _calls_parameter(launching.ref)
+
+    def _shown_for(self, step: Step, launch: Launch) -> Ref:
+        """The launch as the user wrote it, rather than a helper's `fn(*args)`."""
+        if step.use is not None:
+            for event in step.events:
+                inner = timeline_of(event.frame) if isinstance(event, Enter) else None
+                if inner and (found := queue.backlog(inner.exit, lambda _: True, self.terms).launches):
+                    scope = inner.frame.scope
+                    return (
+                        found[0][1].ref if scope.module is self.stop.scope.module and not scope.is_quoted else step.site
+                    )
+            return step.site
+        return launch.ref
+
+    def _with_known_place(self, launch: Launch) -> Launch:
+        """A backward pass runs where the forward pass before it did."""
+        if launch.device.place is Place.GPU:
+            return launch
+        events = queue.all_events(self.timeline.steps[: self.closing.order], into_models=False)
+        others = [e.device for e in events if isinstance(e, Launch) and e.is_substantial]
+        known = strongest(device for device in others if device.place is not Place.UNKNOWN)
+        is_better = known is not None and (known.place > launch.device.place or launch.device.place is Place.UNKNOWN)
+        return replace(launch, device=known) if known and is_better else launch
+
+    def _catches_up(self) -> bool:
+        """What one step of a back-to-back meter misses, the next is charged for, once the loop waits."""
+        if not self.is_back_to_back or self.shared_loop is None:
+            return False
+        if any(map(is_occasional, self.opening.guards)):
+            return queue.may_wait(queue.steps_of(self.shared_loop, self.timeline), None)
+        return queue.may_wait(self.steps, self.terms)
+
+
+def intervals_of(timeline: ClockTimeline) -> Iterator[Interval]:
+    held = timeline.slots_with_readings()
+    found: dict[tuple[Step, Step], list[Ref]] = {}
+    for step, later, earlier in timeline.differences:
+        if later not in held or earlier not in held:
+            continue
+        uses = figures.uses(step.ref) if isinstance(step.ref.node, (cst.BinaryOperation, cst.AugAssign)) else [step.ref]
+        nearest = timeline.origins(earlier, step, around_loops=False)
+        for closing in timeline.origins(later, step, around_loops=False) if uses else ():
+            # A start set before the loop and again at its end is, on every step but the first, the second one.
+            openings = [each for each in nearest if each.order < closing.order and _shares_loops(each, closing)]
+            if not openings:
+                every = timeline.origins(earlier, step, around_loops=True)
+                openings = [each for each in every if closing.loops and _shares_loops(each, closing)]
+            for opening in openings or [each for each in nearest if each.order < closing.order]:
+                found.setdefault((opening, closing), []).extend(uses)
+    for (opening, closing), uses in found.items():
+        yield Interval(timeline, opening, closing, uses)
+
+
+def _shares_loops(opening: Step, closing: Step) -> bool:
+    return all(loop in opening.loops for loop in closing.loops)
+
+
+def _calls_parameter(call: Ref) -> bool:
+    """Whether the call runs a function that its own function was handed. A model is data, not such a function."""
+    if not isinstance(call.node, cst.Call) or not isinstance(call.node.func, cst.Name):
+        return False
+    frame: Frame | None = call.frame
+    while frame is not None and not (
+        isinstance(frame.scope, FunctionScope) and call.node.func.value in frame.scope.parameters
+    ):
+        frame = frame.parent
+    values = call.at(call.node.func).values
+    return frame is not None and any(isinstance(value, (Function, Partial, Symbol)) for value in values)

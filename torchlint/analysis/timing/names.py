@@ -1,0 +1,161 @@
+"""The names through which a file can read a clock: aliases, and the project's timer helpers. Needs no libcst."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from torchlint.analysis.project import File
+from torchlint.knowledge import hints
+from torchlint.knowledge.clocks import CLOCK_TEXT, CLOCKS, TIMEIT_FUNCTIONS
+from torchlint.source.outline import Definition, Import
+
+MAX_HELPER_ROWS = 70
+_MAX_HOPS = 4
+_CALLED = re.compile(r"(?<![\w.])(\w+)(?:\.(\w+))?\s*\(")
+_CLOCK_NAMES = "|".join(sorted({name.rpartition(".")[2] for name in CLOCKS} - {"clock"}))
+_ALIAS = re.compile(rf"(\w+)\s*(?::[^=\n]+)?=\s*(?:\w+\.)*(?:{_CLOCK_NAMES})\b(?!\s*[(.\[=])")
+_CONSTRUCTION = re.compile(r"(\w+)\s*=\s*(?:\w+\.)*([A-Z_]\w*)\(")
+_NOTHING: frozenset[str] = frozenset()
+
+
+def clock_pattern(file: File) -> re.Pattern[str]:
+    """Matches any code in `file` that may read a clock, directly or through a helper."""
+
+    def compile_pattern() -> re.Pattern[str]:
+        names = "|".join(sorted(_names_in(file)))
+        parts = [CLOCK_TEXT.pattern, f"(?i:{hints.TIMER.pattern})", *([rf"\b(?:{names})\b"] if names else [])]
+        return re.compile("|".join(parts))
+
+    return file.remember("clock pattern", compile_pattern)
+
+
+def may_read_clock(file: File) -> bool:
+    return bool(clock_pattern(file).search(file.source.text))
+
+
+def _names_in(file: File) -> set[str]:
+    text = file.source.text
+    found = set(_aliases(file))
+    for statement in file.outline.imports:
+        if statement.name == "*":
+            target = _target(file, statement.module)
+            offered = _star_offers(target, _MAX_HOPS) if target else set()
+            found.update(n for name in offered if name in text for n in _through(file, name, None, _MAX_HOPS))
+        elif file.project.resolve(file.path, statement.module):
+            found |= _through(file, statement.alias, None, _MAX_HOPS)
+            qualifier = statement.module if statement.name is None and "." in statement.module else statement.alias
+            for member in set(re.findall(rf"\b{re.escape(qualifier)}\.(\w+)", text)) if qualifier in text else ():
+                found |= _imported(file, statement, member, _MAX_HOPS)
+    if found or CLOCK_TEXT.search(text):
+        for definition in file.outline.definitions:
+            found |= _through(file, definition.name, None, _MAX_HOPS)
+        found |= _nested_helpers(file)
+        found |= {match[1] for match in _CONSTRUCTION.finditer(text) if match[2] in found}
+    return found
+
+
+def _nested_helpers(file: File) -> set[str]:
+    """The outline doesn't list what is defined inside a function."""
+    bodies = (file.source.rows(*body) for body in file.outline.bodies)
+    timed = (body for body in bodies if CLOCK_TEXT.search(body))
+    return {
+        name
+        for body in timed
+        for name in re.findall(r"\b(?:def|class) (\w+)|(\w+) = lambda", body)
+        for name in name
+        if name
+    }
+
+
+def _aliases(file: File) -> frozenset[str]:
+    def find() -> frozenset[str]:
+        imported = {
+            each.alias for each in file.outline.imports if f"{each.module}.{each.name}" in CLOCKS | TIMEIT_FUNCTIONS
+        }
+        has_clock = imported or file.imported_packages & {"time", "timeit", "datetime"}
+        lines = (line for line in file.source.lines if has_clock and "=" in line and len(line) < 300)
+        assigned = {name for line in lines if re.search(_CLOCK_NAMES, line) for name in _ALIAS.findall(line)}
+        # `time` alone is too common a word, and the pattern for clocks already matches a call to it.
+        return frozenset((imported | assigned) - {"time"})
+
+    return file.remember("clock aliases", find)
+
+
+def _target(file: File, module: str) -> File | None:
+    path = file.project.resolve(file.path, module)
+    return _python_file(file, path)
+
+
+def _python_file(importer: File, path: Path | None) -> File | None:
+    return importer.project.file(path) if path is not None and path.suffix == ".py" else None
+
+
+def _star_offers(file: File, hops: int) -> set[str]:
+    def find() -> set[str]:
+        offered = {each.name for each in file.outline.definitions} | {each.alias for each in file.outline.imports}
+        for statement in file.outline.imports:
+            if statement.name == "*" and hops and (target := _target(file, statement.module)):
+                offered |= _star_offers(target, hops - 1)
+        return offered | _aliases(file)
+
+    return file.remember(("star offers", hops), find)
+
+
+def _through(file: File, name: str, member: str | None, hops: int) -> frozenset[str]:
+    """If `name` (or `name.member`) in `file` leads to a clock: that name, and its methods that do."""
+    if hops < 0:
+        return _NOTHING
+    return file.remember(("clock through", name, member, hops), lambda: _follow(file, name, member, hops))
+
+
+def _follow(file: File, name: str, member: str | None, hops: int) -> frozenset[str]:
+    if name in _aliases(file):
+        return frozenset({name})
+    for definition in file.outline.definitions:
+        if definition.name == name:
+            return _defined(file, definition, hops)
+    for statement in file.outline.imports:
+        if statement.alias == name:
+            found = _imported(file, statement, member, hops)
+            return found | {name} if found and member is None else found
+    if name in file.source.text and (made := re.search(rf"^{name} *= *(\w+)\(", file.source.text, re.MULTILINE)):
+        found = _through(file, made[1], None, hops - 1)
+        return found | {name} if found else found
+    targets = (_target(file, each.module) for each in file.outline.imports if each.name == "*")
+    offering = (target for target in targets if target and name in _star_offers(target, _MAX_HOPS))
+    return _NOTHING.union(*(_through(target, name, member, hops - 1) for target in offering))
+
+
+def _imported(file: File, statement: Import, member: str | None, hops: int) -> frozenset[str]:
+    path = file.project.resolve(file.path, statement.module)
+    if path is None:
+        return _NOTHING
+    below = file.project.submodule(path, statement.name) if statement.name else path
+    if member is not None and (module := _python_file(file, below)):
+        return _through(module, member, None, hops - 1)
+    target = _python_file(file, path)
+    return _through(target, statement.name, member, hops - 1) if target and statement.name else _NOTHING
+
+
+def _defined(file: File, definition: Definition, hops: int) -> frozenset[str]:
+    if not definition.is_class:
+        return frozenset({definition.name}) if _is_helper(file, definition, hops) else _NOTHING
+    found = {each.name for each in definition.methods if not each.is_class and _is_helper(file, each, hops)}
+    texts = {each.name: file.source.rows(each.first, each.last) for each in definition.methods if found}
+    found |= {name for name, text in texts.items() if any(f".{other}(" in text for other in found)}
+    header = re.search(r"\bclass \w+\(([^)]*)", file.source.rows(definition.first, definition.first + 5))
+    for base in re.findall(r"\w+", header[1]) if header else ():
+        found |= _through(file, base, None, hops - 1)
+    return frozenset({definition.name, *found} - {"__init__"}) if found else _NOTHING
+
+
+def _is_helper(file: File, function: Definition, hops: int) -> bool:
+    if function.last - function.first > MAX_HELPER_ROWS:
+        return False
+    text = file.source.rows(function.first, function.last)
+    if CLOCK_TEXT.search(text) or any(alias in text for alias in _aliases(file)):
+        return True
+    # Only a thin wrapper is worth opening more files for.
+    called = set(_CALLED.findall(text)) if hops > 1 and function.last - function.first < MAX_HELPER_ROWS // 3 else ()
+    return any(_through(file, name, member or None, hops - 2) for name, member in called if name != function.name)

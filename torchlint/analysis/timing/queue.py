@@ -1,0 +1,179 @@
+"""What may still be queued on the GPU at a step, found by walking a timeline backwards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.analysis.timing.call_effects import is_loader
+from torchlint.analysis.timing.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
+from torchlint.analysis.timing.regularity import is_occasional
+from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
+from torchlint.analysis.values.conditions import Guard
+from torchlint.analysis.values.frames import Frame, Ref
+from torchlint.analysis.values.kinds import Object, Place, Sequence, Tensor
+from torchlint.knowledge import hints
+from torchlint.source.nodes import walk, words_in
+
+Region = Callable[[Step], bool]
+
+
+class Terms(NamedTuple):
+    """Which waits count."""
+
+    given: frozenset[tuple[str, bool]] = frozenset()
+    """Conditions that are known to hold, because the figure is taken under them too."""
+    ignored_card: int | None = None
+
+    def counts(self, guards: Iterable[Guard]) -> bool:
+        return not any(is_occasional(guard) and guard.text not in self.given for guard in guards)
+
+
+@dataclass
+class Backlog:
+    launches: list[tuple[Step, Launch]] = field(default_factory=list)
+    """The last substantial launches, with no wait after them on any route."""
+    light: list[tuple[Step, Launch]] = field(default_factory=list)
+    barriers: list[tuple[Step, Wait | Opaque]] = field(default_factory=list)
+    """The last waits, and the calls that may be waits."""
+
+
+def backlog(at: Step, region: Region, terms: Terms) -> Backlog:
+    found = Backlog()
+    seen, pending = {at}, [at]
+    while pending:
+        for step in pending.pop().before:
+            if step in seen or not region(step):
+                continue
+            seen.add(step)
+            event = last_event(step, terms)
+            if isinstance(event, (Wait, Opaque)):
+                found.barriers.append((step, event))
+            elif event is not None and event.is_substantial:
+                found.launches.append((step, event))
+            else:
+                found.light += [(step, event)] if event else []
+                pending.append(step)
+    if found.launches and found.barriers:
+        covered = set(predecessors([step for step, _ in found.barriers], region))
+        found.launches = [(step, launch) for step, launch in found.launches if step not in covered]
+    found.launches.sort(key=lambda pair: -pair[0].order)
+    return found
+
+
+def predecessors(steps: list[Step], region: Region) -> Iterator[Step]:
+    seen, pending = set(steps), list(steps)
+    while pending:
+        for step in pending.pop().before:
+            if step not in seen and region(step):
+                seen.add(step)
+                pending.append(step)
+                yield step
+
+
+def last_event(step: Step, terms: Terms) -> Launch | Wait | Opaque | None:
+    """How a step leaves the queue. If any of the things it may call waits, it is taken to wait."""
+    endings = [_ending(event, terms) if isinstance(event, Enter) else event for event in step.events]
+    for event in endings:
+        is_ignored = isinstance(event, Wait) and event.card is not None and event.card == terms.ignored_card
+        if isinstance(event, (Wait, Opaque)) and not is_ignored and terms.counts(step.guards):
+            return event
+    launches = [event for event in endings if isinstance(event, Launch) and event.device.place is not Place.CPU]
+    return max(launches, key=lambda launch: (launch.is_substantial, launch.device.place), default=None)
+
+
+def _ending(call: Enter, terms: Terms) -> Event | None:
+    def compute() -> Event | None:
+        timeline = timeline_of(call.frame)
+        if timeline is None:
+            return call.at_least
+        found = backlog(timeline.exit, lambda _: True, terms)
+        # A call with several modes is mostly timed in the one that brings its results back.
+        if found.barriers:
+            return found.barriers[0][1]
+        launches = [launch for _, launch in found.launches or found.light]
+        inner = max(launches, key=lambda launch: launch.device.place, default=None)
+        if call.at_least and (inner is None or inner.device.place <= call.at_least.device.place):
+            return call.at_least
+        return inner and replace(inner, ref=call.ref, work=call.at_least.work if call.at_least else inner.work)
+
+    return call.frame.evaluator.remember(("ending", call, terms), compute, on_cycle=call.at_least)
+
+
+def all_events(steps: Iterable[Step], *, into_models: bool, terms: Terms | None = None) -> Iterator[Event]:
+    """The events of these steps and of what they call. With `terms`, only of the steps that regularly run."""
+    seen: set[Frame] = set()
+    pending = [iter(steps)]
+    while pending:
+        step = next(pending[-1], None)
+        if step is None:
+            pending.pop()
+            continue
+        for event in step.events:
+            if terms is not None and not terms.counts(step.guards):
+                break
+            yield event
+            if not isinstance(event, Enter):
+                continue
+            if event.at_least:
+                yield event.at_least
+            if event.frame not in seen and (into_models or not event.at_least):
+                seen.add(event.frame)
+                if timeline := timeline_of(event.frame):
+                    pending.append(iter(timeline.steps))
+
+
+def may_wait(steps: Iterable[Step], terms: Terms | None) -> bool:
+    return any(isinstance(event, (Wait, Opaque)) for event in all_events(steps, into_models=True, terms=terms))
+
+
+def steps_of(loop: Loop, timeline: Timeline) -> list[Step]:
+    return timeline.steps[loop.first : loop.last + 1]
+
+
+def holds_whole_run(timeline: Timeline, steps: list[Step], loops: list[Loop]) -> bool:
+    """Whether the code holds an epoch or a run, beside which the last launch's tail is nothing."""
+    if any(_is_run(loop, timeline) for loop in loops):
+        return True
+    called = (e.frame for e in all_events(steps, into_models=False) if isinstance(e, Enter) and not e.at_least)
+    return any(_is_run(loop, inner) for frame in called if (inner := timeline_of(frame)) for loop in inner.loops)
+
+
+def _is_run(loop: Loop, timeline: Timeline) -> bool:
+    steps = steps_of(loop, timeline)
+    events = list(all_events(steps, into_models=False))
+    launches = [event for event in events if isinstance(event, Launch) and event.is_substantial]
+    if loop.over is not None and is_loader(loop.over) and (launches or isinstance(loop.ref.node, cst.For)):
+        return True
+    if not launches:
+        return False
+    if any(isinstance(event, Fetch) for event in events) or may_wait(steps, Terms()):
+        return True
+    if any(launch.work is Work.TRAINING for launch in launches):
+        return not is_repetition(loop)
+    return loop.over is None or not _is_in_memory(loop.over)
+
+
+def is_repetition(loop: Loop) -> bool:
+    """A benchmark's loop: it counts, and does the same thing each time."""
+    node = loop.ref.node
+    if not isinstance(node, (cst.For, cst.CompFor)) or not {"range", "trange"} & set(words_in(node.iter)):
+        return False
+    if any(map(hints.EPOCH.search, words_in(node.target) + words_in(node.iter))):
+        return False
+    counters = set(words_in(node.target))
+    body = node.body if isinstance(node, cst.For) else node
+    tests = {part for each in walk(body) if isinstance(each, cst.If) for part in walk(each.test)}
+    return not any(type(each) is cst.Name and each.value in counters and each not in tests for each in walk(body))
+
+
+def _is_in_memory(over: Ref) -> bool:
+    for value in over.values:
+        if isinstance(value, Object) and value.name in ("builtins.enumerate", "builtins.zip"):
+            return all(map(_is_in_memory, value.arguments.positional))
+        if isinstance(value, (Sequence, Tensor)) or (isinstance(value, Object) and value.is_network):
+            return True
+    return bool({"range", "trange"} & set(words_in(over.node)))

@@ -1,0 +1,296 @@
+"""A timeline that also follows clock readings, with the project's timer helpers spliced in where they are used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.analysis.scopes import FunctionScope
+from torchlint.analysis.timing.names import MAX_HELPER_ROWS, clock_pattern
+from torchlint.analysis.timing.timeline import Slot, Step, Timeline
+from torchlint.analysis.values import calls, classes, parameters
+from torchlint.analysis.values.frames import Arguments, Frame, Ref
+from torchlint.analysis.values.kinds import Instance, of_kind
+from torchlint.knowledge.clocks import CLOCKS
+from torchlint.source.nodes import code_of, last_name, method_call, path_of, sole_index, walk
+
+_MAX_SPLICE_DEPTH = 4
+_KEEPS_READING = frozenset({"int", "float", "round"})
+
+
+class Difference(NamedTuple):
+    step: Step
+    later: Slot
+    earlier: Slot
+
+
+class ClockTimeline(Timeline):
+    def __init__(self, frame: Frame) -> None:
+        self.reads: set[Step] = set()
+        self.writes: dict[Step, tuple[Slot, Slot | None]] = {}
+        """What each step stores into, and from where. A read stores into its own call's slot."""
+        self.differences: list[Difference] = []
+        self._aliases: dict[tuple[Frame, str], Slot] = {}
+        self._results: dict[Frame, Slot] = {}
+        self._at_yield: dict[Frame, Callable[[], None]] = {}
+        self._depth = 0
+        super().__init__(frame)
+
+    def origins(self, slot: Slot, at: Step, *, around_loops: bool, depth: int = 0) -> list[Step]:
+        """The reads that `slot` may hold at a step."""
+        found: list[Step] = []
+        seen, pending = {at}, [at]
+        while pending:
+            step = pending.pop()
+            for earlier in step.before:
+                if earlier in seen or (earlier.order > step.order and not around_loops):
+                    continue
+                seen.add(earlier)
+                target, source = self.writes.get(earlier, (None, None))
+                if target != slot:
+                    pending.append(earlier)
+                elif earlier in self.reads:
+                    found.append(earlier)
+                elif source is not None and depth < _MAX_SPLICE_DEPTH * 2:
+                    found += self.origins(source, earlier, around_loops=around_loops, depth=depth + 1)
+        return list(dict.fromkeys(found))
+
+    def slots_with_readings(self) -> set[Slot]:
+        held = {self.writes[read][0] for read in self.reads}
+        while new := {target for target, source in self.writes.values() if source in held} - held:
+            held |= new
+        return held
+
+    def on_operation(self, ref: Ref) -> None:
+        node = ref.node
+        if type(node) is cst.Call and self._may_read_clock(ref, node) and self._clock_call(ref):
+            return
+        super().on_operation(ref)
+        if type(node) is cst.BinaryOperation and isinstance(node.operator, cst.Subtract):
+            self._difference(ref, ref.at(node.left), ref.at(node.right))
+        elif type(node) is cst.AugAssign:
+            self._augmented(ref, node)
+        elif type(node) is cst.NamedExpr:
+            self.on_assignment(ref.at(node.target), ref.at(node.value))
+        elif type(node) is cst.Yield and (body := self._at_yield.get(ref.frame)):
+            body()
+        elif (call := method_call(node)) and call[1] == "append" and isinstance(node, cst.Call) and node.args:
+            if owner := self.slot(ref.at(call[0])):
+                self._write(ref, (*owner, -1), self.slot(ref.at(node.args[0].value)))
+
+    def on_assignment(self, target: Ref, value: Ref) -> None:
+        if isinstance(target.node, (cst.Tuple, cst.List)):
+            parts = value.node.elements if isinstance(value.node, (cst.Tuple, cst.List)) else ()
+            for position, element in enumerate(target.node.elements):
+                is_paired = len(parts) == len(target.node.elements)
+                self.on_assignment(target.at(element.value), value.at(parts[position].value if is_paired else element))
+        elif slot := self.slot(target):
+            self._write(target, slot, self.slot(value))
+            self._differences_taken_later(target)
+
+    def on_return(self, value: Ref) -> None:
+        if result := self._results.get(value.frame):
+            self._write(value, result, self.slot(value))
+
+    def _write(self, ref: Ref, target: Slot, source: Slot | None) -> None:
+        self.writes[self.add(ref)] = target, source
+
+    def _difference(self, ref: Ref, later: Ref, earlier: Ref) -> None:
+        if (stop := self.slot(later)) and (start := self.slot(earlier)):
+            self.differences.append(Difference(self.add(ref), stop, start))
+
+    def _augmented(self, ref: Ref, node: cst.AugAssign) -> None:
+        """`end -= start`, and the accumulator `total -= clock()` ... `total += clock()`."""
+        target, value = ref.at(node.target), ref.at(node.value)
+        slot = self.slot(target)
+        if slot is not None and isinstance(node.operator, cst.SubtractAssign):
+            self._difference(ref, target, value)
+            self._write(ref, slot, self.slot(value) if isinstance(node.value, cst.Call) else None)
+        elif slot is not None and isinstance(node.operator, cst.AddAssign):
+            self._difference(ref, value, target)
+            self._write(ref, slot, None)
+
+    def _differences_taken_later(self, target: Ref) -> None:
+        """A timer object may only store its stop, and subtract when it is asked for the figure."""
+        scope = target.frame.scope
+        is_own = isinstance(scope, FunctionScope) and scope.owner and (path_of(target.node) or "").startswith("self.")
+        if not is_own or target.frame is self.frame or not isinstance(scope, FunctionScope) or scope.owner is None:
+            return
+        for method in scope.owner.methods.values():
+            for node in method.index.order if method is not scope else ():
+                is_subtraction = type(node) is cst.BinaryOperation and isinstance(node.operator, cst.Subtract)
+                if (
+                    is_subtraction
+                    and isinstance(node, cst.BinaryOperation)
+                    and path_of(node.left) == path_of(target.node)
+                ):
+                    self._difference(target, target, target.at(node.right))
+
+    def slot(self, ref: Ref) -> Slot | None:
+        node = ref.node
+        if type(node) is cst.Name:
+            return self._aliases.get((ref.frame, node.value)) or (_owner(node.value, ref.frame), node.value)
+        if type(node) is cst.Attribute:
+            owner = self._receiver_slot(ref.at(node.value))
+            return owner and (*owner, node.attr.value)
+        if type(node) is cst.Subscript:
+            owner, index = self._receiver_slot(ref.at(node.value)), sole_index(node)
+            return (*owner, self._key(ref.at(index))) if owner and index else None
+        if type(node) is cst.BinaryOperation and isinstance(node.operator, (cst.Multiply, cst.Divide, cst.FloorDivide)):
+            is_number = isinstance(node.left, cst.BaseNumber)
+            return self.slot(ref.at(node.right if is_number else node.left))
+        if type(node) is cst.UnaryOperation and isinstance(node.operator, cst.Minus):
+            return self.slot(ref.at(node.expression))
+        if type(node) is cst.NamedExpr:
+            return self.slot(ref.at(node.target))
+        return self._call_slot(ref, node) if type(node) is cst.Call else None
+
+    def _call_slot(self, ref: Ref, node: cst.Call) -> Slot | None:
+        name = last_name(node.func)
+        if name in _KEEPS_READING and node.args:
+            return self.slot(ref.at(node.args[0].value))
+        if isinstance(node.func, cst.Attribute) and name in ("timestamp", "replace"):
+            return self.slot(ref.at(node.func.value))
+        if (
+            isinstance(node.func, cst.Attribute)
+            and name in ("pop", "get")
+            and (owner := self.slot(ref.at(node.func.value)))
+        ):
+            return (*owner, self._key(ref.at(node.args[0].value)) if node.args else -1)
+        return (ref.frame, node)
+
+    def _receiver_slot(self, ref: Ref) -> Slot | None:
+        """Two calls such as `timers("forward")` give the same object."""
+        return (ref.frame, code_of(ref.node)) if isinstance(ref.node, cst.Call) else self.slot(ref)
+
+    def _key(self, index: Ref) -> object:
+        is_computed = any(isinstance(node, cst.Call) for node in walk(index.node))
+        constant = None if is_computed else index.constant
+        return constant if constant is not None else self.slot(index) or code_of(index.node)
+
+    def _may_read_clock(self, ref: Ref, node: cst.Call) -> bool:
+        if ref.frame is not self.frame:
+            return True
+        spelling = path_of(node.func) or last_name(node.func)
+        return bool(clock_pattern(ref.frame.scope.module.file).search(f"{spelling}("))
+
+    def _clock_call(self, ref: Ref) -> bool:
+        if CLOCKS.intersection(calls.library_names(ref)):
+            self._write(ref, (ref.frame, ref.node), None)
+            self.reads.add(self.steps[-1])
+            return True
+        frames = calls.entered(ref)
+        if len(frames) != 1 or not self._is_helper(frames[0]) or frames[0].scope.index.yields:
+            return False
+        self.splice(frames[0], ref, self._receiver_of(ref, frames[0]))
+        return True
+
+    def _is_helper(self, frame: Frame) -> bool:
+        text = frame.scope.text
+        is_small = self._depth < _MAX_SPLICE_DEPTH and text.count("\n") <= MAX_HELPER_ROWS
+        return is_small and bool(clock_pattern(frame.scope.module.file).search(text))
+
+    def _receiver_of(self, call: Ref, frame: Frame) -> Slot | None:
+        func = cst.ensure_type(call.node, cst.Call).func
+        if isinstance(func, cst.Attribute) and last_name(func.value) == "super":
+            return self._aliases.get((call.frame, "self"))
+        if frame.scope.name == "__init__" and last_name(func) != "__init__":
+            above = next(call.frame.scope.ancestors(call.node), None)
+            return self._receiver_slot(call.at(above.targets[0].target) if type(above) is cst.Assign else call)
+        is_method = isinstance(func, cst.Attribute) and func.attr.value == frame.scope.name
+        return self._receiver_slot(call.at(func.value if is_method and isinstance(func, cst.Attribute) else func))
+
+    def splice(self, frame: Frame, use: Ref | None, receiver: Slot | None) -> None:
+        scope = frame.scope
+        assert isinstance(scope, FunctionScope)
+        for name in scope.parameters:
+            passed = parameters.argument(name, frame)
+            slot = receiver if name == scope.self_name else self.slot(passed) if passed else None
+            if slot is not None and scope.index.bindings.get(name):
+                self._write(Ref(scope.node, frame), (frame, name), slot)
+            elif slot is not None:
+                self._aliases[frame, name] = slot
+        if use is not None:
+            self._results[frame] = (use.frame, use.node)
+        with self._within(self._use or use, self._depth + 1):
+            self.function_body(frame)
+
+    def as_helper(self, use: Ref, build: Callable[[], None]) -> None:
+        """Add steps that belong to a helper used at `use`."""
+        with self._within(use, self._depth):
+            build()
+
+    @contextmanager
+    def _within(self, use: Ref | None, depth: int) -> Iterator[None]:
+        outer = self._use, self._depth
+        self._use, self._depth = use, depth
+        yield
+        self._use, self._depth = outer
+
+    def with_items(self, statement: Ref, items: list[cst.WithItem]) -> None:
+        if not items:
+            super().with_items(statement, items)
+            return
+        manager = statement.at(items[0].item)
+        self.expression(manager)
+        self.managed(manager, lambda: self.with_items(statement, items[1:]))
+
+    def managed(self, manager: Ref, body: Callable[[], None]) -> None:
+        """Run `body` under a context manager, whose own code matters if it reads a clock or waits."""
+        generators = (
+            [f for f in calls.entered(manager) if f.scope.index.yields] if type(manager.node) is cst.Call else []
+        )
+        instances = [] if generators else of_kind(manager.values, Instance)
+        if len(generators) == 1 and self._depth < _MAX_SPLICE_DEPTH:
+            self._around_generator(generators[0], manager, body)
+        elif len(instances) == 1 and self._depth < _MAX_SPLICE_DEPTH:
+            receiver = self._receiver_slot(manager)
+            self._splice_method(instances[0], "__enter__", manager, receiver)
+            with self.finishing(lambda: self._splice_method(instances[0], "__exit__", manager, receiver)):
+                body()
+        else:
+            body()
+
+    def _splice_method(self, instance: Instance, name: str, manager: Ref, receiver: Slot | None) -> None:
+        method = classes.method(instance, name)
+        if method and (frame := manager.frame.evaluator.enter(method, Arguments(is_open=True), manager)):
+            self.splice(frame, manager, receiver)
+
+    def _around_generator(self, frame: Frame, manager: Ref, body: Callable[[], None]) -> None:
+        use, depth = self._use, self._depth
+        returning: list[Step] = []
+        runs = 0
+
+        def at_yield() -> None:
+            nonlocal runs
+            runs += 1
+            if runs > 2:  # each `yield` repeats the body, and nested managers would multiply that
+                self._tips = []
+                return
+            outer, self._returns = self._returns, returning
+            with self._within(use, depth):
+                body()
+            self._tips, self._returns = self._tips + self._returns, outer
+
+        self._at_yield[frame] = at_yield
+        self.splice(frame, manager, self._receiver_of(manager, frame))
+        if not runs:
+            body()
+
+
+def _owner(name: str, frame: Frame) -> Frame:
+    """The frame whose variable `name` is."""
+    while frame.parent is not None:
+        scope = frame.scope
+        is_declared = name in scope.index.globals or name in scope.index.nonlocals
+        if (
+            isinstance(scope, FunctionScope)
+            and not is_declared
+            and (name in scope.parameters or scope.index.bindings.get(name))
+        ):
+            break
+        frame = frame.parent
+    return frame

@@ -1,0 +1,70 @@
+"""Whether a guarded wait can be counted on, or happens only on some steps or in some runs."""
+
+from __future__ import annotations
+
+import libcst as cst
+
+from torchlint.analysis.bindings import How
+from torchlint.analysis.values import calls, names
+from torchlint.analysis.values.conditions import Guard
+from torchlint.analysis.values.frames import Ref
+from torchlint.analysis.values.kinds import Const, of_kind
+from torchlint.knowledge import hints
+from torchlint.source.nodes import walk, words_in
+
+_MAX_DEFINITIONS = 3
+
+
+def is_occasional(guard: Guard) -> bool:
+    def decide() -> bool:
+        return _is_rare(guard.test, guard.outcome, 0) or (guard.fails_by_default and _is_flag(guard.test))
+
+    return guard.test.frame.evaluator.remember(("occasional", guard), decide, on_cycle=False)
+
+
+def _is_flag(test: Ref) -> bool:
+    return any(each.setting and each.setting.is_flag for each in of_kind(test.values, Const))
+
+
+def _is_rare(test: Ref, outcome: bool, depth: int) -> bool:
+    node = test.node
+    if type(node) is cst.UnaryOperation and isinstance(node.operator, cst.Not):
+        return _is_rare(test.at(node.expression), not outcome, depth)
+    if type(node) is cst.BooleanOperation:
+        sides = [_is_rare(test.at(side), outcome, depth) for side in (node.left, node.right)]
+        return any(sides) if isinstance(node.operator, cst.And) is outcome else all(sides)
+    if _is_remainder(node):
+        return not outcome
+    if type(node) is cst.Comparison:
+        operator, right = node.comparisons[0].operator, node.comparisons[0].comparator
+        is_equality = isinstance(operator, (cst.Equal, cst.NotEqual))
+        if is_equality and any(_is_remainder(side) or _counts_steps(test.at(side)) for side in (node.left, right)):
+            return isinstance(operator, cst.Equal) is outcome
+        if any(map(hints.DISTRIBUTED.search, words_in(node))):
+            is_alone = isinstance(operator, (cst.Equal, cst.LessThan, cst.LessThanEqual, cst.NotIn))
+            return is_alone is not outcome
+        return False
+    if any(map(hints.DISTRIBUTED.search, words_in(node))) and not any("rank" in word for word in words_in(node)):
+        return outcome
+    sources = _sources(test) if depth < _MAX_DEFINITIONS else []
+    return bool(sources) and all(_is_rare(source, outcome, depth + 1) for source in sources)
+
+
+def _sources(test: Ref) -> list[Ref]:
+    if type(test.node) is cst.Call:
+        return [Ref(r.value, frame) for frame in calls.entered(test) for r in frame.scope.index.returns if r.value]
+    return names.definitions(test)
+
+
+def _is_remainder(node: cst.CSTNode) -> bool:
+    return type(node) is cst.BinaryOperation and isinstance(node.operator, cst.Modulo)
+
+
+def _counts_steps(side: Ref) -> bool:
+    bindings = side.frame.scope.index.bindings
+    for node in walk(side.node):
+        for binding in bindings.get(node.value, ()) if type(node) is cst.Name else ():
+            is_counted = isinstance(binding.source, cst.Call) and {"range", "enumerate"} & set(words_in(binding.source))
+            if binding.how is How.ITERATED and is_counted and not any(binding.unpacking):
+                return True
+    return False

@@ -1,0 +1,1 @@
+"""What an expression can be, resolved on demand."""

@@ -1,0 +1,177 @@
+"""The value of `thing.name`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import libcst as cst
+
+from torchlint.analysis.values import calls, classes, containers, guesses, imports, names, options
+from torchlint.analysis.values.frames import Arguments, Frame, Ref
+from torchlint.analysis.values.kinds import (
+    GPU,
+    NUMBER,
+    SOME_CARD,
+    UNKNOWN,
+    Class,
+    Const,
+    Device,
+    DType,
+    Function,
+    Host,
+    Instance,
+    Mapping,
+    Mutable,
+    Object,
+    Place,
+    ProjectModule,
+    Super,
+    Symbol,
+    Tensor,
+    Value,
+    Values,
+    View,
+    placed,
+    union,
+    without_none,
+)
+from torchlint.knowledge import hints
+from torchlint.knowledge.libraries import CONFIG_CONTAINERS, is_loader_class
+from torchlint.knowledge.tensors import DTYPE_ALIASES, DTYPE_BYTES, METADATA
+from torchlint.source.nodes import path_of
+
+_PROPERTIES = frozenset({"property", "cached_property"})
+
+
+def read(node: cst.Attribute, frame: Frame) -> Values:
+    ref = Ref(node, frame)
+    path = path_of(node)
+    found, is_bound = names.bound_at(path, frame, node) if path else ((), False)
+    if not is_bound:
+        owners = without_none(frame.values(node.value))
+        skipped = View(path_of(node.value) or "", frame)
+        found = union([found, *(of(owner, node.attr.value, ref, skipped) for owner in owners)])
+        if not owners and frame.values(node.value):
+            found = UNKNOWN
+    return guesses.refine(names.with_views(found, path, frame) if path else found, ref)
+
+
+def of(owner: Value, name: str, at: Ref, skipped: View | None = None) -> Values:
+    """`owner.name`, or unknown."""
+    found, is_bound = set_through_views(owner, f".{name}", skipped)
+    return found if is_bound else union([found, _own(owner, name, at) or (() if found else UNKNOWN)])
+
+
+def set_through_views(owner: Value, suffix: str, skipped: View | None = None) -> tuple[Values, bool]:
+    found: Values = ()
+    for view in reversed(owner.views) if isinstance(owner, Mutable) else ():
+        if view != skipped:
+            values, is_bound = names.bound_at(view.path + suffix, view.frame)
+            found = union([found, names.with_views(values, view.path + suffix, view.frame)])
+            if is_bound and values:
+                return found, True
+    return found, False
+
+
+def _own(owner: Value, name: str, at: Ref) -> Values:
+    if isinstance(owner, Symbol):
+        return _of_symbol(owner.name, name)
+    if isinstance(owner, ProjectModule):
+        return imports.member(owner.path, name, at.frame.evaluator) or ()
+    if isinstance(owner, Instance):
+        return _of_instance(owner, name, at)
+    if isinstance(owner, Class):
+        function = classes.method(owner, name)
+        return (function,) if function else classes.class_attribute(owner, name)
+    if isinstance(owner, Super) and isinstance(owner.receiver, (Instance, Class)):
+        function = classes.method(owner.receiver, name, owner.after)
+        return (function,) if function else ()
+    if isinstance(owner, Tensor):
+        return _of_tensor(owner, name, at)
+    if isinstance(owner, Device) and name == "type" and owner.place in (Place.CPU, Place.GPU):
+        return (Const("cuda" if owner.is_gpu else "cpu"),) if not owner.is_assumed else NUMBER
+    if isinstance(owner, Object):
+        return _of_object(owner, name, at)
+    if isinstance(owner, Mapping):
+        return containers.entry(owner, name)
+    return (Host(owner.is_array and name == "T", owner.dtype),) if isinstance(owner, Host) else ()
+
+
+def _of_symbol(owner: str, name: str) -> Values:
+    dtype = DTYPE_ALIASES.get(name, name)
+    if owner == "torch" and (dtype in DTYPE_BYTES or name.startswith("float8")):
+        return (DType(dtype),)
+    is_variable = hints.DEVICE.search(name) and not owner.startswith("torch")
+    return () if is_variable or owner.count(".") > 8 else (Symbol(f"{owner}.{name}"),)
+
+
+def _of_tensor(tensor: Tensor, name: str, at: Ref) -> Values:
+    if name == "device":
+        return (replace(tensor.device, is_borrowed=True, origin=at),)
+    if name == "dtype":
+        return (DType(tensor.dtype),)
+    if name == "is_cuda" and tensor.device.place is Place.GPU:
+        return (Const(True),)
+    if name in METADATA:
+        return NUMBER
+    if name in ("data", "T", "mT", "grad", "real", "imag", "module"):
+        return (tensor,)
+    return (Tensor(tensor.device, is_certain=False),)
+
+
+def _of_instance(instance: Instance, name: str, at: Ref) -> Values:
+    function = classes.method(instance, name)
+    if function is not None:
+        return _property(function, at) if function.scope.decorator_names & _PROPERTIES else (function,)
+    found = classes.stored(instance, name)
+    if not classes.is_network(instance):
+        return found
+    if not found:
+        return _of_network(instance, name, at)
+    if instance.device.place is Place.CPU:
+        return found
+    return tuple(_following(value, instance.device) for value in found)
+
+
+def _following(part: Value, device: Device) -> Value:
+    """Submodules and parameters go wherever their module is moved."""
+    follows = classes.is_network(part) or (isinstance(part, Object) and part.name == "torch.nn.Parameter")
+    is_behind = isinstance(part, (Object, Instance)) and part.device.place < device.place
+    return placed(part, device) if follows and is_behind else part
+
+
+def _property(function: Function, at: Ref) -> Values:
+    frame = at.frame.evaluator.enter(function, Arguments(), at)
+    return calls.returned(frame) if frame else UNKNOWN
+
+
+def _of_network(network: Instance | Object, name: str, at: Ref) -> Values:
+    if name == "module":
+        return (network,)
+    if name == "device" and network.device.place is not Place.UNKNOWN:
+        return (replace(network.device, origin=at),) if network.device.is_gpu else ()
+    if name in ("weight", "bias"):
+        return (Tensor(network.device),)
+    if hints.NETWORK.search(name) or hints.NETWORK_PART.search(name):
+        return (Object(guesses.GUESSED_NETWORK, None, Arguments(), network.device, is_network=True),)
+    return ()
+
+
+def _of_object(owner: Object, name: str, at: Ref) -> Values:
+    if owner.name == options.PARSED:
+        return options.flag(owner, name)
+    if owner.short_name in ("Accelerator", "Fabric", "PartialState") and name == "device":
+        return (replace(GPU, card=SOME_CARD, origin=at),)
+    if owner.is_network:
+        return _of_network(owner, name, at)
+    if owner.name == "torch.nn.Parameter":
+        return _of_tensor(Tensor(owner.device), name, at)
+    if owner.short_name in CONFIG_CONTAINERS:
+        if passed := owner.arguments.get(name):
+            return passed.values
+        mappings = owner.arguments.positional[0].values if owner.arguments.positional else ()
+        return union(containers.entry(each, name) for each in mappings if isinstance(each, Mapping))
+    if is_loader_class(owner.name) or owner.short_name == "Subset":
+        passed = owner.arguments.get(name, 0 if name == "dataset" else None)
+        return passed.values if passed else ()
+    return (Tensor(owner.device, is_certain=False),) if owner.device.is_gpu else ()

@@ -1,0 +1,120 @@
+"""Who calls a function. Candidates are found by searching bytes for its name, then resolved."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import libcst as cst
+
+from torchlint.analysis.scopes import ClassScope, FunctionScope, ModuleScope, Scope
+from torchlint.analysis.values import calls, classes, conditions
+from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
+from torchlint.analysis.values.kinds import Class, Function, Instance, Symbol, of_kind
+from torchlint.source.nodes import last_name
+
+MAX_CALLERS = 8
+MAX_FILES = 8
+"""The nearest files are enough to learn what a function is given, and keep a common name cheap."""
+
+_INDIRECT = frozenset({"partial", "spawn", "Process", "Thread"})
+
+
+def frames_of(function: FunctionScope, evaluator: Evaluator) -> list[Frame]:
+    """The function as each of its callers enters it."""
+
+    def find() -> list[Frame]:
+        return list(islice(dict.fromkeys(_entries(function, evaluator)), MAX_CALLERS))
+
+    if function.name == "<lambda>" or (function.name.startswith("__") and function.name != "__init__"):
+        return []
+    return evaluator.remember(("callers", function), find, on_cycle=[])
+
+
+def contexts(scope: Scope, evaluator: Evaluator) -> list[Frame]:
+    """One frame for each caller, so that what one caller passes isn't mixed with what another does."""
+    has_parameters = isinstance(scope, FunctionScope) and len(scope.parameters) > (scope.owner is not None)
+    found = frames_of(scope, evaluator) if isinstance(scope, FunctionScope) and has_parameters else []
+    return found or [evaluator.frame(scope)]
+
+
+def _entries(function: FunctionScope, evaluator: Evaluator) -> Iterator[Frame]:
+    is_constructor = function.name == "__init__" and function.owner is not None
+    name = function.parent.name if is_constructor else function.name
+    count = 0
+    for outer in _places_to_look(function, name, evaluator):
+        spellings = {name, *(each.alias for each in outer.module.file.outline.imports if each.name == name)}
+        pattern = re.compile(rf"\b({'|'.join(map(re.escape, sorted(spellings)))})\b")
+        for scope in outer.search(pattern):
+            if scope is function:
+                continue
+            frame = evaluator.frame(scope)
+            found = [e for call in scope.index.calls for e in _entered_by(Ref(call, frame), spellings, function)]
+            if is_constructor and isinstance(scope, ClassScope) and scope is not function.owner:
+                found += _entered_by_subclass(scope, spellings, function, evaluator)
+            yield from found
+            count += len(found)
+            if count >= MAX_CALLERS:
+                return
+
+
+def _entered_by(call: Ref, spellings: set[str], function: FunctionScope) -> Iterator[Frame]:
+    node = call.node
+    assert isinstance(node, cst.Call)
+    called = last_name(node.func)
+    if called in spellings:
+        entered = calls.entered(call)
+    elif called in _INDIRECT and any(last_name(arg.value) in spellings for arg in node.args):
+        entered = _entered_later(call, node)
+    else:
+        return
+    yield from (frame for frame in entered if frame.scope is function and conditions.is_live(call))
+
+
+def _entered_later(call: Ref, node: cst.Call) -> list[Frame]:
+    """`partial(f, ...)`, `spawn(f, args=...)` and `Process(target=f, args=...)`."""
+    arguments = calls.arguments_of(call)
+    target = arguments.get("target") or arguments.get("fn", 0)
+    if target is None or not of_kind(call.at(node.func).values, Symbol):
+        return []
+    if last_name(node.func) == "partial":
+        passed = Arguments(arguments.positional[1:], arguments.keywords, is_open=True)
+    else:
+        passed = calls.spread(arguments.get("args", 1))
+        if last_name(node.func) == "spawn":
+            passed = Arguments((calls.process_rank(call),)).then(passed)
+    found = (call.frame.evaluator.enter(each, passed, call) for each in of_kind(target.values, Function))
+    return [frame for frame in found if frame is not None]
+
+
+def _entered_by_subclass(
+    scope: ClassScope, spellings: set[str], constructor: FunctionScope, evaluator: Evaluator
+) -> list[Frame]:
+    if not any(last_name(base.value) in spellings for base in scope.node.bases) or "__init__" not in scope.methods:
+        return []
+    cls = Class(scope, evaluator.frame(scope.parent))
+    if constructor.owner not in (each.scope for each in classes.lineage(cls)):
+        return []
+    frames = classes.constructor_frames(Instance(cls, None, None, classes.initial_device(None)))
+    return [frame for frame in frames if frame.scope is constructor and frame.arguments is not None]
+
+
+def _places_to_look(function: FunctionScope, name: str, evaluator: Evaluator) -> Iterator[Scope]:
+    outer: Scope = function.parent
+    while isinstance(outer, ClassScope):
+        outer = outer.parent
+    yield outer
+    if not isinstance(outer, ModuleScope):
+        return
+    project, home = evaluator.project, outer.file.path
+    is_method = isinstance(function.parent, ClassScope) and name == function.name
+    escaped = re.escape(name).encode()
+    use = re.compile(rb"\.\s*%b\s*\(" % escaped if is_method else rb"(?<!def )(?<!class )\b%b\b" % escaped)
+    candidates = [path for path in project.mentioning(name) if path != home and use.search(project.contents[path])]
+    candidates.sort(key=lambda path: -len(Path(os.path.commonpath([path, home])).parts))
+    for path in islice((path for path in candidates if home in project.import_closure(path)), MAX_FILES):
+        if scope := project.scope(path):
+            yield scope

@@ -1,0 +1,252 @@
+"""What a call invokes, with which arguments, and what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.analysis.scopes import FunctionScope
+from torchlint.analysis.values import classes, conditions, containers, devices, library, methods, parameters
+from torchlint.analysis.values.frames import Arguments, Frame, Ref
+from torchlint.analysis.values.kinds import (
+    NUMBER,
+    UNKNOWN,
+    Class,
+    Const,
+    Device,
+    Function,
+    Instance,
+    Method,
+    Object,
+    Partial,
+    ProjectModule,
+    Sequence,
+    Super,
+    Symbol,
+    Tensor,
+    Unknown,
+    Value,
+    Values,
+    union,
+    without_none,
+)
+from torchlint.knowledge import hints
+from torchlint.knowledge.libraries import is_light_module
+from torchlint.knowledge.tensors import NETWORK_SETUP
+
+_MAX_PARTIALS = 4
+
+
+class Invocation(NamedTuple):
+    callee: Value
+    arguments: Arguments
+    call: Ref
+
+
+def arguments_of(call: Ref) -> Arguments:
+    def collect() -> Arguments:
+        found = Arguments()
+        for arg in cst.ensure_type(call.node, cst.Call).args:
+            ref = call.at(arg.value)
+            if arg.star == "**":
+                mapping = containers.as_mapping(ref)
+                named = tuple((key, value) for key, value in mapping.entries if isinstance(key, str))
+                found = found.then(Arguments((), named, not mapping.is_exact))
+            elif arg.keyword is not None:
+                found = found.then(Arguments((), ((arg.keyword.value, ref),)))
+            elif not found.is_open:
+                found = found.then(spread(ref) if arg.star else Arguments((ref,)))
+        return found
+
+    return call.frame.evaluator.remember(("arguments", call), collect, on_cycle=Arguments(is_open=True))
+
+
+def spread(ref: Ref | None) -> Arguments:
+    """The arguments that `*ref` gives."""
+    values = ref.values if ref else (Sequence(()),)
+    if len(values) == 1 and isinstance(values[0], Sequence) and values[0].is_exact and not values[0].views:
+        return Arguments(values[0].items)
+    if ref is not None and containers.tensors_in(values):
+        return Arguments((ref.holding(containers.elements(values)),), is_open=True)
+    return Arguments(is_open=True)
+
+
+def process_rank(call: Ref) -> Ref:
+    return call.holding(NUMBER)
+
+
+def invocations(call: Ref) -> list[Invocation]:
+    """Each thing that a call may invoke, with partials unwrapped."""
+    node = cst.ensure_type(call.node, cst.Call)
+    return list(invoking(_callees(call.at(node.func)), arguments_of(call), call))
+
+
+def invoking(callees: Values, arguments: Arguments, call: Ref, depth: int = 0) -> Iterator[Invocation]:
+    for callee in callees:
+        if isinstance(callee, Partial) and depth < _MAX_PARTIALS:
+            yield from invoking(callee.callee.values, callee.arguments.then(arguments), call, depth + 1)
+        elif not isinstance(callee, Const):
+            yield Invocation(callee, arguments, call)
+
+
+def _callees(func: Ref) -> Values:
+    if type(func.node) is not cst.Attribute:
+        return func.values
+    name = func.node.attr.value
+    receivers = without_none(func.at(func.node.value).values)
+    found: list[Value] = []
+    for receiver in receivers:
+        if not _may_define(receiver, name):
+            found.append(Method(receiver, name))
+    if len(found) < len(receivers) or not receivers:
+        resolved = [value for value in func.values if not isinstance(value, Unknown)]
+        own = [receiver for receiver in receivers if _may_define(receiver, name)]
+        found += resolved if resolved else [Method(receiver, name) for receiver in own] or func.values
+    return union([found])
+
+
+def _may_define(receiver: Value, name: str) -> bool:
+    """Whether `receiver.name` is worth resolving, or is just one of a tensor's or a container's methods."""
+    if name in devices.CONVERSIONS or name in NETWORK_SETUP:
+        if isinstance(receiver, Instance):
+            return classes.method(receiver, name) is not None and not classes.is_network(receiver)
+        return isinstance(receiver, (Symbol, ProjectModule, Class))
+    if isinstance(receiver, (Unknown, Object)):
+        return bool(receiver.views or hints.NETWORK.search(name))
+    return isinstance(receiver, (Symbol, ProjectModule, Class, Instance, Super))
+
+
+def body_of(invocation: Invocation) -> Function | None:
+    """The project function that an invocation runs."""
+    callee = invocation.callee
+    if isinstance(callee, Function):
+        return callee
+    if isinstance(callee, Instance):
+        return classes.method(callee, "__call__") or classes.method(callee, "forward")
+    if isinstance(callee, Class):
+        return classes.method(_construct(invocation, callee), "__init__")
+    return None
+
+
+def frame_of(invocation: Invocation) -> Frame | None:
+    function = body_of(invocation)
+    return invocation.call.frame.evaluator.enter(function, invocation.arguments, invocation.call) if function else None
+
+
+def entered(call: Ref) -> list[Frame]:
+    return [frame for invocation in invocations(call) if (frame := frame_of(invocation))]
+
+
+def library_names(call: Ref) -> list[str]:
+    """The library functions and classes that a call may invoke."""
+    func = cst.ensure_type(call.node, cst.Call).func
+    return [
+        each.callee.name
+        for each in invoking(call.at(func).values, Arguments(), call)
+        if isinstance(each.callee, Symbol)
+    ]
+
+
+def result(node: cst.Call, frame: Frame) -> Values:
+    return union(map(result_of, invocations(Ref(node, frame))))
+
+
+def result_of(invocation: Invocation) -> Values:
+    callee, arguments, call = invocation
+    if isinstance(callee, Symbol):
+        return library.result(callee.name, arguments, call)
+    if isinstance(callee, Method):
+        return methods.result(callee, arguments, call)
+    if isinstance(callee, Class):
+        return (_construct(invocation, callee),)
+    if is_model_call(invocation):
+        return _model_output(invocation)
+    if body_of(invocation) is None:
+        return library.derived_from(arguments, callee)
+    frame = frame_of(invocation)
+    found = returned(frame) if frame else UNKNOWN
+    return library.derived_from(arguments) if found == UNKNOWN else found
+
+
+def is_model_call(invocation: Invocation) -> bool:
+    callee = invocation.callee
+    if isinstance(callee, Function):
+        return callee.scope.name == "forward" and callee.receiver is not None
+    if isinstance(callee, Tensor):
+        return not callee.is_certain and callee.device.is_gpu
+    return classes.is_network(callee) or (isinstance(callee, Object) and callee.device.is_gpu)
+
+
+def model_device(invocation: Invocation) -> Device:
+    callee = invocation.callee
+    model = callee.receiver if isinstance(callee, (Function, Method)) else callee
+    has_weights = model is not None and not (isinstance(model, Object) and is_light_module(model.name))
+    return devices.of_operands(invocation.arguments, *([devices.of((model,))] if model and has_weights else []))
+
+
+def is_inside_forward(frame: Frame) -> bool:
+    return any(each.scope.name == "forward" and each.call is not None for each in frame.callers())
+
+
+def _model_output(invocation: Invocation) -> Values:
+    output = Tensor(model_device(invocation), is_certain=False)
+    # A submodule returns tensors. Only the outermost `forward` is read, in case it brings results to the host.
+    frame = None if is_inside_forward(invocation.call.frame) else frame_of(invocation)
+    if frame is None or not any(
+        word in frame.scope.text for word in ("numpy", "cpu", "item", "tolist", "cuda", ".to(")
+    ):
+        return (output,)
+    return union((output,) if isinstance(value, Unknown) else (value,) for value in returned(frame)) or (output,)
+
+
+def _construct(invocation: Invocation, cls: Class) -> Instance:
+    device = invocation.arguments.get("device")
+    place = (devices.named_by(device) if device else None) or classes.initial_device(invocation.call)
+    return Instance(cls, invocation.call, invocation.arguments, place)
+
+
+def returned(frame: Frame) -> Values:
+    def compute() -> Values:
+        scope = frame.scope
+        if isinstance(scope, FunctionScope) and isinstance(scope.node, cst.Lambda):
+            return frame.values(scope.body)
+        if scope.index.yields:
+            return (Sequence(tuple(_yielded(Ref(each, frame)) for each in scope.index.yields), is_exact=False),)
+        live = [each for each in scope.index.returns if conditions.is_live(Ref(each, frame))]
+        if not live:
+            return UNKNOWN
+        return union(frame.values(each.value) if each.value else (Const(None),) for each in live)
+
+    return frame.evaluator.remember(("returned", frame), compute, on_cycle=())
+
+
+def _yielded(ref: Ref) -> Ref:
+    value = cst.ensure_type(ref.node, cst.Yield).value
+    if isinstance(value, cst.From):
+        return ref.holding(containers.iterate(ref.at(value.item)))
+    return ref.at(value) if value else ref.holding((Const(None),))
+
+
+def entered_value(manager: Ref) -> Values:
+    """What `with manager as name` binds."""
+
+    def bound(value: Value) -> Values:
+        if isinstance(value, Sequence):  # a generator under `contextmanager`
+            return containers.elements((value,))
+        enter = classes.method(value, "__enter__") if isinstance(value, Instance) else None
+        frame = manager.frame.evaluator.enter(enter, Arguments(), manager) if enter else None
+        return returned(frame) if frame else (value,)
+
+    return union(map(bound, manager.values))
+
+
+def super_of(call: Ref) -> Values:
+    frame: Frame | None = call.frame
+    while frame is not None and not (isinstance(frame.scope, FunctionScope) and frame.scope.owner):
+        frame = frame.parent
+    if frame is None or not isinstance(frame.scope, FunctionScope) or frame.scope.owner is None:
+        return UNKNOWN
+    receivers = parameters.values(frame.scope.positional[0], frame)
+    return tuple(Super(receiver, frame.scope.owner) for receiver in receivers)

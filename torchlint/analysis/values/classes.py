@@ -1,0 +1,194 @@
+"""The project's classes: their bases, their constructors, and what their methods store on `self`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import libcst as cst
+
+from torchlint.analysis.bindings import How
+from torchlint.analysis.scopes import ClassScope, FunctionScope
+from torchlint.analysis.values import calls, devices, names
+from torchlint.analysis.values.frames import Arguments, Frame, Ref
+from torchlint.analysis.values.kinds import (
+    SOMEWHERE,
+    UNKNOWN,
+    Class,
+    Const,
+    Device,
+    Function,
+    Instance,
+    Object,
+    Setting,
+    Symbol,
+    Value,
+    Values,
+    of_kind,
+    union,
+)
+from torchlint.knowledge.libraries import makes_network
+from torchlint.source.nodes import keyword_argument, last_name, literal
+
+
+def bases(cls: Class) -> Values:
+    nodes = (base.value.value if type(base.value) is cst.Subscript else base.value for base in cls.scope.node.bases)
+    return union(cls.closure.values(node) for node in nodes)
+
+
+def lineage(cls: Class) -> list[Class]:
+    """The class and its bases in the project, in lookup order."""
+
+    def compute() -> list[Class]:
+        inherited = [each for base in of_kind(bases(cls), Class) for each in lineage(base)]
+        return [cls, *reversed(dict.fromkeys(each for each in reversed(inherited) if each.scope is not cls.scope))]
+
+    return cls.closure.evaluator.remember(("lineage", cls), compute, on_cycle=[cls])
+
+
+def library_bases(cls: Class) -> list[str]:
+    return [base.name for each in lineage(cls) for base in of_kind(bases(each), Symbol)]
+
+
+def is_network(value: Value) -> bool:
+    if isinstance(value, Instance):
+        return any(map(makes_network, library_bases(value.cls))) or method(value, "forward") is not None
+    return isinstance(value, Object) and value.is_network
+
+
+def is_abstract(cls: Class) -> bool:
+    is_protocol = any(name.endswith((".ABC", ".Protocol")) for name in library_bases(cls))
+    return is_protocol and any("abstractmethod" in each.decorator_names for each in cls.scope.methods.values())
+
+
+def initial_device(call: Ref | None) -> Device:
+    return devices.default(call) if call else SOMEWHERE
+
+
+def class_frame(cls: Class) -> Frame:
+    return cls.closure.evaluator.within(cls.scope, cls.closure)
+
+
+def method(receiver: Instance | Class, name: str, after: ClassScope | None = None) -> Function | None:
+    cls = receiver.cls if isinstance(receiver, Instance) else receiver
+    order = lineage(cls)
+    if after is not None:
+        scopes = [each.scope for each in order]
+        order = order[scopes.index(after) + 1 :] if after in scopes else []
+    for owner in order:
+        if scope := owner.scope.methods.get(name):
+            if "classmethod" in scope.decorator_names:
+                return Function(scope, class_frame(owner), cls)
+            is_bound = isinstance(receiver, Instance) and scope.owner is not None
+            return Function(scope, class_frame(owner), receiver if is_bound else None)
+    return None
+
+
+def constructor_frames(instance: Instance) -> list[Frame]:
+    """Each `__init__` that runs for the instance, the most derived first."""
+    instance = replace(instance, views=(), device=SOMEWHERE)
+    evaluator = instance.cls.closure.evaluator
+    frames: list[Frame] = []
+    for owner in lineage(instance.cls):
+        scope = owner.scope.methods.get("__init__")
+        if scope is None:
+            continue
+        function = Function(scope, class_frame(owner), instance)
+        if not frames:
+            frame = evaluator.enter(function, instance.arguments, instance.call)
+        else:
+            entered = (each for f in frames for call in base_constructor_calls(f) for each in calls.entered(call))
+            frame = next((each for each in entered if each.scope is scope), None)
+            if frame is None:
+                continue
+        frames.append(frame or evaluator.within(scope, function.closure, instance))
+    return frames
+
+
+def base_constructor_calls(frame: Frame) -> list[Ref]:
+    return [Ref(call, frame) for call in frame.scope.index.calls if last_name(call.func) == "__init__"]
+
+
+def library_base_arguments(instance: Instance) -> Arguments | None:
+    """What the instance's base class from a library is constructed with."""
+    frames = constructor_frames(instance)
+    if not frames:
+        return instance.arguments
+    for call in base_constructor_calls(frames[-1]):
+        arguments = calls.arguments_of(call)
+        is_unbound = last_name(call.node.func.value) != "super"  # type: ignore[attr-defined]
+        return replace(arguments, positional=arguments.positional[is_unbound:])
+    return None
+
+
+def stored(instance: Instance, name: str) -> Values:
+    """What the class's own code keeps in `self.name`; empty if it never sets it."""
+    instance = replace(instance, views=(), device=SOMEWHERE)
+    evaluator = instance.cls.closure.evaluator
+    key = ("stored", instance, name)
+
+    def compute() -> Values:
+        writers = [
+            (owner, scope)
+            for owner in lineage(instance.cls)
+            for scope in owner.scope.methods.values()
+            if f".{name}" in scope.text and scope.self_name and _writes(scope, name)
+        ]
+        found = class_attribute(instance.cls, name, instance.arguments)
+        constructors = constructor_frames(instance) if any(scope.name == "__init__" for _, scope in writers) else []
+        others = [evaluator.within(s, class_frame(o), instance) for o, s in writers if s.name != "__init__"]
+        for frame in (*reversed(constructors), *others):
+            # A method that wraps or moves the attribute reads it first, and should see what is known so far.
+            evaluator.memo[key] = found
+            path = f"{_self_name(frame)}.{name}"
+            values, is_bound = names.bound_at(path, frame)
+            replaces = is_bound and frame.scope.name == "__init__" and bool(values)
+            found = names.with_views(
+                union([() if replaces else found, values, _outside_writes(path, frame)]), path, frame
+            )
+        return found
+
+    return evaluator.remember(key, compute, on_cycle=())
+
+
+def _self_name(frame: Frame) -> str | None:
+    return frame.scope.self_name if isinstance(frame.scope, FunctionScope) else None
+
+
+def _writes(scope: FunctionScope, name: str) -> bool:
+    path = f"{scope.self_name}.{name}"
+    return bool(scope.index.bindings.get(path)) or path in scope.index.altered
+
+
+def _outside_writes(path: str, frame: Frame) -> Values:
+    """`self.mode = False` is usually a switch for other code to set."""
+    bindings = frame.scope.index.bindings.get(path, ())
+    is_switch = any(b.how is How.ASSIGNED and literal(b.source) in (None, True, False) for b in bindings)
+    return UNKNOWN if is_switch and all(type(each.source) is cst.Name for each in bindings) else ()
+
+
+def class_attribute(cls: Class, name: str, arguments: Arguments | None = None) -> Values:
+    """A value from the class body. For a dataclass, the constructor's argument or else the field's default."""
+    fields = _fields(cls)
+    if arguments is not None and name in fields and (passed := arguments.get(name, fields.index(name))):
+        return passed.values
+    for owner in lineage(cls):
+        frame = class_frame(owner)
+        bindings, _ = names.bindings_at(name, frame)
+        if not bindings:
+            continue
+        default = bindings[0].source
+        if type(default) is cst.Call and last_name(default) in ("field", "Field"):
+            given = keyword_argument(default, "default")
+            values = frame.values(given.value) if given else UNKNOWN
+        else:
+            values = names.bound_at(name, frame)[0]
+        setting = Setting(f"{owner.scope.name}.{name}", Ref(default, frame), is_flag=name in fields)
+        return tuple(replace(v, setting=v.setting or setting) if isinstance(v, Const) else v for v in values)
+    return ()
+
+
+def _fields(cls: Class) -> list[str]:
+    if not any(last_name(each.decorator) in ("dataclass", "define") for each in cls.scope.node.decorators):
+        return []
+    declared = (node for owner in reversed(lineage(cls)) for node in owner.scope.index.order)
+    return list(dict.fromkeys(last_name(node.target) for node in declared if type(node) is cst.AnnAssign))

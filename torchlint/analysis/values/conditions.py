@@ -1,0 +1,76 @@
+"""Which way a branch goes on a GPU machine, run the ordinary way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.analysis.reaching import always_jumps
+from torchlint.analysis.values.frames import Frame, Ref
+from torchlint.analysis.values.kinds import Const, Function, Value
+from torchlint.source.nodes import code_of
+
+
+class Guard(NamedTuple):
+    """A condition that must have this outcome for some code to run."""
+
+    test: Ref
+    outcome: bool
+
+    @property
+    def text(self) -> tuple[str, bool]:
+        return "".join(code_of(self.test.node).split()), self.outcome
+
+    @property
+    def never_holds(self) -> bool:
+        return truth(self.test.node, self.test.frame) is (not self.outcome)
+
+    @property
+    def fails_by_default(self) -> bool:
+        return default_truth(self.test.node, self.test.frame) is (not self.outcome)
+
+
+def truth(test: cst.CSTNode, frame: Frame) -> bool | None:
+    """The test's outcome, where no flag or caller can change it."""
+    outcomes = {_certain_truth(value) for value in frame.values(test)}
+    return outcomes.pop() if len(outcomes) == 1 else None
+
+
+def default_truth(test: cst.CSTNode, frame: Frame) -> bool | None:
+    """The test's outcome when every setting is left at its default."""
+    if type(test) is cst.BooleanOperation:
+        decisive = isinstance(test.operator, cst.Or)
+        sides = {default_truth(test.left, frame), default_truth(test.right, frame)}
+        return decisive if decisive in sides else None if None in sides else not decisive
+    outcomes = {bool(value.value) if isinstance(value, Const) else None for value in frame.values(test)}
+    return outcomes.pop() if len(outcomes) == 1 else None
+
+
+def _certain_truth(value: Value) -> bool | None:
+    if isinstance(value, Const):
+        return bool(value.value) if value.setting is None else None
+    return True if isinstance(value, Function) else None
+
+
+def guards(ref: Ref) -> Iterator[Guard]:
+    """The conditions around `ref` in its own scope, innermost first, with those of earlier `if ...: return`."""
+    index = ref.frame.scope.index
+    for child, parent in pairwise((ref.node, *ref.frame.scope.ancestors(ref.node))):
+        if type(parent) is cst.If or type(parent) is cst.IfExp:
+            if child is not parent.test:
+                yield Guard(ref.at(parent.test), child is parent.body)
+        elif type(parent) is cst.BooleanOperation and child is parent.right:
+            yield Guard(ref.at(parent.left), isinstance(parent.operator, cst.And))
+        elif type(parent) is cst.IndentedBlock:
+            for earlier in parent.body:
+                if index.order[earlier] >= index.order[child]:
+                    break
+                if type(earlier) is cst.If and always_jumps(earlier.body):
+                    yield Guard(ref.at(earlier.test), False)
+
+
+def is_live(ref: Ref) -> bool:
+    return not any(guard.never_holds for guard in guards(ref))

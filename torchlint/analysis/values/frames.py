@@ -1,0 +1,183 @@
+"""The contexts that code is evaluated in, and the budget that keeps evaluation bounded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import libcst as cst
+
+from torchlint.analysis.scopes import FunctionScope, Scope, Site
+from torchlint.analysis.values.kinds import UNKNOWN, Const, Function, Value, Values
+
+if TYPE_CHECKING:
+    from torchlint.analysis.project import Project
+
+MAX_CALL_DEPTH = 9
+MAX_NESTING = 200
+FUEL = 30_000
+"""How many expressions one question may evaluate. Past it, the answer is unknown."""
+
+T = TypeVar("T")
+
+
+class Ref(NamedTuple):
+    """An expression in a frame. Its values are worked out only when someone asks."""
+
+    node: cst.CSTNode
+    frame: Frame
+    known: Values | None = None
+
+    @property
+    def values(self) -> Values:
+        return self.frame.values(self.node) if self.known is None else self.known
+
+    @property
+    def site(self) -> Site:
+        return Site(self.node, self.frame.scope)
+
+    def at(self, node: cst.CSTNode) -> Ref:
+        return Ref(node, self.frame)
+
+    def holding(self, values: Values) -> Ref:
+        return Ref(self.node, self.frame, values)
+
+    @property
+    def constant(self) -> object:
+        """The value, if there is only one and it is a constant or a default; else None."""
+        values = self.values
+        return values[0].value if len(values) == 1 and isinstance(values[0], Const) else None
+
+
+@dataclass(frozen=True)
+class Arguments:
+    positional: tuple[Ref, ...] = ()
+    keywords: tuple[tuple[str, Ref], ...] = ()
+    is_open: bool = False
+    """Whether there may be more, behind a `*` or `**` that couldn't be resolved."""
+
+    def get(self, name: str | None, position: int | None = None) -> Ref | None:
+        for keyword, ref in reversed(self.keywords):
+            if keyword == name:
+                return ref
+        return self.positional[position] if position is not None and position < len(self.positional) else None
+
+    @property
+    def first(self) -> Ref | None:
+        return next(iter(self), None)
+
+    def __iter__(self) -> Iterator[Ref]:
+        yield from self.positional
+        yield from (ref for _, ref in self.keywords)
+
+    def then(self, later: Arguments) -> Arguments:
+        keywords = self.keywords + later.keywords
+        return Arguments(self.positional + later.positional, keywords, self.is_open or later.is_open)
+
+
+class Frame:
+    """A scope, with what is known of the call that entered it. With no `arguments`, any caller may have."""
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        scope: Scope,
+        parent: Frame | None,
+        receiver: Value | None = None,
+        arguments: Arguments | None = None,
+        call: Ref | None = None,
+    ) -> None:
+        self.evaluator = evaluator
+        self.scope = scope
+        self.parent = parent
+        self.receiver = receiver
+        self.arguments = arguments
+        self.call = call
+        self.depth: int = call.frame.depth + 1 if call else 0
+        self._values: dict[cst.CSTNode, Values] = {}
+
+    def values(self, node: cst.CSTNode) -> Values:
+        known = self._values.get(node)
+        if known is not None:
+            return known
+        evaluator = self.evaluator
+        if evaluator.fuel <= 0 or evaluator.nesting > MAX_NESTING:
+            return UNKNOWN
+        evaluator.fuel -= 1
+        evaluator.nesting += 1
+        self._values[node] = ()  # a cycle adds no alternative
+        try:
+            found = evaluator.evaluate(node, self)
+        finally:
+            evaluator.nesting -= 1
+            del self._values[node]
+        if found and evaluator.fuel > 0:
+            self._values[node] = found
+        return found
+
+    def callers(self) -> Iterator[Frame]:
+        """This frame, then the one that called it, and so on."""
+        frame: Frame | None = self
+        while frame is not None:
+            yield frame
+            frame = frame.call.frame if frame.call else None
+
+
+class Evaluator:
+    """The memory of one analysis of one file. Sharing it wider would let cut-offs depend on the order of files."""
+
+    def __init__(self, project: Project) -> None:
+        from torchlint.analysis.values.expressions import evaluate
+
+        self.project = project
+        self.evaluate = evaluate
+        self.fuel = FUEL
+        self.nesting = 0
+        self.memo: dict[Hashable, Any] = {}
+
+    def refuel(self) -> None:
+        self.fuel = FUEL
+
+    def remember(self, key: Hashable, compute: Callable[[], T], *, on_cycle: T) -> T:
+        if key not in self.memo:
+            if self.nesting > MAX_NESTING:
+                return on_cycle
+            self.memo[key] = on_cycle
+            self.nesting += 1
+            try:
+                self.memo[key] = compute()
+            finally:
+                self.nesting -= 1
+        found: T = self.memo[key]
+        return found
+
+    def frame(self, scope: Scope) -> Frame:
+        """`scope` with no particular caller."""
+        return self.within(scope, self.frame(scope.parent) if scope.parent else None)
+
+    def within(self, scope: Scope, parent: Frame | None, receiver: Value | None = None) -> Frame:
+        key = (scope, parent, receiver)
+        if key not in self.memo:
+            self.memo[key] = Frame(self, scope, parent, receiver)
+        frame: Frame = self.memo[key]
+        return frame
+
+    def enter(self, function: Function, arguments: Arguments | None, call: Ref | None) -> Frame | None:
+        """The frame of a call, or None if it is recursive or too deep."""
+        if arguments is None or call is None:
+            return self.within(function.scope, function.closure, function.receiver)
+        key = (function, arguments, call)
+        if key not in self.memo:
+            if call.frame.depth >= MAX_CALL_DEPTH or self.fuel <= 0 or _is_recursive(function, call):
+                return None
+            self.fuel -= 1
+            self.memo[key] = Frame(self, function.scope, function.closure, function.receiver, arguments, call)
+        frame: Frame = self.memo[key]
+        return frame
+
+
+def _is_recursive(function: Function, call: Ref) -> bool:
+    """One level is allowed, for helpers that take a container apart and for wrappers that nest."""
+    scope: FunctionScope = function.scope
+    return sum(frame.scope is scope for frame in call.frame.callers()) > 1

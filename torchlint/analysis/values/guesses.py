@@ -1,0 +1,74 @@
+"""The last resort for an unresolved value: how it is used, and then what it is called."""
+
+from __future__ import annotations
+
+import libcst as cst
+
+from torchlint.analysis.values.frames import Arguments, Ref
+from torchlint.analysis.values.kinds import (
+    CPU,
+    SOME_CARD,
+    SOMEWHERE,
+    Const,
+    Device,
+    DType,
+    Object,
+    Place,
+    Unknown,
+    Value,
+    Values,
+    without_none,
+)
+from torchlint.knowledge import hints
+from torchlint.source.nodes import last_name, literal, method_call, path_of, sole_index
+
+GUESSED_NETWORK = "a network"
+_NETWORK_METHODS = frozenset({"eval", "parameters", "load_state_dict", "state_dict", "named_parameters"})
+
+
+def refine(values: Values, ref: Ref) -> Values:
+    unknown = [value for value in values if isinstance(value, Unknown)]
+    if not unknown or len(unknown) < len(without_none(values)):
+        return values
+    guess = _guess(ref, unknown[0])
+    return values if guess is None else (guess,)
+
+
+def _guess(ref: Ref, unknown: Unknown) -> Value | None:
+    node = ref.node
+    name = last_name(node)
+    if type(node) is cst.Subscript:
+        key = literal(index) if (index := sole_index(node)) else None
+        name = key if isinstance(key, str) else ""
+    owner = last_name(node.value) if type(node) is cst.Attribute or type(node) is cst.Subscript else None
+    if hints.DEVICE.search(name):
+        return _device(name, owner, ref)
+    if hints.DTYPE.search(name):
+        return DType(None)
+    if hints.WANTS_CUDA.match(name) and not hints.CARD_NUMBER.search(name):
+        return Const(True)
+    if hints.REFUSES_CUDA.match(name) and owner is not None and hints.OPTIONS.match(owner):
+        return Const(False)
+    if hints.NETWORK.search(name) or _is_used_as_network(ref):
+        return Object(GUESSED_NETWORK, None, Arguments(), SOMEWHERE, is_network=True, views=unknown.views)
+    return None
+
+
+def _device(name: str, owner: str | None, ref: Ref) -> Device:
+    if hints.CPU.search(name):
+        return CPU
+    if owner is not None and hints.OPTIONS.match(owner):
+        return Device(Place.GPU, SOME_CARD, origin=ref)
+    if owner is None or owner == "self" or name != "device" or hints.NETWORK.search(owner):
+        return Device(Place.LIKELY, SOME_CARD, origin=ref)
+    return Device(Place.UNKNOWN, SOME_CARD, is_borrowed=True, origin=ref)
+
+
+def _is_used_as_network(ref: Ref) -> bool:
+    scope = ref.frame.scope
+
+    def find() -> frozenset[str | None]:
+        calls = filter(None, map(method_call, scope.index.calls))
+        return frozenset(path_of(receiver) for receiver, method in calls if method in _NETWORK_METHODS) - {None}
+
+    return path_of(ref.node) in ref.frame.evaluator.remember(("networks", scope), find, on_cycle=frozenset())

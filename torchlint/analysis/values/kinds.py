@@ -1,0 +1,232 @@
+"""The things an expression can be. An expression's result is a tuple of alternatives. Needs no libcst."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    from torchlint.analysis.scopes import ClassScope, FunctionScope
+    from torchlint.analysis.values.frames import Arguments, Frame, Ref
+
+MAX_ALTERNATIVES = 16
+SOME_CARD = -1
+
+
+class Place(IntEnum):
+    CPU = 0
+    UNKNOWN = 1
+    LIKELY = 2
+    """Sent to something that is only known to be a device."""
+    GPU = 3
+
+
+class Value:
+    __slots__ = ()
+
+
+Values = tuple[Value, ...]
+V = TypeVar("V", bound=Value)
+
+
+class View(NamedTuple):
+    """A variable through which a function sets a value's attributes or items."""
+
+    path: str
+    frame: Frame
+
+
+@dataclass(frozen=True)
+class Mutable(Value):
+    views: tuple[View, ...] = field(default=(), kw_only=True)
+
+
+@dataclass(frozen=True)
+class Unknown(Mutable):
+    pass
+
+
+class Setting(NamedTuple):
+    """Where a default comes from. The user can override it, so it decides no branch."""
+
+    label: str
+    origin: Ref
+    is_flag: bool = False
+
+
+@dataclass(frozen=True)
+class Const(Value):
+    value: object
+    setting: Setting | None = None
+
+
+@dataclass(frozen=True)
+class Host(Value):
+    """A number, a string or an array: something that is not on the GPU, with no known value."""
+
+    is_array: bool = False
+    dtype: str | None = None
+
+
+@dataclass(frozen=True)
+class Device(Value):
+    place: Place
+    card: int | None = None
+    """None for the current card; SOME_CARD for one chosen at run time."""
+    is_assumed: bool = False
+    """A CPU that rests on operands which weren't all resolved."""
+    is_borrowed: bool = False
+    """Read off a tensor, as in `x.device`."""
+    origin: Ref | None = field(default=None, compare=False)
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.place >= Place.LIKELY
+
+    @property
+    def is_host(self) -> bool:
+        return self.place is Place.CPU and not self.is_assumed
+
+
+@dataclass(frozen=True)
+class DType(Value):
+    name: str | None
+
+
+@dataclass(frozen=True)
+class Tensor(Value):
+    device: Device
+    dtype: str | None = None
+    rank: int | None = None
+    is_certain: bool = True
+    """If not, it may be a module, or a structure that holds tensors."""
+
+
+@dataclass(frozen=True)
+class Symbol(Value):
+    """A name from outside the project, such as `torch.nn.Linear`."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Object(Mutable):
+    """What a call to a library returned."""
+
+    name: str
+    call: Ref | None
+    arguments: Arguments
+    device: Device
+    is_network: bool = False
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+
+@dataclass(frozen=True)
+class Method(Value):
+    """An attribute of something whose code the project doesn't hold, about to be called."""
+
+    receiver: Value
+    name: str
+
+
+@dataclass(frozen=True)
+class Function(Value):
+    scope: FunctionScope
+    closure: Frame
+    receiver: Value | None = None
+
+
+@dataclass(frozen=True)
+class Class(Value):
+    scope: ClassScope
+    closure: Frame
+
+
+@dataclass(frozen=True)
+class Instance(Mutable):
+    cls: Class
+    call: Ref | None
+    arguments: Arguments | None
+    """None when the construction isn't known, as for `self` in a method looked at alone."""
+    device: Device
+
+
+@dataclass(frozen=True)
+class Super(Value):
+    receiver: Value
+    after: ClassScope
+
+
+@dataclass(frozen=True)
+class Partial(Value):
+    callee: Ref
+    arguments: Arguments
+
+
+@dataclass(frozen=True)
+class ProjectModule(Mutable):
+    path: Path
+
+
+@dataclass(frozen=True)
+class Sequence(Mutable):
+    items: tuple[Ref, ...]
+    is_exact: bool = True
+    """Whether the items are all there, each at its position."""
+
+
+@dataclass(frozen=True)
+class Mapping(Mutable):
+    entries: tuple[tuple[object, Ref], ...]
+    """An entry whose key isn't known has ANY_KEY."""
+    is_exact: bool = True
+
+
+ANY_KEY = object()
+UNKNOWN: Values = (Unknown(),)
+NUMBER: Values = (Host(),)
+CPU = Device(Place.CPU)
+GPU = Device(Place.GPU)
+SOMEWHERE = Device(Place.UNKNOWN)
+
+
+def union(groups: Iterable[Iterable[Value]]) -> Values:
+    found = tuple(dict.fromkeys(value for group in groups for value in group))
+    if len(found) <= MAX_ALTERNATIVES:
+        return found
+    # Keep what is on the GPU, and admit that the rest isn't all there.
+    ranked = sorted(found, key=lambda value: not (device_of(value) or CPU).is_gpu)
+    return (*ranked[: MAX_ALTERNATIVES - 1], *UNKNOWN)
+
+
+def of_kind(values: Iterable[Value], kind: type[V]) -> list[V]:
+    return [value for value in values if isinstance(value, kind)]
+
+
+def is_unknown(values: Values) -> bool:
+    return all(isinstance(value, Unknown) for value in values)
+
+
+def without_none(values: Values) -> Values:
+    return tuple(value for value in values if not (isinstance(value, Const) and value.value is None))
+
+
+def device_of(value: Value) -> Device | None:
+    return value.device if isinstance(value, (Tensor, Object, Instance)) else None
+
+
+def strongest(devices: Iterable[Device]) -> Device | None:
+    """Among alternatives the GPU wins, since the question is what happens on a GPU machine."""
+    return max(devices, key=lambda device: (device.place, device.is_assumed), default=None)
+
+
+def placed(value: Value, device: Device) -> Value:
+    if isinstance(value, (Tensor, Object, Instance)):
+        return replace(value, device=device)
+    return Tensor(device, is_certain=False)

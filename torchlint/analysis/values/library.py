@@ -1,0 +1,286 @@
+"""What the functions and classes of libraries return."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from torchlint.analysis.values import attributes, calls, classes, containers, devices
+from torchlint.analysis.values.frames import Arguments, Ref
+from torchlint.analysis.values.kinds import (
+    ANY_KEY,
+    CPU,
+    GPU,
+    NUMBER,
+    SOME_CARD,
+    SOMEWHERE,
+    UNKNOWN,
+    Const,
+    Device,
+    DType,
+    Host,
+    Instance,
+    Mapping,
+    Object,
+    Partial,
+    Sequence,
+    Symbol,
+    Tensor,
+    Unknown,
+    Value,
+    Values,
+    of_kind,
+    placed,
+    strongest,
+    union,
+)
+from torchlint.knowledge import tensors as facts
+from torchlint.knowledge.clocks import CLOCKS
+from torchlint.knowledge.libraries import GPU_WRAPPERS, PASS_THROUGH, is_optimizer, makes_network
+from torchlint.knowledge.readers import READERS
+
+_HOST_PACKAGES = ("math.", "random.", "os.path.", "statistics.", "sklearn.metrics.")
+_ARRAY_PACKAGES = ("numpy.", "cv2.", "scipy.", "librosa.", "skimage.")
+
+
+def result(name: str, arguments: Arguments, call: Ref) -> Values:
+    namespace, _, last = name.rpartition(".")
+    first = arguments.first
+    if handler := _HANDLERS.get(name):
+        return handler(arguments, call)
+    if name in PASS_THROUGH:
+        return first.values if first else (Sequence(()),)
+    if last in GPU_WRAPPERS and first:
+        return union((_as_network(value, _wrapper_device(first)),) for value in first.values)
+    if name.startswith("torch.") and last == "is_available":
+        return (Const(namespace.endswith(("cuda", "accelerator", "cudnn", "distributed"))),)
+    if namespace in ("torch", "torch.cuda") and last in facts.TYPED_CONSTRUCTORS:
+        return (Tensor(GPU if namespace == "torch.cuda" else devices.default(call), facts.TYPED_CONSTRUCTORS[last]),)
+    if namespace in facts.TENSOR_NAMESPACES and last[0].islower() and name not in _NOT_TENSORS:
+        return NUMBER if last in facts.HOST_FUNCTIONS else (_tensor_result(last, arguments, call),)
+    if name in CLOCKS or name.startswith(_HOST_PACKAGES):
+        return NUMBER
+    if name.startswith(_ARRAY_PACKAGES) and last[0].islower() and name not in _ARRAY_OBJECTS:
+        return (Host(is_array=True, dtype=_array_dtype(name, arguments)),)
+    if makes_network(name):
+        return (
+            Object(_network_name(name, arguments), call, arguments, _new_network_device(name, arguments, call), True),
+        )
+    if is_optimizer(name) and first:
+        return (Object(name, call, arguments, devices.of(first.values)),)
+    is_plain_function = last[0].islower() and name not in READERS and name not in _ITERATORS
+    if is_plain_function and (derived := derived_from(arguments)) != UNKNOWN:
+        return derived
+    return (Object(name, call, arguments, SOMEWHERE),)
+
+
+def derived_from(arguments: Arguments, callee: Value | None = None) -> Values:
+    """An unresolved call that is given GPU data most likely returns some."""
+    held = [tensor.device for ref in arguments for tensor in containers.tensors_in(ref.values)]
+    device = strongest([*held, *([callee.device] if isinstance(callee, Tensor) else [])])
+    if device is not None and device.is_gpu:
+        return (Tensor(replace(device, is_borrowed=False), is_certain=False),)
+    if isinstance(callee, Object) and callee.name.startswith("torchvision.transforms.") and not held:
+        return (Tensor(replace(CPU, is_assumed=True), is_certain=False),)
+    return UNKNOWN
+
+
+def _as_network(value: Value, device: Device) -> Value:
+    if isinstance(value, (Instance, Object)):
+        return placed(value, device)
+    return Object("torch.nn.Module", None, Arguments(), device, is_network=True)
+
+
+def _wrapper_device(module: Ref) -> Device:
+    own = devices.of(module.values)
+    return replace(own, place=GPU.place) if own.is_gpu else GPU
+
+
+def _network_name(name: str, arguments: Arguments) -> str:
+    """What comes from the hub is known by its repository."""
+    return f"{name}.{arguments.first.constant}" if name == "torch.hub.load" and arguments.first else name
+
+
+def _new_network_device(name: str, arguments: Arguments, call: Ref) -> Device:
+    if (spread := arguments.get("device_map")) and spread.constant is not None:
+        return CPU if spread.constant == "cpu" else GPU
+    if spread and not all(isinstance(value, Const) for value in spread.values):
+        return GPU
+    if chosen := arguments.get("device") or arguments.get("map_location"):
+        return devices.named_by(chosen) or CPU
+    if name.endswith((".Sequential", ".ModuleList")):
+        held = [
+            devices.of((part,)) for ref in arguments.positional[:2] for part in ref.values if classes.is_network(part)
+        ]
+        if (inner := strongest(held)) and inner.is_gpu:
+            return inner
+    return SOMEWHERE if name == "torch.jit.load" or (arguments.is_open and "from_" in name) else devices.default(call)
+
+
+def _tensor_result(name: str, arguments: Arguments, call: Ref) -> Tensor:
+    chosen, dtype_argument = arguments.get("device"), arguments.get("dtype")
+    device = devices.named_by(chosen) if chosen else None
+    dtype = devices.dtype_named_by(dtype_argument)
+    first = arguments.first
+    if name in facts.SHAPE_FACTORIES:
+        if dtype_argument is None:
+            dtype = "int64" if name in facts.INTEGER_FACTORIES else "float32" if name in facts.FLOAT_FACTORIES else None
+        rank = 1 if name in ("arange", "linspace", "randperm") else _rank_of_shape(name, arguments)
+        return Tensor(device or (SOMEWHERE if arguments.is_open and not first else devices.default(call)), dtype, rank)
+    if name == "from_numpy" or name in facts.DATA_FACTORIES:
+        source = first.values if first else ()
+        if device is None and of_kind(source, Tensor):
+            device = devices.of(source)
+        place = device or (CPU if name == "from_numpy" else devices.default(call))
+        return Tensor(place, dtype if dtype_argument else dtype_held(source))
+    if name in facts.MASK_MAKERS:
+        dtype = "bool"
+    elif first and dtype_argument is None and (name in facts.KEEPS_DTYPE or name.endswith("_like")):
+        dtype = dtype_held(tuple(containers.tensors_in(first.values)))
+    rank = 0 if name in facts.REDUCTIONS and len(list(arguments)) == 1 else None
+    return Tensor(device or devices.of_operands(arguments), dtype, rank)
+
+
+def dtype_held(values: Values) -> str | None:
+    found = {value.dtype if isinstance(value, (Tensor, Host)) else None for value in values}
+    return found.pop() if len(found) == 1 else None
+
+
+def _rank_of_shape(name: str, arguments: Arguments) -> int | None:
+    shapes = [value for ref in arguments.positional for value in of_kind(ref.values, Sequence)]
+    if shapes:
+        return len(shapes[0].items) if shapes[0].is_exact else None
+    are_sizes = all(isinstance(ref.constant, int) for ref in arguments.positional) and not arguments.is_open
+    return len(arguments.positional) if are_sizes and name in facts.FLOAT_FACTORIES - {"eye"} else None
+
+
+def _array_dtype(name: str, arguments: Arguments) -> str | None:
+    if dtype := arguments.get("dtype"):
+        return devices.dtype_named_by(dtype)
+    first = arguments.first
+    if name == "cv2.imread":
+        return "uint8" if len(list(arguments)) == 1 else None
+    if first is not None and name in _KEEPS_ARRAY_DTYPE and (len(arguments.positional) == 1 or "array" not in name):
+        return dtype_held(containers.elements(first.values))
+    return None
+
+
+def _device(arguments: Arguments, call: Ref) -> Values:
+    kind, card = arguments.get("type", 0) or arguments.get("device"), arguments.get("index", 1)
+    if kind is None:
+        return UNKNOWN
+    found = [devices.named_by(kind.holding((value,))) for value in kind.values]
+    number = None if card is None else card.constant if isinstance(card.constant, int) else SOME_CARD
+    return union((replace(each, card=each.card if card is None else number),) for each in found if each) or UNKNOWN
+
+
+def _loaded(arguments: Arguments, call: Ref) -> Values:
+    location = arguments.get("map_location", 1)
+    device = devices.named_by(location, must_be_device=False) if location else None
+    return (Tensor(device, is_certain=False),) if device else UNKNOWN
+
+
+def _parameter(arguments: Arguments, call: Ref) -> Values:
+    return (Object("torch.nn.Parameter", call, arguments, devices.of_operands(arguments)),)
+
+
+def _partial(arguments: Arguments, call: Ref) -> Values:
+    rest = replace(arguments, positional=arguments.positional[1:])
+    return (Partial(arguments.positional[0], rest),) if arguments.positional else UNKNOWN
+
+
+def _same_if_constant(*kinds: type) -> Callable[[Arguments, Ref], Values]:
+    def convert(arguments: Arguments, call: Ref) -> Values:
+        values = arguments.first.values if arguments.first else NUMBER
+        return union((value,) if isinstance(getattr(value, "value", value), kinds) else NUMBER for value in values)
+
+    return convert
+
+
+def _extreme(pick: Callable[[list[int]], int]) -> Callable[[Arguments, Ref], Values]:
+    def choose(arguments: Arguments, call: Ref) -> Values:
+        refs = arguments.positional
+        constants = [v for ref in refs for v in of_kind(ref.values, Const) if isinstance(v.value, int)]
+        if len(refs) > 1 and len(constants) == len(refs) and all(len(ref.values) == 1 for ref in refs):
+            setting = next((each.setting for each in constants if each.setting), None)
+            return (Const(pick([each.value for each in constants if isinstance(each.value, int)]), setting),)
+        held = [tensor for ref in refs for tensor in containers.tensors_in(ref.values)]
+        return (replace(held[0], rank=0),) if held else UNKNOWN
+
+    return choose
+
+
+def _summed(arguments: Arguments, call: Ref) -> Values:
+    held = containers.tensors_in(arguments.first.values) if arguments.first else []
+    return (Tensor(devices.of(tuple(held)), is_certain=held[0].is_certain),) if held else UNKNOWN
+
+
+def _getattr(arguments: Arguments, call: Ref) -> Values:
+    if len(arguments.positional) < 2:
+        return UNKNOWN
+    owner, name, *default = arguments.positional
+    if not isinstance(name.constant, str):
+        chosen_model = [each for each in of_kind(owner.values, Symbol) if each.name == "torchvision.models"]
+        return (Symbol("torchvision.models.chosen"),) if chosen_model else UNKNOWN
+    found = union(attributes.of(value, name.constant, call) for value in owner.values)
+    return union([found, default[0].values]) if default and of_kind(found, Unknown) else found
+
+
+def _first_argument(arguments: Arguments, call: Ref) -> Values:
+    return arguments.first.values if arguments.first else UNKNOWN
+
+
+def _isinstance(arguments: Arguments, call: Ref) -> Values:
+    if len(arguments.positional) == 2 and arguments.positional[1].values == (Symbol("torch.Tensor"),):
+        values = arguments.positional[0].values
+        if values and all(isinstance(value, Tensor) and value.is_certain for value in values):
+            return (Const(True),)
+        if values and all(isinstance(value, (Sequence, Mapping, Host)) for value in values):
+            return (Const(False),)
+    return NUMBER
+
+
+def _default_dictionary(arguments: Arguments, call: Ref) -> Values:
+    factories = arguments.first.values if arguments.first else ()
+    made = union(map(calls.result_of, calls.invoking(factories, Arguments(), call)))
+    return (Mapping(((ANY_KEY, call.holding(made or UNKNOWN)),), is_exact=False),)
+
+
+def _constant(*values: Value) -> Callable[[Arguments, Ref], Values]:
+    return lambda arguments, call: values
+
+
+_NOT_TENSORS = frozenset({"torch.no_grad", "torch.enable_grad", "torch.inference_mode", "torch.autocast"})
+_ITERATORS = frozenset({"builtins.enumerate", "builtins.zip", "builtins.range"})
+_ARRAY_OBJECTS = frozenset({"numpy.load", "numpy.random.default_rng", "scipy.io.loadmat"})
+_KEEPS_ARRAY_DTYPE = frozenset({
+    "numpy.array", "numpy.asarray", "numpy.stack", "numpy.concatenate", "numpy.ascontiguousarray", "numpy.transpose",
+    "numpy.expand_dims", "cv2.resize", "cv2.cvtColor", "cv2.flip",
+})  # fmt: skip
+_HANDLERS: dict[str, Callable[[Arguments, Ref], Values]] = {
+    "torch.device": _device,
+    "torch.load": _loaded,
+    "torch.nn.Parameter": _parameter,
+    "torch.cuda.current_device": _constant(GPU),
+    "torch.accelerator.current_accelerator": _constant(GPU),
+    "torch.cuda.device_count": _constant(Host()),
+    "torch.distributed.get_rank": _constant(Host()),
+    "torch.get_default_dtype": _constant(DType(None)),
+    "torch.autograd.grad": lambda arguments, call: (Tensor(devices.of_operands(arguments), is_certain=False),),
+    "functools.partial": _partial,
+    "collections.OrderedDict": lambda arguments, call: (containers.dictionary(arguments),),
+    "collections.defaultdict": _default_dictionary,
+    "builtins.dict": lambda arguments, call: (containers.dictionary(arguments),),
+    "builtins.super": lambda arguments, call: calls.super_of(call),
+    "builtins.next": lambda arguments, call: containers.iterate(arguments.first) if arguments.first else UNKNOWN,
+    "builtins.vars": _first_argument,
+    "builtins.getattr": _getattr,
+    "builtins.isinstance": _isinstance,
+    "builtins.int": _same_if_constant(int),
+    "builtins.bool": _same_if_constant(bool),
+    "builtins.str": _same_if_constant(str, Device),
+    "builtins.max": _extreme(max),
+    "builtins.min": _extreme(min),
+    "builtins.sum": _summed,
+    **dict.fromkeys(("builtins.len", "builtins.float", "builtins.round", "builtins.hasattr"), _constant(Host())),
+}

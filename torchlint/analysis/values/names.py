@@ -1,0 +1,191 @@
+"""What a name is bound to: locals, parameters, enclosing scopes, globals and imports."""
+
+from __future__ import annotations
+
+import builtins
+from dataclasses import replace
+
+import libcst as cst
+
+from torchlint.analysis.bindings import Binding, How, unpacked_targets
+from torchlint.analysis.reaching import reaching
+from torchlint.analysis.scopes import ClassScope, FunctionScope, ModuleScope
+from torchlint.analysis.values import calls, conditions, containers, guesses, imports, parameters
+from torchlint.analysis.values.frames import Frame, Ref
+from torchlint.analysis.values.kinds import (
+    UNKNOWN,
+    Class,
+    Const,
+    Function,
+    Mutable,
+    Symbol,
+    Tensor,
+    Values,
+    View,
+    of_kind,
+    union,
+)
+from torchlint.knowledge.libraries import CONVENTIONAL_NAMES
+from torchlint.source.nodes import COMPREHENSIONS, method_call
+
+_MAX_VIEWS = 4
+
+
+def lookup(node: cst.Name, frame: Frame) -> Values:
+    name = node.value
+    found = _in_comprehension(node, frame)
+    if found is None:
+        found = _in_scope(name, frame, node)
+    return guesses.refine(with_views(found, name, frame), Ref(node, frame))
+
+
+def bound_at(path: str, frame: Frame, at: cst.CSTNode | None = None) -> tuple[Values, bool]:
+    """What the frame's own code has bound `path` to at a point (or when it ends), and whether it always has."""
+    found, is_bound = bindings_at(path, frame, at)
+    return union(_bound_value(binding, frame) for binding in found), is_bound
+
+
+def bindings_at(path: str, frame: Frame, at: cst.CSTNode | None = None) -> tuple[list[Binding], bool]:
+    index = frame.scope.index
+    if not index.bindings.get(path):
+        return [], False
+    points = [at] if at is not None else [frame.scope.body, *index.returns]
+    results = [reaching(index, path, point, lambda test: conditions.truth(test, frame)) for point in points]
+    return list(dict.fromkeys(binding for found, _ in results for binding in found)), results[0][1]
+
+
+def definitions(ref: Ref) -> list[Ref]:
+    """The expressions that the name in `ref` was assigned, in its own scope or an enclosing one."""
+    frame: Frame | None = ref.frame
+    while frame is not None and type(ref.node) is cst.Name:
+        found, _ = bindings_at(ref.node.value, frame, ref.node if frame is ref.frame else None)
+        if found or _is_local(ref.node.value, frame):
+            return [Ref(each.source, frame) for each in found if each.how is How.ASSIGNED and not each.unpacking]
+        frame = frame.parent
+    return []
+
+
+def global_values(name: str, frame: Frame) -> Values | None:
+    """What a module holds under `name` once it has run, or None if it has no such name."""
+
+    def compute() -> Values | None:
+        module = frame.scope.module
+        writers = [scope for scope in module.global_writers if name in scope.index.globals]
+        owners = [frame, *(frame.evaluator.frame(scope) for scope in writers)]
+        if not any(owner.scope.index.bindings.get(name) for owner in owners):
+            return imports.from_star_imports(name, frame)
+        found: Values = ()
+        for owner in owners:
+            # A function that moves a global in place reads it first, and should see what is known so far.
+            found = frame.evaluator.memo[key] = union([found, bound_at(name, owner)[0]])
+        return with_views(found, name, frame) or UNKNOWN
+
+    key = ("global", name, frame)
+    return frame.evaluator.remember(key, compute, on_cycle=())
+
+
+def with_views(values: Values, path: str, frame: Frame) -> Values:
+    """Let later readers of these values see the attributes and items that this frame sets through `path`."""
+    scope = frame.scope
+    if path not in scope.index.altered or (isinstance(scope, FunctionScope) and path == scope.self_name):
+        return values
+    view = View(path, frame)
+    return tuple(
+        replace(value, views=(*value.views, view)[-_MAX_VIEWS:])
+        if isinstance(value, Mutable) and view not in value.views
+        else value
+        for value in values
+    )
+
+
+def _in_comprehension(node: cst.Name, frame: Frame) -> Values | None:
+    chain = [node, *frame.scope.ancestors(node)]
+    for above in chain:
+        if type(above) not in COMPREHENSIONS:
+            continue
+        clause: cst.CompFor | None = above.for_in  # type: ignore[attr-defined]
+        found = None
+        while clause is not None and clause.iter not in chain:
+            for target, unpacking in unpacked_targets(clause.target):
+                if type(target) is cst.Name and target.value == node.value:
+                    found = containers.unpack(containers.iterate(Ref(clause.iter, frame)), unpacking)
+            clause = clause.inner_for_in
+        if found is not None:
+            return found
+    return None
+
+
+def _is_local(name: str, frame: Frame) -> bool:
+    scope, index = frame.scope, frame.scope.index
+    if not isinstance(scope, FunctionScope) or name in index.globals or name in index.nonlocals:
+        return False
+    return name in scope.parameters or any(each.how is not How.MOVED for each in index.bindings.get(name, ()))
+
+
+def _in_scope(name: str, frame: Frame, at: cst.CSTNode | None) -> Values:
+    scope = frame.scope
+    if isinstance(scope, ModuleScope) and at is None:
+        found = global_values(name, frame)
+        return _unbound(name, frame) if found is None else found
+    found, is_bound = bound_at(name, frame, at)
+    if at is None:
+        found = with_views(found, name, frame)
+    if is_bound:
+        return _unless_rebound(found, name, frame)
+    if isinstance(scope, FunctionScope) and name in scope.parameters:
+        return union([found, parameters.values(scope.parameters[name], frame)])
+    if _is_local(name, frame) or (found and isinstance(scope, ModuleScope)):
+        return found or UNKNOWN
+    outer = frame.parent
+    while outer is not None and isinstance(outer.scope, ClassScope):
+        outer = outer.parent
+    if outer is None:
+        return imports.from_star_imports(name, frame) or _unbound(name, frame)
+    return union([found, _in_scope(name, outer, None)])
+
+
+def _unless_rebound(found: Values, name: str, frame: Frame) -> Values:
+    """A constant isn't one if another function may assign it."""
+    if not of_kind(found, Const) or not frame.scope.index.definitions:
+        return found
+    if isinstance(frame.scope, ModuleScope):
+        writers = [scope for scope in frame.scope.global_writers if name in scope.index.globals]
+        return union([found, *(bound_at(name, frame.evaluator.frame(scope))[0] for scope in writers)])
+    is_shared = "nonlocal" in frame.scope.text and any(name in s.index.nonlocals for s in frame.scope.nested.values())
+    return union([found, UNKNOWN]) if is_shared else found
+
+
+def _unbound(name: str, frame: Frame) -> Values:
+    if name in CONVENTIONAL_NAMES:
+        return (Symbol(CONVENTIONAL_NAMES[name]),)
+    if hasattr(builtins, name) and not name.startswith("__"):
+        return (Symbol(f"builtins.{name}"),)
+    return imports.from_library_star_imports(name, frame) or UNKNOWN
+
+
+def _bound_value(binding: Binding, frame: Frame) -> Values:
+    source = Ref(binding.source, frame)
+    if binding.how in (How.ASSIGNED, How.AUGMENTED):
+        return containers.unpack(source.values, binding.unpacking)
+    if binding.how is How.ITERATED:
+        return containers.unpack(containers.iterate(source), binding.unpacking)
+    if binding.how is How.ENTERED:
+        return containers.unpack(calls.entered_value(source), binding.unpacking)
+    if binding.how is How.MOVED:
+        return _moved_in_place(source)
+    if binding.imported is not None:
+        return imports.imported(binding.imported, frame)
+    scope = frame.scope.nested.get(binding.source)
+    if isinstance(scope, FunctionScope):
+        return (Function(scope, frame),)
+    return (Class(scope, frame),) if isinstance(scope, ClassScope) else UNKNOWN
+
+
+def _moved_in_place(move: Ref) -> Values:
+    """A bare `.cuda()` moves a module, and leaves a tensor where it was."""
+    receiver = move.node
+    while call := method_call(receiver):
+        receiver = call[0]
+    before = move.at(receiver).values
+    is_tensor = bool(before) and all(isinstance(value, Tensor) and value.is_certain for value in before)
+    return before if is_tensor else move.values

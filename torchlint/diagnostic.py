@@ -1,0 +1,63 @@
+"""A finding as it is reported: plain data that holds no syntax tree."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torchlint.probes import Probe
+from torchlint.rule import Fix, Severity
+from torchlint.source.file import Location, Position, SourceFile, Span
+
+if TYPE_CHECKING:
+    from torchlint.verify.verdicts import Verification
+
+_MOST_LINES = 30
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """A place in a file, with its lines and what to say about it."""
+
+    path: Path
+    span: Span
+    lines: tuple[str, ...]
+    message: str = ""
+
+    @classmethod
+    def of(cls, source: SourceFile, span: Span, message: str = "") -> Excerpt:
+        lines = source.lines[span.start.row - 1 : span.end.row][:_MOST_LINES]
+        return cls(source.path, span, tuple(lines), message)
+
+    @property
+    def start(self) -> Position:
+        return self.span.start
+
+    @property
+    def location(self) -> Location:
+        return Location(self.path, self.span)
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    code: str
+    name: str
+    severity: Severity
+    site: Excerpt
+    message: str
+    help: str
+    related: tuple[Excerpt, ...] = ()
+    fix: Fix | None = None
+    probe: Probe | None = None
+    verification: Verification | None = None
+
+    @property
+    def identity(self) -> tuple[str, Span, str]:
+        """What sorts findings, and makes two of them the same."""
+        return self.site.path.as_posix(), self.site.span, self.code
+
+    @property
+    def is_cleared(self) -> bool:
+        """Measuring showed that the finding doesn't matter here."""
+        return self.verification is not None and self.verification.clears_finding

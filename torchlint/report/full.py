@@ -1,0 +1,59 @@
+"""Each finding with its source, its related lines and one line of help."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from torchlint.diagnostic import Diagnostic, Excerpt
+from torchlint.report.concise import STYLES, heading
+from torchlint.report.text import Line, printable, shown_path, width
+
+_GUTTER = "blue"
+_WIDEST = 160
+
+
+def render(diagnostics: list[Diagnostic]) -> Iterator[Line]:
+    for diagnostic in diagnostics:
+        yield heading(diagnostic)
+        site = diagnostic.site
+        marks = [each for each in (site, *diagnostic.related) if each.lines]
+        marks.sort(key=lambda each: (each.path != site.path, each.path, each.start))
+        margin = " " * (max((len(str(each.start.row)) for each in marks), default=1) + 1)
+        for path, in_file in groupby(marks, key=lambda each: each.path):
+            if path != site.path:
+                yield [(f"{margin}--> ", _GUTTER), (shown_path(path), "bold")]
+            yield from _source(list(in_file), diagnostic, margin)
+        yield [(f"{margin} = ", _GUTTER), ("help: ", "bold"), (diagnostic.help, "")]
+        if diagnostic.verification:
+            from torchlint.report import measurements
+
+            yield from measurements.render(diagnostic.verification)
+        yield []
+
+
+def _source(marks: list[Excerpt], diagnostic: Diagnostic, margin: str) -> Iterator[Line]:
+    previous = None
+    for mark in marks:
+        row = mark.start.row
+        line, before, marked = _cut(mark)
+        if previous is not None and row > previous + 1:
+            yield [(f"{margin} :", _GUTTER)]
+        if row != previous or len(mark.lines[0]) > _WIDEST:
+            yield [(f"{row:>{len(margin)}} | ", _GUTTER), (line, "")]
+        is_site = mark is diagnostic.site
+        underline = ("^" if is_site else "-") * max(1, width(marked))
+        style = STYLES[diagnostic.severity] if is_site else _GUTTER
+        yield [(f"{margin} | ", _GUTTER), (" " * width(before), ""), (f"{underline} {mark.message}", style)]
+        previous = row
+
+
+def _cut(mark: Excerpt) -> tuple[str, str, str]:
+    """The mark's first line as it is shown, what comes before the mark there, and the marked part."""
+    line, start = mark.lines[0].rstrip(), mark.start.column - 1
+    end = mark.span.end.column - 1 if mark.span.end.row == mark.start.row else len(line)
+    skipped = start - _WIDEST // 4 if len(line) > _WIDEST and start > _WIDEST // 2 else 0
+    limit = skipped + _WIDEST
+    parts = ("..." * bool(skipped) + line[skipped:start], line[start : min(end, limit)], line[end:limit])
+    before, marked, after = (printable(part.replace("\t", "    ")) for part in parts)
+    return before + marked + after + "..." * (len(line) > limit), before, marked

@@ -1,0 +1,85 @@
+"""What a rule's author imports. Nothing here needs libcst, so loading the rules stays cheap."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from torchlint.probes import Probe
+from torchlint.source.edits import Edit
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+    from torchlint.analysis.scopes import Site
+    from torchlint.analysis.triggers import Trigger
+
+
+class Severity(IntEnum):
+    NOTE = 1
+    """The gain is small, or the GPU is likely but not shown."""
+    WARNING = 2
+    """A figure is wrong, or the code is much slower."""
+    ERROR = 3
+    """It crashes, or gives wrong values."""
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+@dataclass(frozen=True)
+class Fix:
+    title: str
+    edits: tuple[Edit, ...]
+    """All in the finding's own file."""
+    _: KW_ONLY
+    is_safe: bool
+
+
+class Related(NamedTuple):
+    site: Site
+    message: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    site: Site
+    message: str
+    _: KW_ONLY
+    help: str
+    related: Sequence[Related] = ()
+    severity: Severity | None = None
+    """If it isn't the rule's."""
+    fix: Fix | None = None
+    probe: Probe | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    code: str
+    name: str
+    severity: Severity
+    page: str
+    """The rule's documentation, in Markdown."""
+    check: Callable[[Module], Iterable[Finding]]
+    trigger: Trigger
+    is_opt_in: bool = False
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.page.partition("\n\n")[0].split())
+
+
+def rule(
+    code: str, name: str, severity: Severity, *, trigger: Trigger, opt_in: bool = False
+) -> Callable[[Callable[[Module], Iterable[Finding]]], Rule]:
+    """Make a function a rule, with its module's docstring as its page."""
+
+    def make(check: Callable[[Module], Iterable[Finding]]) -> Rule:
+        page = inspect.cleandoc(sys.modules[check.__module__].__doc__ or "")
+        return Rule(code, name, severity, page, check, trigger, opt_in)
+
+    return make

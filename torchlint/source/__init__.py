@@ -1,0 +1,1 @@
+"""Finding, decoding, outlining, parsing and editing files."""

@@ -1,0 +1,109 @@
+"""Which files to check, and which make up the project around them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+SUFFIXES = (".py",)
+SKIPPED_FOLDERS = frozenset({
+    ".bzr", ".direnv", ".eggs", ".git", ".hg", ".ipynb_checkpoints", ".mypy_cache", ".nox", ".pixi", ".pytest_cache",
+    ".ruff_cache", ".svn", ".tox", ".venv", "__pycache__", "__pypackages__", "node_modules", "site-packages",
+})  # fmt: skip
+_ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+_DATA_FOLDER_ENTRIES = 2000
+
+_Ignores = tuple[tuple[str, "GitIgnoreSpec"], ...]
+
+
+def python_files(
+    top: Path, *, is_excluded: Callable[[Path], bool] = lambda _: False, skip_data: bool = False
+) -> Iterator[Path]:
+    """The source files under `top`, in a fixed order, without what git ignores and without environments.
+
+    Links to folders are not followed. With `skip_data`, a huge folder with no source at its start is left unread.
+    """
+    pending = [(str(top), _ignores_above(top))]
+    while pending:
+        folder, ignores = pending.pop()
+        entries = _entries(folder, skip_data)
+        names = {entry.name for entry in entries}
+        if folder != str(top) and names & _ENVIRONMENT_MARKS:
+            continue
+        if ".gitignore" in names:
+            ignores += _read_ignores(Path(folder))
+        below = []
+        for entry in sorted(entries, key=lambda each: each.name):
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if entry.name in SKIPPED_FOLDERS if is_folder else not entry.name.endswith(SUFFIXES):
+                continue
+            if _is_ignored(entry.path + "/" * is_folder, ignores) or is_excluded(Path(entry.path)):
+                continue
+            if is_folder:
+                below.append((entry.path, ignores))
+            else:
+                yield Path(entry.path)
+        pending.extend(reversed(below))
+
+
+def _entries(folder: str, skip_data: bool) -> list[os.DirEntry[str]]:
+    entries: list[os.DirEntry[str]] = []
+    try:
+        with os.scandir(folder) as scan:
+            for entry in scan:
+                entries.append(entry)
+                full = skip_data and len(entries) == _DATA_FOLDER_ENTRIES
+                if full and not any(each.name.endswith(SUFFIXES) for each in entries):
+                    return []
+    except OSError:
+        return []
+    return entries
+
+
+def _ignores_above(top: Path) -> _Ignores:
+    """The ignore files between the repository's root and `top`. A folder that was named is never itself ignored."""
+    found: _Ignores = ()
+    if (top / ".git").exists():
+        return found
+    for folder in top.parents:
+        found = _read_ignores(folder) + found
+        if (folder / ".git").exists():
+            return () if _is_ignored(f"{top}/", found) else found
+    return ()
+
+
+def _read_ignores(folder: Path) -> _Ignores:
+    file = folder / ".gitignore"
+    try:
+        lines = file.read_text("utf-8-sig", "replace").splitlines() if file.is_file() else []
+    except OSError:
+        return ()
+    if not lines:
+        return ()
+    from pathspec import GitIgnoreSpec
+
+    def is_valid(line: str) -> bool:
+        try:
+            GitIgnoreSpec.from_lines([line])
+        except ValueError:
+            return False
+        return True
+
+    try:
+        spec = GitIgnoreSpec.from_lines(lines)
+    except ValueError:  # git skips a malformed pattern
+        spec = GitIgnoreSpec.from_lines(filter(is_valid, lines))
+    return ((os.path.join(folder, ""), spec),)
+
+
+def _is_ignored(path: str, ignores: _Ignores) -> bool:
+    for prefix, spec in reversed(ignores):
+        verdict = spec.check_file(path.removeprefix(prefix)).include
+        if verdict is not None:
+            return verdict
+    return False

@@ -1,0 +1,137 @@
+"""A file's imports and the rows of its definitions, taken with `ast`, which is far cheaper than libcst."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from torchlint.source.file import SourceError, SourceFile
+
+_MERGE_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
+_IMPORT_LINE = re.compile(r"^[ \t]*((?:from[ \t]+[\w.]+[ \t]+)?import\b(?:[ \t]*\([^)]*\)|.*))", re.MULTILINE)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+class Import(NamedTuple):
+    module: str
+    """Dotted, with a leading dot for each level of a relative import."""
+    name: str | None
+    """None for `import module`."""
+    alias: str
+
+
+class Definition(NamedTuple):
+    name: str
+    first: int
+    last: int
+    is_class: bool
+    methods: tuple[Definition, ...] = ()
+
+
+class Body(NamedTuple):
+    """The rows of an outermost function's body, which can be parsed apart from the rest of the file."""
+
+    first: int
+    last: int
+
+
+@dataclass
+class Outline:
+    imports: list[Import] = field(default_factory=list)
+    definitions: list[Definition] = field(default_factory=list)
+    bodies: list[Body] = field(default_factory=list)
+    rejection: SourceError | None = None
+    """Why `ast` refused the file. The syntax may only be newer than this Python, so libcst has the last word."""
+
+
+def outline(source: SourceFile) -> Outline:
+    try:
+        tree = _parse(source.text)
+    except SyntaxError as error:
+        return Outline(imports=scan_imports(source.text), rejection=_explain(error, source.text))
+    except (RecursionError, MemoryError) as error:
+        raise SourceError("code is nested too deeply to parse") from error
+    result = Outline()
+    for statement in _statements(tree.body, into_definitions=True):
+        result.imports.extend(_imports(statement))
+    result.definitions = list(_definitions(tree.body, source, result.bodies))
+    result.bodies.sort()
+    return result
+
+
+def scan_imports(text: str) -> list[Import]:
+    """Imports found without parsing the file. Lines of a string that look like imports are included."""
+    found = []
+    for match in _IMPORT_LINE.finditer(text):
+        try:
+            statements = _parse(match[1]).body
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            continue
+        found += [each for statement in statements for each in _imports(statement)]
+    return found
+
+
+def _parse(text: str) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(text)
+
+
+def _explain(error: SyntaxError, text: str) -> SourceError:
+    if marker := _MERGE_MARKER.search(text):
+        return SourceError("unresolved merge conflict", text.count("\n", 0, marker.start()) + 1)
+    reason = error.msg
+    if reason.startswith("Missing parentheses in call to"):
+        reason = f"this is Python 2 ({reason.partition('.')[0].lower()})"
+    return SourceError(f"syntax error: {reason}", error.lineno or 1, error.offset or 1)
+
+
+def _statements(block: list[ast.stmt], *, into_definitions: bool) -> Iterator[ast.AST]:
+    pending: list[ast.AST] = list(reversed(block))
+    while pending:
+        statement = pending.pop()
+        yield statement
+        if hasattr(statement, "body") or hasattr(statement, "cases"):
+            if not into_definitions and isinstance(statement, (*_FUNCTIONS, ast.ClassDef)):
+                continue
+            for part in ("finalbody", "orelse", "handlers", "cases", "body"):
+                pending.extend(reversed(getattr(statement, part, ())))
+
+
+def _imports(statement: ast.AST) -> Iterator[Import]:
+    if isinstance(statement, ast.Import):
+        for each in statement.names:
+            yield Import(each.name, None, each.asname or each.name.partition(".")[0])
+    elif isinstance(statement, ast.ImportFrom):
+        for each in statement.names:
+            yield Import("." * statement.level + (statement.module or ""), each.name, each.asname or each.name)
+
+
+def _first_row(statement: ast.stmt, source: SourceFile) -> int:
+    decorators = getattr(statement, "decorator_list", None)
+    if not decorators:
+        return statement.lineno
+    row: int = decorators[0].lineno
+    while row > 1 and not source.lines[row - 1].lstrip().startswith("@"):
+        row -= 1
+    return row
+
+
+def _definitions(block: list[ast.stmt], source: SourceFile, bodies: list[Body]) -> Iterator[Definition]:
+    for node in _statements(block, into_definitions=False):
+        if not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+            continue
+        first, last = _first_row(node, source), node.end_lineno or node.lineno
+        if isinstance(node, ast.ClassDef):
+            yield Definition(node.name, first, last, True, tuple(_definitions(node.body, source, bodies)))
+            continue
+        yield Definition(node.name, first, last, False)
+        opening = node.body[0]
+        starts_its_line = not source.lines[opening.lineno - 1][: opening.col_offset].strip()
+        row = _first_row(opening, source)
+        if starts_its_line and not source.lines[row - 2].endswith("\\") and not source.lines[last - 1].endswith("\\"):
+            bodies.append(Body(row, last))

@@ -1,0 +1,102 @@
+"""A file's libcst tree, parsed one function body at a time."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import libcst as cst
+from libcst.metadata import CodePosition, CodeRange, MetadataWrapper, PositionProvider
+
+from torchlint.source.file import Position, SourceError, SourceFile, Span
+from torchlint.source.outline import Body, Outline
+
+_PLACEHOLDER = "__torchlint_body_"
+
+
+class Chunk:
+    """Some of a file's lines, parsed together."""
+
+    def __init__(self, source: SourceFile, lines: Sequence[str], rows: Sequence[int]) -> None:
+        self._source = source
+        self._rows = rows
+        # A form feed resets the indentation, and libcst misplaces what follows one.
+        self.text = "\n".join(_without_leading_form_feed(line) if "\f" in line else line for line in lines) + "\n"
+        try:
+            self.module = cst.parse_module(self.text)
+        except cst.ParserSyntaxError as error:
+            row = rows[min(error.raw_line, len(rows)) - 1]
+            raise SourceError(f"libcst can't parse this: {error.message.splitlines()[0]}", row) from error
+        except (cst.CSTValidationError, SyntaxError) as error:
+            raise SourceError(f"libcst can't parse this: {error}", rows[0]) from error
+
+    def span(self, node: cst.CSTNode) -> Span:
+        found = self._ranges[node]
+        return Span(self._position(found.start), self._position(found.end))
+
+    @cached_property
+    def _ranges(self) -> Mapping[cst.CSTNode, CodeRange]:
+        return MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
+
+    @cached_property
+    def _printed(self) -> list[str]:
+        return self.module.code.split("\n")
+
+    def _position(self, at: CodePosition) -> Position:
+        index = min(at.line, len(self._rows)) - 1
+        row = self._rows[index]
+        printed, original = self._printed[index], self._source.lines[row - 1]
+        return Position(row, (at.column if printed == original else _realign(at.column, printed, original)) + 1)
+
+
+class Tree:
+    """The module with its outermost function bodies left out, each to be parsed when it is first asked for."""
+
+    def __init__(self, source: SourceFile, outline: Outline) -> None:
+        self.source = source
+        self._bodies = outline.bodies
+        lines: list[str] = []
+        rows: list[int] = []
+        done = 0
+        for number, body in enumerate(self._bodies):
+            opening = source.lines[body.first - 1]
+            lines += source.lines[done : body.first - 1]
+            lines.append(f"{opening[: len(opening) - len(opening.lstrip())]}{_PLACEHOLDER}{number}")
+            rows += range(done + 1, body.first + 1)
+            done = body.last
+        lines += source.lines[done:]
+        rows += range(done + 1, len(source.lines) + 1)
+        try:
+            self.skeleton = Chunk(source, lines, rows)
+        except SourceError:
+            if outline.rejection:
+                raise outline.rejection from None
+            raise
+
+    def deferred_body(self, function: cst.FunctionDef) -> Body | None:
+        """The rows of `function`'s body, if the skeleton holds a placeholder for it."""
+        line = function.body.body[0]
+        if type(line) is cst.SimpleStatementLine and type(line.body[0]) is cst.Expr:
+            value = line.body[0].value
+            if type(value) is cst.Name and value.value.startswith(_PLACEHOLDER):
+                return self._bodies[int(value.value.removeprefix(_PLACEHOLDER))]
+        return None
+
+    def parse_body(self, body: Body) -> tuple[Chunk, cst.BaseSuite]:
+        lines = ["if 1:", *self.source.lines[body.first - 1 : body.last]]
+        chunk = Chunk(self.source, lines, range(body.first - 1, body.last + 1))
+        return chunk, cst.ensure_type(chunk.module.body[0], cst.If).body
+
+
+def _without_leading_form_feed(line: str) -> str:
+    code = line.lstrip(" \t\f")
+    return line[: len(line) - len(code)].rpartition("\f")[2] + code
+
+
+def _realign(column: int, printed: str, original: str) -> int:
+    """libcst doesn't print every line as it was written (`except E :`), and its columns count what it prints."""
+    for _, start, end, new_start, new_end in difflib.SequenceMatcher(None, printed, original, False).get_opcodes():
+        if start <= column < end:
+            return min(new_start + column - start, new_end)
+    return len(original)

@@ -1,0 +1,33 @@
+"""Running on a large stack: libcst's parser and the analyses recurse as deeply as the code nests."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+_STACK_BYTES = 255 << 20  # the most that Windows allows
+_RECURSION_LIMIT = 12_000
+
+T = TypeVar("T")
+
+
+def on_large_stack(work: Callable[[], T]) -> T:
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except BaseException as error:
+            result.set_exception(error)
+
+    limit, size = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    thread = threading.Thread(target=run, daemon=True)  # a daemon, so that Ctrl-C needn't wait for it
+    thread.start()
+    threading.stack_size(size)
+    thread.join()
+    sys.setrecursionlimit(limit)
+    return result.result()
