@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,9 @@ from torchlint import __version__, registry
 from torchlint.config import Configuration
 from torchlint.engine import Engine, Outcome, collect
 from torchlint.errors import UsageError
-from torchlint.report import concise, full, json_format
-from torchlint.report.text import Line, counted, printable, write_lines
+from torchlint.report.output import FORMATS, report_stream, write_report
+from torchlint.report.progress import Progress
+from torchlint.report.text import printable
 from torchlint.rule import Severity
 
 EXIT_CLEAN, EXIT_FINDINGS, EXIT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
@@ -25,7 +25,18 @@ def _selectors(context: click.Context, parameter: click.Parameter, given: tuple[
     return [each.strip() for text in given for each in text.split(",") if each.strip()] if given else None
 
 
-@click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """With `--verify`, what follows `--` is the user's command. Otherwise it is more paths, as usual."""
+        split = args.index("--") if "--" in args else len(args)
+        ctx.meta["command"] = args[split + 1 :] if "--verify" in args[:split] else []
+        return super().parse_args(ctx, args[:split] if ctx.meta["command"] else args)
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND]"]
+
+
+@click.command(cls=Command, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False))
 @click.option(
     "--select",
@@ -40,7 +51,25 @@ def _selectors(context: click.Context, parameter: click.Parameter, given: tuple[
     "--fail-on", type=click.Choice([str(each) for each in Severity]), help="The lowest severity that exits 1."
 )
 @click.option("--isolated", is_flag=True, help="Ignore all settings files.")
-@click.option("--output-format", type=click.Choice(["full", "concise", "json"]), default="full", show_default=True)
+@click.option("--output-format", type=click.Choice(FORMATS), default="full", show_default=True)
+@click.option("--output-file", "-o", type=click.Path(path_type=Path, dir_okay=False), help="Write the report here.")
+@click.option("--verify", is_flag=True, help="Run the flagged code, or COMMAND, and measure each finding.")
+@click.option(
+    "--verify-timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="The limit for each run.  [default: 120]",
+)
+@click.option(
+    "--python", metavar="PATH", help="The interpreter or environment to verify in.  [default: the active one]"
+)
+@click.option("--device", metavar="cuda:N", help="The card to verify on.")
+@click.option(
+    "--save-snippets",
+    type=click.Path(path_type=Path, file_okay=False),
+    metavar="DIR",
+    help="Keep each measured run as a script.",
+)
 @click.option("--explain", metavar="RULE", help="Show a rule's page.")
 @click.option("--list-rules", is_flag=True, help="List the installed rules.")
 @click.version_option(__version__, "--version", "-V", message="torchlint %(version)s")
@@ -70,10 +99,20 @@ def _run(options: dict[str, Any]) -> int:
     flags = {key.replace("_", "-"): options[key] for key in keys if options[key] is not None}
     configuration = Configuration(flags, options["isolated"])
     configuration.for_folder(Path.cwd())
-    outcome = Engine(configuration).run(collect(options["paths"] or [Path()]))
-    _report(outcome, options["output_format"])
+    for name in ("verify_timeout", "python", "device", "save_snippets"):
+        if options[name] is not None and not options["verify"]:
+            raise UsageError(f"`--{name.replace('_', '-')}` needs `--verify`")
+    engine, progress = Engine(configuration), Progress()
+    paths = collect(options["paths"] or [Path()])
+    with report_stream(options["output_file"]) as stream:
+        with progress.checking(len(paths)) as show:
+            outcome = engine.run(paths, show)
+        was_interrupted = options["verify"] and _verify(outcome, engine, progress, options)
+        write_report(outcome, options["output_format"], stream)
     for failure in outcome.failures:
-        click.echo(f"torchlint: {printable(failure)}", err=True)
+        progress.say(failure)
+    if was_interrupted:
+        return EXIT_INTERRUPTED
     if outcome.failures:
         return EXIT_ERROR
     standing = (each for each in outcome.diagnostics if not each.is_cleared)
@@ -90,16 +129,13 @@ def _describe_rules(selector: str | None) -> None:
             click.echo(f"{rule.code}  {rule.name:<27}{severity:<14}{rule.summary}")
 
 
-def _report(outcome: Outcome, output_format: str) -> None:
-    if output_format == "json":
-        sys.stdout.write(json_format.render(outcome.diagnostics))
-    else:
-        render = full.render if output_format == "full" else concise.render
-        write_lines([*render(outcome.diagnostics), _summary(outcome)], sys.stdout)
+def _verify(outcome: Outcome, engine: Engine, progress: Progress, options: dict[str, Any]) -> bool:
+    """Add the verdicts to `outcome`, and say whether the user interrupted."""
+    from torchlint.verify.verifier import Options, Verifier
 
-
-def _summary(outcome: Outcome) -> Line:
-    files = counted(outcome.file_count, "file")
-    counts = Counter(each.severity for each in outcome.diagnostics)
-    found = ", ".join(counted(counts[each], str(each)) for each in sorted(counts, reverse=True))
-    return [(f"Found {found} in {files}." if found else f"No findings in {files}.", "bold")]
+    command = click.get_current_context().meta["command"]
+    timeout = options["verify_timeout"] or Options.timeout
+    chosen = Options(command, options["python"], options["device"], timeout, options["save_snippets"])
+    verifier = Verifier(chosen, engine.project_of, progress)
+    outcome.diagnostics = verifier.verify(outcome.diagnostics)
+    return verifier.was_interrupted

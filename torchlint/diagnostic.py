@@ -11,7 +11,7 @@ from torchlint.rule import Fix, Severity
 from torchlint.source.file import Location, Position, SourceFile, Span
 
 if TYPE_CHECKING:
-    from torchlint.verify.verdicts import Verification
+    from torchlint.verify.runtime.verdicts import Verification
 
 _MOST_LINES = 30
 

@@ -45,17 +45,17 @@ class Engine:
         self._projects: dict[Path, Project] = {}
         self._roots: dict[Path, Path] = {}
 
-    def run(self, paths: list[Path], on_progress: Callable[[], None] = lambda: None) -> Outcome:
+    def run(self, paths: list[Path], on_progress: Callable[[int], None] = lambda _: None) -> Outcome:
         def check_each() -> Outcome:
             outcome = Outcome(file_count=len(paths))
-            for path in paths:
+            for done, path in enumerate(paths, 1):
                 try:
                     outcome.diagnostics += self.check(path)
                 except UsageError:
                     raise
                 except Exception as error:
                     outcome.failures.append(_describe_failure(path, error))
-                on_progress()
+                on_progress(done)
             outcome.diagnostics = distinct(outcome.diagnostics)
             return outcome
 

@@ -19,6 +19,8 @@ class IntervalProbe:
     """The expression that the fix passes to `synchronize`."""
     inherited: bool = False
     """Compare the reading with and without the work that was queued before the start."""
+    use: Location | None = None
+    """For a helper that times what it is handed: the call to it. The start and stop are then inside the helper."""
 
 
 @dataclass(frozen=True)
@@ -51,4 +53,5 @@ class Unmeasurable:
     reason: str
 
 
-Probe = IntervalProbe | ExpressionProbe | WorkerSweep | CollateProbe | Unmeasurable
+Measurable = IntervalProbe | ExpressionProbe | WorkerSweep | CollateProbe
+Probe = Measurable | Unmeasurable

@@ -12,9 +12,10 @@ import libcst as cst
 from torchlint.analysis.scopes import ModuleScope, Scope, Site
 from torchlint.analysis.triggers import has_chained_conversion
 from torchlint.analysis.values import calls, conditions, devices, library
+from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.devices import Conversion
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.analysis.values.kinds import SOME_CARD, Place, Tensor, Unknown, of_kind, without_none
+from torchlint.analysis.values.kinds import SOME_CARD, Object, Place, Tensor, Unknown, of_kind, without_none
 from torchlint.knowledge import hints
 from torchlint.knowledge.tensors import DTYPE_BYTES, RANDOM_FACTORIES, SHAPE_FACTORIES
 from torchlint.source.nodes import code_of, keyword_argument, last_name, method_call, path_of, statements
@@ -185,10 +186,11 @@ def _same_dtype(first: Link, second: Link) -> bool:
 def _is_tensor(site: Site, first: Link, second: Link) -> bool:
     values = without_none(first.receiver.values)
     tensors = of_kind(values, Tensor)
-    if len(tensors) + len(of_kind(values, Unknown)) < len(values):
-        return False
     if any(tensor.is_certain for tensor in tensors):
         return True
+    returned = [each for each in of_kind(values, Object) if each.short_name.islower() and not each.is_network]
+    if any(map(is_network, values)) or not (tensors or returned or of_kind(values, Unknown)):
+        return False
     moves_and_casts = (first.asks.device or second.asks.device) and (first.asks.dtype or second.asks.dtype)
     return bool(tensors or moves_and_casts) and not _looks_like_module(site, first.receiver.node)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from torchlint.knowledge.libraries import NEVER_SHADOWED
 from torchlint.source.discovery import python_files
 from torchlint.source.file import SourceError, SourceFile, read_bytes, read_source
-from torchlint.source.outline import Import, Outline, outline, scan_imports
+from torchlint.source.outline import Import, Outline, import_lines, outline, scan_imports
 
 if TYPE_CHECKING:
     from torchlint.analysis.scopes import ModuleScope
@@ -76,6 +77,8 @@ class Project:
         self._import_roots: dict[Path, list[Path]] = {}
         self._imports: dict[Path, frozenset[Path]] = {}
         self._closures: dict[Path, set[Path]] = {}
+        self._importers: dict[Path, list[Path]] = {}
+        self._imported_by: dict[Path, set[Path]] = {}
         self._mentions: dict[str, list[Path]] = {}
 
     def add(self, source: SourceFile) -> File:
@@ -114,6 +117,10 @@ class Project:
             self._mentions[word] = [path for path, content in self.contents.items() if wanted in content]
         return self._mentions[word]
 
+    def importers_mentioning(self, path: Path, word: str) -> Iterator[Path]:
+        wanted = word.encode()
+        return (each for each in self.importers(path) if wanted in self.contents[each])
+
     def resolve(self, importer: Path, module: str) -> Path | None:
         """The file, or the folder without `__init__.py`, that `module` means in `importer`."""
         key = (importer, module)
@@ -143,6 +150,38 @@ class Project:
                 pending += new
             self._closures[path] = found
         return self._closures[path]
+
+    def importers(self, path: Path) -> list[Path]:
+        """The files that import `path`, directly or not, the nearest first."""
+        if path not in self._importers:
+            found, pending = {path}, [path]
+            while pending:
+                new = self._direct_importers(pending.pop()) - found
+                found |= new
+                pending += new
+            self._importers[path] = sorted(found - {path}, key=lambda other: (-_shared_depth(path, other), other))
+        return self._importers[path]
+
+    def _direct_importers(self, path: Path) -> set[Path]:
+        if path not in self._imported_by:
+            word = path.parent.name if path.name == "__init__.py" else path.stem
+            candidates = self._import_words.get(word, set())
+            if path.name == "__init__.py":
+                candidates = candidates | {
+                    each for each in self._import_words.get(".", ()) if str(each).startswith(str(path.parent))
+                }
+            self._imported_by[path] = {each for each in candidates if path in self.imports_of(each)}
+        return self._imported_by[path]
+
+    @cached_property
+    def _import_words(self) -> dict[str, set[Path]]:
+        """The files whose imports hold each word, and under `.` those that import from a package above them."""
+        found: dict[str, set[Path]] = defaultdict(set)
+        for path, content in self.contents.items():
+            text = " ".join(import_lines(content.decode("utf-8", "replace")))
+            for word in {*re.findall(r"\w+", text), *["."] * (". import" in text)}:
+                found[word].add(path)
+        return found
 
     def _import_targets(self, importer: Path, statement: Import) -> Iterator[Path]:
         if module := self.resolve(importer, statement.module):
@@ -215,6 +254,10 @@ def find_root(path: Path, working_folder: Path, settings_folder: Path | None = N
     while (folder / "__init__.py").exists() and (folder.parent / "__init__.py").exists() and folder.parent != folder:
         folder = folder.parent
     return folder
+
+
+def _shared_depth(one: Path, other: Path) -> int:
+    return next((at for at, (a, b) in enumerate(zip(one.parts, other.parts, strict=False)) if a != b), 0)
 
 
 def _module_at(stem: Path) -> Path | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from torchlint.analysis.project import File
 from torchlint.analysis.timing.names import may_read_clock
@@ -52,9 +53,15 @@ def collation(file: File) -> bool:
         return True
     if not MOVES.search(file.source.text):
         return False
+    return bool(collate_binders(file))
+
+
+def collate_binders(file: File) -> list[Path]:
+    """The other files that name a `collate_fn`, and that are imported together with this one."""
     project = file.project
-    is_imported = any(file.path in project.import_closure(path) for path in project.mentioning("ollat"))
-    return is_imported or not project.import_closure(file.path).isdisjoint(project.mentioning("collate"))
+    binders = [path for path in project.mentioning("collate") if path != file.path]
+    joiners = [file.path, *project.importers_mentioning(file.path, "ollat")] if binders else []
+    return [path for path in binders if any(path in project.import_closure(joiner) for joiner in joiners)]
 
 
 def chains(file: File) -> bool:

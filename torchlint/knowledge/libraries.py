@@ -45,7 +45,7 @@ PASS_THROUGH = words("""
     torch.autograd.Variable torch.nn.SyncBatchNorm.convert_sync_batchnorm copy.copy copy.deepcopy
     tqdm.tqdm tqdm.auto.tqdm tqdm.autonotebook.tqdm tqdm.notebook.tqdm tqdm.tqdm_notebook rich.progress.track
     builtins.iter builtins.reversed builtins.sorted builtins.list builtins.tuple itertools.cycle itertools.islice
-    peft.get_peft_model
+    peft.get_peft_model einops.rearrange einops.repeat einops.reduce
 """)
 """For the analyses, these return their first argument."""
 

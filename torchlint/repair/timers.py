@@ -132,6 +132,9 @@ class TimerRepair:
     def probe(self, *, inherited: bool = False) -> IntervalProbe:
         interval = self.interval
         card = self.card[0] if self.card else None
+        opening, closing = interval.opening.ref.site, interval.closing.ref.site
+        if interval.form is Form.CALL and closing != interval.stop:
+            return IntervalProbe("call", opening.location, closing.location, None, inherited, interval.stop.location)
         return IntervalProbe(
             interval.form.name.lower(), interval.start.location, interval.stop.location, card, inherited
         )

@@ -26,9 +26,9 @@ def render(diagnostics: list[Diagnostic]) -> Iterator[Line]:
             yield from _source(list(in_file), diagnostic, margin)
         yield [(f"{margin} = ", _GUTTER), ("help: ", "bold"), (diagnostic.help, "")]
         if diagnostic.verification:
-            from torchlint.report import measurements
+            from torchlint.verify.runtime import display
 
-            yield from measurements.render(diagnostic.verification)
+            yield from display.lines(diagnostic.verification)
         yield []
 
 

@@ -7,12 +7,15 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from torchlint.source.file import SourceError, SourceFile
 
 _MERGE_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
-_IMPORT_LINE = re.compile(r"^[ \t]*((?:from[ \t]+[\w.]+[ \t]+)?import\b(?:[ \t]*\([^)]*\)|.*))", re.MULTILINE)
+_IMPORT_LINE = re.compile(
+    r"\ufeff?[ \t\f]*((?:from[ \t]+[\w.]+[ \t]+)?import\b(?:[ \t]*\([^)]*\)|(?:\\\r?\n|[^\r\n])*))"
+)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -63,16 +66,28 @@ def outline(source: SourceFile) -> Outline:
     return result
 
 
+def import_lines(text: str) -> Iterator[str]:
+    """Import statements found without parsing the file. Lines of a string that look like one are included."""
+    at = text.find("import")
+    while at >= 0:
+        match = _IMPORT_LINE.match(
+            text, max(text.rfind("\n", max(0, at - 300), at), text.rfind("\r", max(0, at - 300), at)) + 1
+        )
+        if match and match.end() > at:
+            yield match[1]
+        at = text.find("import", max(at + 1, match.end() if match else 0))
+
+
 def scan_imports(text: str) -> list[Import]:
-    """Imports found without parsing the file. Lines of a string that look like imports are included."""
-    found = []
-    for match in _IMPORT_LINE.finditer(text):
-        try:
-            statements = _parse(match[1]).body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            continue
-        found += [each for statement in statements for each in _imports(statement)]
-    return found
+    return [each for line in import_lines(text) for each in _imports_in(line)]
+
+
+@lru_cache(maxsize=20_000)
+def _imports_in(line: str) -> list[Import]:
+    try:
+        return [each for statement in _parse(line).body for each in _imports(statement)]
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
 
 
 def _parse(text: str) -> ast.Module:

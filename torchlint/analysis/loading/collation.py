@@ -11,7 +11,7 @@ from torchlint.analysis.loading.loaders import Loader, find_loaders
 from torchlint.analysis.loading.moves import move_at
 from torchlint.analysis.project import File
 from torchlint.analysis.scopes import FunctionScope, Site
-from torchlint.analysis.triggers import MOVES
+from torchlint.analysis.triggers import MOVES, collate_binders
 from torchlint.analysis.values import callers
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Place
@@ -43,17 +43,9 @@ def _bound_in(file: File) -> list[GpuCollate]:
 def _held_in(file: File) -> list[GpuCollate]:
     if not MOVES.search(file.source.text):
         return []
-    binders = [each for path in _possible_binders(file) if (each := file.project.file(path)) and each.parses]
+    binders = [each for path in collate_binders(file) if (each := file.project.file(path)) and each.parses]
     found = [each for binder in (file, *binders) for each in _bound_in(binder) if each.move.scope.module.file is file]
     return found + [each for each in _unbound(file, binders) if each.move.scope not in {f.move.scope for f in found}]
-
-
-def _possible_binders(file: File) -> list[Path]:
-    """Files that name a `collate_fn` and are imported together with this one."""
-    project = file.project
-    closures = [project.import_closure(path) for path in (file.path, *project.mentioning("ollat"))]
-    linked = set().union(*(closure for closure in closures if file.path in closure))
-    return [path for path in project.mentioning("collate") if path in linked and path != file.path]
 
 
 def _unbound(file: File, binders: list[File]) -> Iterator[GpuCollate]:

@@ -13,7 +13,7 @@ from torchlint.analysis.loading import reach
 from torchlint.analysis.loading.moves import Move, moves_in
 from torchlint.analysis.scopes import FunctionScope, Site
 from torchlint.analysis.values import attributes, calls, classes, containers, devices, names
-from torchlint.analysis.values.conditions import Guard, default_truth
+from torchlint.analysis.values.conditions import Guard, default_truth, guards
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     UNKNOWN,
@@ -103,7 +103,7 @@ class Dataset:
     def _cost(self, depth: int) -> Cost | None:
         if any(name.rpartition(".")[2] in readers.CACHING_DATASETS for name in self.library_classes):
             return None
-        costs = (_cost_at(ref, depth) for ref in reach.reached(self.sample_frames))
+        costs = (_cost_at(ref, self.sample_frames, depth) for ref in reach.reached(self.sample_frames))
         return next(filter(None, costs), None) or self._library_cost()
 
     def _library_cost(self) -> Cost | None:
@@ -197,12 +197,12 @@ def _is_closed_again(opened: Ref) -> bool:
     return type(next(opened.frame.scope.ancestors(opened.node), None)) is cst.WithItem
 
 
-def _cost_at(ref: Ref, depth: int) -> Cost | None:
+def _cost_at(ref: Ref, roots: list[Frame], depth: int) -> Cost | None:
     cost = _call_cost(ref) if type(ref.node) is cst.Call else _indexing_cost(ref, depth)
-    if cost is None or (cost.summary != readers.AUGMENTS and _is_done_once(ref)):
+    way = list(reach.way_to(ref, roots))
+    if cost is None or (cost.summary != readers.AUGMENTS and _is_done_once(way)):
         return None
-    is_off_by_default = any(guard.fails_by_default for guard in reach.guards_on_the_way(ref))
-    return None if is_off_by_default else cost
+    return None if any(guard.fails_by_default for step in way for guard in guards(step)) else cost
 
 
 def _call_cost(call: Ref) -> Cost | None:
@@ -261,12 +261,12 @@ def _hugging_face_cost(name: str, arguments: Arguments) -> str | None:
     return None
 
 
-def _is_done_once(ref: Ref) -> bool:
+def _is_done_once(way: list[Ref]) -> bool:
     """Whether a read is behind a cache, or opens something for later samples to use."""
-    scopes = [frame.scope for frame in ref.frame.callers() if frame.call is not None]
+    scopes = [ref.frame.scope for ref in way]
     if any(isinstance(s, FunctionScope) and any("cache" in name for name in s.decorator_names) for s in scopes):
         return True
-    return any(map(_is_cache_test, reach.guards_on_the_way(ref)))
+    return any(_is_cache_test(guard) for ref in way for guard in guards(ref))
 
 
 def _is_cache_test(guard: Guard) -> bool:

@@ -98,9 +98,9 @@ def _callbacks(invocation: Invocation) -> Iterator[Frame]:
             yield from frames_for(argument.holding(functions))
 
 
-def guards_on_the_way(ref: Ref) -> Iterator[conditions.Guard]:
-    """The conditions around `ref`, and around the calls that led to it."""
-    yield from conditions.guards(ref)
-    for frame in ref.frame.callers():
-        if frame.call is not None and frame.call.frame.call is not None:
-            yield from conditions.guards(frame.call)
+def way_to(ref: Ref, roots: list[Frame]) -> Iterator[Ref]:
+    """`ref`, then each call that led to it from one of `roots`."""
+    yield ref
+    while ref.frame not in roots and ref.frame.call is not None:
+        ref = ref.frame.call
+        yield ref

@@ -239,7 +239,7 @@ def _of_method(invocation: Invocation, method: Method) -> list[Event]:
         return reading(arguments, call)
     if isinstance(receiver, Object) and receiver.name.startswith("torch.distributions."):
         return [Wait(call, is_sure=False)] if name == "sample" else []
-    if name == "replay" or (name == "forward" and not isinstance(receiver, Unknown)) or _is_model_part(method):
+    if name == "replay" or (name == "forward" and _uses_torch(call)) or _is_model_part(method):
         is_graph = isinstance(receiver, Object) and receiver.short_name == "CUDAGraph"
         return [Launch(call, GPU if is_graph else calls.model_device(invocation), Work.MODEL)]
     if name in waits.HARMLESS_METHODS or name in facts.METADATA_METHODS or name in facts.NETWORK_WEIGHTS:

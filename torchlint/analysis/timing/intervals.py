@@ -147,11 +147,11 @@ class Interval:
     def _switches_card(self) -> bool:
         file = self.stop.scope.module.file
         project = file.project
-        switching = project.mentioning("set_device") + project.mentioning("cuda.device(")
-        is_linked = any(
-            file.path in project.import_closure(p) or p in project.import_closure(file.path) for p in switching
+        linked = (
+            project.contents.get(path, b"")
+            for path in {*project.importers(file.path), *project.import_closure(file.path)}
         )
-        return is_linked or "set_device" in file.source.text or "cuda.device(" in file.source.text
+        return any(b"set_device" in each or b"cuda.device(" in each for each in (file.source.raw, *linked))
 
     def _is_its_own_finding(self, launching: Step) -> bool:
         """A helper that times what it is handed is reported where it is used; any other timer, where it is written."""

@@ -94,6 +94,7 @@ def _python_file(importer: File, path: Path | None) -> File | None:
 def _star_offers(file: File, hops: int) -> set[str]:
     def find() -> set[str]:
         offered = {each.name for each in file.outline.definitions} | {each.alias for each in file.outline.imports}
+        offered.discard("*")
         for statement in file.outline.imports:
             if statement.name == "*" and hops and (target := _target(file, statement.module)):
                 offered |= _star_offers(target, hops - 1)

@@ -12,6 +12,7 @@ from torchlint.analysis.timing.call_effects import is_loader
 from torchlint.analysis.timing.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.regularity import is_occasional
 from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
+from torchlint.analysis.values.calls import is_inside_forward
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Object, Place, Sequence, Tensor
@@ -127,7 +128,12 @@ def all_events(steps: Iterable[Step], *, into_models: bool, terms: Terms | None 
 
 
 def may_wait(steps: Iterable[Step], terms: Terms | None) -> bool:
-    return any(isinstance(event, (Wait, Opaque)) for event in all_events(steps, into_models=True, terms=terms))
+    """Deep inside a model, much is unresolved and little waits, so there only a sure wait counts."""
+    for event in all_events(steps, into_models=True, terms=terms):
+        is_sure = isinstance(event, Wait) and event.is_sure
+        if is_sure or (isinstance(event, (Wait, Opaque)) and not is_inside_forward(event.ref.frame)):
+            return True
+    return False
 
 
 def steps_of(loop: Loop, timeline: Timeline) -> list[Step]:

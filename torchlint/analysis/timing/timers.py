@@ -102,7 +102,7 @@ def _between_hooks(scope: ClassScope, evaluator: Evaluator) -> Iterator[Interval
 def _trainer_device(module: ModuleScope, evaluator: Evaluator) -> Device:
     """A Lightning trainer takes the GPU unless it is told not to."""
     project = evaluator.project
-    users = [path for path in project.mentioning("Trainer(") if module.file.path in project.import_closure(path)]
+    users = list(project.importers_mentioning(module.file.path, "Trainer("))
     found = []
     for home in dict.fromkeys([module, *filter(None, map(project.scope, users[:4]))]):
         for call in home.calls_named({"Trainer"}):

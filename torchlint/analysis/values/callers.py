@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 import libcst as cst
 
@@ -112,9 +110,15 @@ def _places_to_look(function: FunctionScope, name: str, evaluator: Evaluator) ->
     project, home = evaluator.project, outer.file.path
     is_method = isinstance(function.parent, ClassScope) and name == function.name
     escaped = re.escape(name).encode()
-    use = re.compile(rb"\.\s*%b\s*\(" % escaped if is_method else rb"(?<!def )(?<!class )\b%b\b" % escaped)
-    candidates = [path for path in project.mentioning(name) if path != home and use.search(project.contents[path])]
-    candidates.sort(key=lambda path: -len(Path(os.path.commonpath([path, home])).parts))
-    for path in islice((path for path in candidates if home in project.import_closure(path)), MAX_FILES):
+    use = re.compile(rb"%b\s*\(" % escaped if is_method else rb"%b\b" % escaped)
+
+    def is_use(match: re.Match[bytes]) -> bool:
+        before = match.string[max(0, match.start() - 6) : match.start()]
+        return before.endswith(b".") if is_method else not re.search(rb"(\w|def |class )$", before)
+
+    mentioning = project.importers_mentioning(home, name)
+    for path in islice(
+        (each for each in mentioning if any(map(is_use, use.finditer(project.contents[each])))), MAX_FILES
+    ):
         if scope := project.scope(path):
             yield scope

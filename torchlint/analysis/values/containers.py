@@ -100,7 +100,10 @@ def added_to(container: Value) -> list[Ref]:
 
 
 def _contents(ref: Ref) -> Values:
-    return union(entry(value, None) if isinstance(value, Mapping) else elements((value,)) for value in ref.values)
+    def compute() -> Values:
+        return union(entry(value, None) if isinstance(value, Mapping) else elements((value,)) for value in ref.values)
+
+    return ref.frame.evaluator.remember(("contents", ref), compute, on_cycle=())  # a list can extend itself
 
 
 def as_mapping(ref: Ref) -> Mapping:

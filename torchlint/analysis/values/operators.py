@@ -19,6 +19,7 @@ from torchlint.analysis.values.kinds import (
     UNKNOWN,
     Const,
     Device,
+    DType,
     Host,
     Instance,
     Object,
@@ -143,7 +144,8 @@ def comparison(node: cst.Comparison, frame: Frame) -> Values:
     target = node.comparisons[0]
     left, right = Ref(node.left, frame), Ref(target.comparator, frame)
     is_identity = isinstance(target.operator, (cst.Is, cst.IsNot, cst.In, cst.NotIn))
-    if not is_identity and (tensors := of_kind(left.values + right.values, Tensor)):
+    is_label = any(isinstance(getattr(v, "value", v), (str, DType, Device)) for v in left.values + right.values)
+    if not is_identity and not is_label and (tensors := of_kind(left.values + right.values, Tensor)):
         rank = 0 if all(tensor.rank == 0 for tensor in tensors) else None
         return (Tensor(devices.of_operands([left, right]), "bool", rank, any(t.is_certain for t in tensors)),)
     if len(node.comparisons) > 1 or not left.values or not right.values:

@@ -1,0 +1,66 @@
+"""A stand-in GPU for testing `--verify` on the CPU.
+
+With this folder on PYTHONPATH, torch reports one card. `cuda` devices mean the CPU, and each call of an outermost module
+adds SIMULATED_GPU_MS to a queue that `torch.cuda.synchronize()` waits for.
+"""
+
+import importlib.abc
+import importlib.util
+import os
+import sys
+import time
+
+WORK_SECONDS = float(os.environ.get("SIMULATED_GPU_MS", "20")) / 1000
+QUEUE_DEPTH = 10
+
+
+def simulate(torch):
+    state = {"busy_until": 0.0, "is_initialized": False, "depth": 0}
+
+    def on_host(value):
+        is_cuda = isinstance(value, (str, torch.device)) and str(value).startswith("cuda")
+        state["is_initialized"] |= is_cuda
+        return "cpu" if is_cuda else value
+
+    def redirected(function):
+        return lambda *args, **kwargs: function(*map(on_host, args), **{k: on_host(v) for k, v in kwargs.items()})
+
+    def synchronize(device=None):
+        time.sleep(max(0.0, state["busy_until"] - time.perf_counter()))
+
+    call = torch.nn.Module.__call__
+
+    def launch(module, *args, **kwargs):
+        state["depth"] += 1
+        try:
+            result = call(module, *args, **kwargs)
+        finally:
+            state["depth"] -= 1
+        if not state["depth"]:
+            time.sleep(max(0.0, state["busy_until"] - time.perf_counter() - QUEUE_DEPTH * WORK_SECONDS))
+            state["busy_until"] = max(state["busy_until"], time.perf_counter()) + WORK_SECONDS
+        return result
+
+    torch.nn.Module.__call__ = launch
+    for owner in (torch.Tensor, torch.nn.Module):
+        owner.to = redirected(owner.to)
+        owner.cuda = lambda self, *args, **kwargs: self.to("cuda")
+    for name in ("rand", "randn", "zeros", "ones", "tensor"):
+        setattr(torch, name, redirected(getattr(torch, name)))
+    torch.cuda.synchronize = synchronize
+    torch.cuda.device_count = lambda: 1
+    torch.cuda.is_initialized = lambda: state["is_initialized"]
+    torch.cuda.get_device_name = lambda device=None: "a simulated GPU"
+
+
+class AfterTorchImport(importlib.abc.MetaPathFinder):
+    def find_spec(self, name, path=None, target=None):
+        if name != "torch":
+            return None
+        spec = importlib.machinery.PathFinder.find_spec(name)
+        execute = spec.loader.exec_module
+        spec.loader.exec_module = lambda module: (execute(module), simulate(module))
+        return spec
+
+
+sys.meta_path.insert(0, AfterTorchImport())

@@ -1,0 +1,207 @@
+"""`--verify` on a real GPU. Run with `pytest -m gpu -s` to see the figures."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import FIXTURES, copy_case, environment, processes_in, run, snapshot, verify, write
+
+pytestmark = pytest.mark.gpu
+
+REPEATS = int(os.environ.get("TORCHLINT_GPU_REPEATS", "5"))
+ARGUMENTS = ("run.py", "--width", "4096", "--rows", "8192")
+
+
+def rays_step(torch):
+    program = runpy.run_path(str(FIXTURES / "mission" / "resident_rays.py"))
+    field, error = program["Field"]().cuda(), program["ColourError"]()
+    batch = {key: value[None] for key, value in program["RayChunks"](1)[0].items()}
+    adam = torch.optim.Adam(field.parameters())
+    return lambda: (adam.zero_grad(), error(batch, field(batch))["total"].backward(), adam.step())
+
+
+def forward(torch, net, *shape, grad=False):
+    net, rows = net.cuda(), torch.rand(*shape, device="cuda")
+    return (lambda: net(rows)) if grad else torch.no_grad()(lambda: net(rows))
+
+
+def scorer_call(torch):
+    layers = [each for _ in range(11) for each in (torch.nn.Linear(1024, 1024), torch.nn.GELU())]
+    return forward(torch, torch.nn.Sequential(*layers), 65536, 1024)
+
+
+def checkpointed_step(torch):
+    net = torch.nn.Sequential(torch.nn.Linear(4096, 4096), torch.nn.ReLU(), torch.nn.Linear(4096, 4096)).cuda()
+    sgd, rows = torch.optim.SGD(net.parameters(), lr=1e-3), torch.rand(8192, 4096, device="cuda")
+    return lambda: (sgd.zero_grad(), net(rows).square().mean().backward(), sgd.step())
+
+
+def encoder_call(torch):
+    encoder = runpy.run_path(str(FIXTURES / "verify" / "library_only" / "encoder.py"))["Encoder"]
+    return forward(torch, encoder(128), 32, 3, 224, 224)
+
+
+def wide_forward(torch):
+    return forward(torch, torch.nn.Sequential(*[torch.nn.Linear(4096, 4096) for _ in range(6)]), 8192, 4096, grad=True)
+
+
+def independent_ms(make_work):
+    import torch
+    from torch.utils.benchmark import Timer
+
+    work = make_work(torch)
+    work()
+    median = Timer("work()", globals={"work": work}).blocked_autorange(min_run_time=1).median * 1000
+    del work
+    torch.cuda.empty_cache()
+    return median
+
+
+def measured(folder, *arguments):
+    began = time.monotonic()
+    results = verify(folder, *arguments)
+    for each in results:
+        figures = f"{each['as_written_ms']} against {each['corrected_ms']} ms, {each['samples']} samples"
+        print(f"\n  {each['verdict']}: {figures} ({time.monotonic() - began:.0f} s) {each['reason'] or ''}", end="")
+    return results
+
+
+@pytest.mark.parametrize(
+    ("case", "arguments", "timers", "work"),
+    [
+        ("mission/resident_rays.py", (), [0], rays_step),
+        ("mission/forward_latency.py", (), [0, 1], scorer_call),
+        ("verify/keeps_checkpoint.py", (), [0], checkpointed_step),
+        ("verify/library_only", (), [1], encoder_call),
+        ("verify/needs_arguments", ("--", "python", *ARGUMENTS), [0], wide_forward),
+    ],
+)
+def test_true_durations_agree_with_an_independent_measurement(tmp_path, case, arguments, timers, work):
+    copy_case(case, tmp_path)
+    expected = independent_ms(work)
+    print(f"\n{case}: torch.utils.benchmark gives {expected:.4g} ms", end="")
+    for _ in range(REPEATS):
+        results = measured(tmp_path, "--select", "TL101", *arguments)
+        for result in (results[at] for at in timers):
+            assert result["verdict"] == "confirmed"
+            assert result["corrected_ms"] == pytest.approx(expected, rel=0.1)
+            assert result["as_written_ms"] < expected / 3
+            assert len(result["series_ms"]) >= 5
+
+
+def test_launch_bound_work_shows_no_difference(tmp_path):
+    copy_case("verify/launch_bound.py", tmp_path)
+    assert [measured(tmp_path)[0]["verdict"] for _ in range(REPEATS)] == ["no-difference"] * REPEATS
+
+
+def test_collating_on_the_gpu_crashes_in_workers(tmp_path):
+    (result,) = measured(copy_case("mission/volumes_in_collate.py", tmp_path), "--select", "TL201")
+    assert result["verdict"] == "crashes"
+    assert "Cannot re-initialize CUDA in forked subprocess" in result["reason"]
+    assert result["corrected_ms"] > 0
+
+
+def test_pinning_a_gpu_batch_crashes(tmp_path):
+    (result,) = measured(copy_case("reports/collate_method_pinned_bad.py", tmp_path), "--select", "TL201")
+    assert (result["verdict"], "cannot pin" in result["reason"]) == ("crashes", True)
+
+
+def test_workers_are_swept(tmp_path):
+    (result,) = measured(copy_case("mission/photo_classifier", tmp_path), "--select", "TL203")
+    assert result["verdict"] == "confirmed"
+    assert len(result["loaders"]) > 2
+    assert [each["workers"] > 0 for each in result["loaders"] if each["best"]] == [True]
+    assert "waiting for this loader" in result["notes"][0]
+
+
+def test_a_chain_across_statements_is_measured(tmp_path):
+    (result,) = measured(copy_case("mission/trajectory_targets.py", tmp_path), "--select", "TL301")
+    assert result["verdict"] in ("confirmed", "no-difference", "fix-is-slower")
+    assert result["samples"] >= 7
+
+
+def test_the_advised_merge_is_not_slower_on_pinned_bytes(tmp_path):
+    before = snapshot(copy_case("verify/byte_frames.py", tmp_path))
+    results = measured(tmp_path, "--select", "TL301")
+    assert [each["verdict"] in ("confirmed", "no-difference") for each in results] == [True, True]
+    assert [each["stand_ins"] for each in results] == [[], []]
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("arguments", [(), ("--", "python", "keeps_checkpoint.py")])
+def test_checkpoints_and_logs_survive(tmp_path, arguments):
+    copy_case("verify/keeps_checkpoint.py", tmp_path)
+    before = snapshot(write(tmp_path, {"best.pt": b"weights", "metrics.log": b"log", "runs/1/events": b"events"}))
+    assert [each["verdict"] for each in measured(tmp_path, *arguments)] == ["confirmed"]
+    assert snapshot(tmp_path) == before
+
+
+def test_functions_that_nothing_calls(tmp_path):
+    guessed, given, impossible = measured(copy_case("verify/library_only", tmp_path), "--select", "TL101")
+    assert (guessed["verdict"], "`pictures`" in guessed["stand_ins"][0]) == ("confirmed", True)
+    assert (given["verdict"], given["stand_ins"]) == ("confirmed", [])
+    assert (impossible["verdict"], "`path`" in impossible["reason"]) == ("not-verified", True)
+
+
+def test_under_torchrun(tmp_path):
+    copy_case("verify/needs_arguments", tmp_path)
+    launcher = ("python", "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "1")
+    (result,) = measured(tmp_path, "--select", "TL101", "--", *launcher, *ARGUMENTS)
+    assert (result["verdict"], result["reached_by"]) == ("confirmed", "command")
+    assert processes_in(tmp_path) == []
+
+
+def test_what_cannot_be_run_says_why(tmp_path):
+    cases = {
+        "verify/needs_arguments": "--width, --rows",
+        "verify/never_returns.py": "time limit",
+        "mission/pasted_fragment.py": "`held_out`, `net`",
+        "mission/pasted_chain.py": "`planner`",
+        "mission/pasted_collate.py": "`self`",
+        "mission/pasted_loader.py": "`PortraitSet`",
+    }
+
+    def check(case):
+        folder = copy_case(case, tmp_path / case)
+        limit = ("--verify-timeout", "10") * ("never" in case)
+        (result,) = measured(folder, "--select", "TL101,TL201,TL203,TL301", *limit)
+        assert (result["verdict"], cases[case] in result["reason"]) == ("not-verified", True)
+        assert processes_in(folder) == []
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(check, cases))
+
+
+def test_code_compared_with_itself_shows_no_difference():
+    import torch
+
+    from torchlint.verify.runtime.expression import interleaved
+    from torchlint.verify.runtime.verdicts import judge
+
+    verdicts = []
+    for trial in range(20):
+        frames = torch.rand(64, 3, *(2 * [(8, 32, 112, 224)[trial % 4]]))
+        frames.cuda()
+        first, second = interleaved(*2 * [lambda frames=frames: frames.to("cuda").to(torch.float16)])
+        record = {"kind": "expression", "as_written": first, "corrected": second, "is_warm": True, "steps": [1.0]}
+        verdicts.append(judge(record, "snippet", []).verdict)
+    print(f"\n  no-difference in {verdicts.count('no-difference')} of 20", end="")
+    assert verdicts.count("no-difference") >= 19
+
+
+def test_a_saved_snippet_runs_without_torchlint(tmp_path):
+    project = copy_case("mission/forward_latency.py", tmp_path / "project")
+    report = run(project, "--verify", "--select", "TL101", "--save-snippets", "snippets").stdout
+    (snippet,) = (project / "snippets").iterdir()
+    write(tmp_path / "blocked", {"torchlint.py": "raise ImportError", "libcst.py": "raise ImportError"})
+    env = {**environment(), "PYTHONPATH": str(tmp_path / "blocked")}
+    printed = subprocess.run([sys.executable, snippet], env=env, capture_output=True, text=True, check=True).stdout
+    print(f"\n{printed}", end="")
+    figures = [[float(ms) for ms in re.findall(r"the work takes +([\d.]+) ms", text)] for text in (report, printed)]
+    assert printed.count("confirmed on") == 2
+    assert figures[1] == pytest.approx(figures[0], rel=0.1)

@@ -1,0 +1,96 @@
+"""One self-contained page, with the largest measured effect first."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from html import escape
+
+from torchlint import __version__
+from torchlint.diagnostic import Diagnostic, Excerpt
+from torchlint.report import plots
+from torchlint.report.text import counted, printable, shown_position
+from torchlint.verify.runtime import display
+from torchlint.verify.runtime.verdicts import CONFIRMED, CRASHES, NOT_VERIFIED, Verification
+
+_STYLE = """
+:root { color-scheme: light dark; --line: #8884; --bad: #d1453b; --good: #1f8a5b; --soft: #7a7a82; --warn: #b7791f }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 54rem; margin: 2rem auto; padding: 0 1rem }
+section { border: 1px solid var(--line); border-radius: 8px; padding: 1rem 1.25rem; margin: 1.25rem 0 }
+h1 { margin-bottom: 0 } h2 { font-size: 1.05rem; margin: .4rem 0; overflow-wrap: anywhere }
+p { margin: .5rem 0; overflow-wrap: anywhere } code, pre { font: 13px/1.45 ui-monospace, monospace }
+pre { background: #8881; padding: .4rem .75rem; border-radius: 6px; overflow-x: auto; margin: .15rem 0 .5rem }
+mark { background: #f5c54255; color: inherit } .soft { color: var(--soft); font-size: 13px }
+.verdict { color: #fff; background: var(--good); border-radius: 4px; padding: .1rem .5rem; font-weight: 600 }
+.confirmed, .crashes { background: var(--bad) } .not-verified { background: var(--warn) }
+svg { display: block; width: 100%; height: auto; margin: .75rem 0; font: 13px system-ui, sans-serif; fill: currentColor }
+svg .bad { fill: var(--bad) } svg .good { fill: var(--good) } svg .soft { fill: var(--soft) }
+svg line { stroke: currentColor } svg line.truth { stroke: var(--good); stroke-dasharray: 5 4 }
+svg polyline { fill: none; stroke: var(--bad); stroke-width: 2 } svg line.axis { stroke: var(--line) }
+"""
+
+
+def render(diagnostics: list[Diagnostic]) -> str:
+    verdicts = Counter(each.verification.verdict for each in diagnostics if each.verification)
+    summary = ", ".join([counted(len(diagnostics), "finding"), *(f"{n} {name}" for name, n in verdicts.most_common())])
+    sections = "\n".join("".join(_section(each)) for each in sorted(diagnostics, key=_rank))
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+        f"<title>torchlint report</title><style>{_STYLE}</style></head>\n"
+        f'<body><h1>torchlint report</h1><p class="soft">{summary} · torchlint {__version__}</p>\n{sections}\n</body></html>\n'
+    )
+
+
+def _rank(diagnostic: Diagnostic) -> tuple[int, float]:
+    result = diagnostic.verification
+    if result is None or result.verdict == NOT_VERIFIED:
+        return 3, -diagnostic.severity
+    return {CRASHES: 0, CONFIRMED: 1}.get(result.verdict, 2), -(result.ratio or 0)
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))
+
+
+def _prose(text: str) -> str:
+    """What stands between backticks is set as code."""
+    return "".join(f"<code>{_text(part)}</code>" if at % 2 else _text(part) for at, part in enumerate(text.split("`")))
+
+
+def _section(diagnostic: Diagnostic) -> Iterator[str]:
+    result = diagnostic.verification
+    yield "<section><p>"
+    if result:
+        yield f'<span class="verdict {result.verdict}">{result.verdict}</span> <b>{display.effect(result)}</b> '
+    yield f'<span class="soft">{diagnostic.severity!s} {_text(diagnostic.code)} {_text(diagnostic.name)}</span></p>'
+    yield f"<h2>{_prose(diagnostic.message)}</h2>"
+    if result:
+        yield from _measurement(result)
+    for excerpt in sorted((diagnostic.site, *diagnostic.related), key=lambda each: (each.path, each.start)):
+        yield from _source(excerpt)
+    yield f"<p><b>Help:</b> {_prose(diagnostic.help)}</p></section>"
+
+
+def _source(excerpt: Excerpt) -> Iterator[str]:
+    yield f'<div class="soft">{_text(shown_position(excerpt))} {_text(excerpt.message)}</div>'
+    if excerpt.lines:
+        line, start, end = excerpt.lines[0], excerpt.start.column - 1, excerpt.span.end
+        stop = end.column - 1 if end.row == excerpt.start.row else len(line)
+        before, marked, after = (
+            _text(p.replace("\t", " ")) for p in (line[:start].lstrip(), line[start:stop], line[stop:])
+        )
+        yield f"<pre>{before}<mark>{marked}</mark>{after}</pre>"
+
+
+def _measurement(result: Verification) -> Iterator[str]:
+    if reason := result.reason_on_one_line:
+        yield f"<p>{'As written: ' * (result.verdict == CRASHES)}{_prose(reason)}</p>"
+    if result.samples:
+        yield plots.comparison(result)
+        yield plots.series(result) if len(result.series) > 4 else ""
+        yield plots.sweep(result) if result.trials else ""
+        yield f'<p class="soft">Measured on {_text(display.conditions(result))}. Medians, with half the inter-quartile range.</p>'
+    yield from (f'<p class="soft">Stand-in: {_prose(each)}</p>' for each in result.stand_ins)
+    yield from (f'<p class="soft">Note: {_prose(each)}</p>' for each in result.notes)

@@ -1,0 +1,104 @@
+"""Adding probes to a file's text. Every line keeps its number, so tracebacks stay true."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from torchlint.probes import CollateProbe, ExpressionProbe, IntervalProbe, Measurable
+from torchlint.source.edits import Edit, apply_edits, insertion
+from torchlint.source.file import Location, Span
+from torchlint.verify.runtime.plan import HOOKS_NAME as HOOKS
+
+
+class Wrap(NamedTuple):
+    site: Location
+    before: str
+    after: str
+    replacement: str | None = None
+    is_start: bool = False
+    """Where one read both stops and starts a timer, the stop comes first."""
+
+
+def kind_of(probe: Measurable) -> str:
+    if isinstance(probe, IntervalProbe):
+        return "inherited" if probe.inherited else "interval"
+    return (
+        "expression"
+        if isinstance(probe, ExpressionProbe)
+        else "collate"
+        if isinstance(probe, CollateProbe)
+        else "workers"
+    )
+
+
+def wraps_for(number: int, probe: Measurable) -> Iterator[Wrap]:
+    if isinstance(probe, IntervalProbe):
+        yield from _timer_wraps(number, probe)
+    elif isinstance(probe, ExpressionProbe):
+        parameters = ", ".join(f"_{at}" for at in range(len(probe.operands)))
+        sides = [f"lambda {parameters}: {_one_line(text)}" for text in (probe.written, probe.corrected)]
+        arguments = [str(number), *sides, *map(_one_line, probe.operands), *["is_random=True"] * probe.is_random]
+        span = probe.site.span
+        yield Wrap(probe.site, f"{HOOKS}.compare(", "\n" * (span.end.row - span.start.row) + ")", ", ".join(arguments))
+    else:
+        yield Wrap(probe.site, f"{HOOKS}.loader({number}, ", ")")
+
+
+def _timer_wraps(number: int, probe: IntervalProbe) -> Iterator[Wrap]:
+    card = re.sub(r'^"cuda:(\d+)"$', r"\1", probe.card or "None")  # quotes could end an f-string
+    if probe.use is not None:
+        yield Wrap(probe.use, f"{HOOKS}.using({number}, lambda: ", ")")
+        yield Wrap(probe.start, f"({HOOKS}.start_if_used({number}) or ", ")", is_start=True)
+        yield Wrap(probe.stop, f"({HOOKS}.stop_if_used({number}) or ", ")")
+    elif probe.form == "reads":
+        arguments = f"{number}, {card}" if probe.card else number
+        yield Wrap(probe.start, f"({HOOKS}.start({arguments}) or ", ")", is_start=True)
+        yield Wrap(probe.stop, f"({HOOKS}.stop({number}) or ", ")")
+    else:
+        hook = {"with": "timing", "decorator": "decorator", "call": "repeated"}[probe.form]
+        yield Wrap(probe.stop, f"{HOOKS}.{hook}({number}, {card}, {'lambda: ' * (probe.form == 'call')}", ")")
+
+
+def _one_line(text: str) -> str:
+    return ast.unparse(ast.parse(f"({text}\n)", mode="eval"))
+
+
+def contains(outer: Span, inner: Span) -> bool:
+    return outer.start <= inner.start and inner.end <= outer.end
+
+
+def compatible(probes: Mapping[int, Measurable]) -> dict[int, Measurable]:
+    """Leave out a probe that stands inside an expression which another one rewrites."""
+    rewritten = {n: probe.site for n, probe in probes.items() if isinstance(probe, ExpressionProbe)}
+
+    def is_swallowed(number: int, site: Location) -> bool:
+        others = (each for n, each in rewritten.items() if n != number and (each != site or n < number))
+        return any(each.path == site.path and contains(each.span, site.span) for each in others)
+
+    return {n: p for n, p in probes.items() if not any(is_swallowed(n, wrap.site) for wrap in wraps_for(n, p))}
+
+
+def instrumented(
+    probes: Mapping[int, Measurable], texts: Mapping[Path, str], cuts: Mapping[Path, list[Edit]]
+) -> dict[Path, str]:
+    """The text of each file that holds a probe or a cut."""
+    wraps = defaultdict(list)
+    for number, probe in probes.items():
+        for wrap in wraps_for(number, probe):
+            wraps[wrap.site.path].append(wrap)
+    return {path: apply_edits(texts[path], _edits(wraps[path], cuts.get(path, []))) for path in {*wraps, *cuts}}
+
+
+def _edits(wraps: list[Wrap], cuts: list[Edit]) -> list[Edit]:
+    kept = [wrap for wrap in wraps if not any(contains(cut.span, wrap.site.span) for cut in cuts)]
+    kept.sort(key=lambda wrap: wrap.is_start)
+    kept.sort(key=lambda wrap: wrap.site.span.end, reverse=True)  # the outermost opens first, and closes last
+    closings = [insertion(wrap.site.span.end, wrap.after) for wrap in reversed(kept)]
+    openings = [insertion(wrap.site.span.start, wrap.before) for wrap in kept]
+    replaced = [Edit(wrap.site.span, wrap.replacement) for wrap in kept if wrap.replacement is not None]
+    return [*closings, *openings, *replaced, *cuts]

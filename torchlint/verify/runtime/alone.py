@@ -1,0 +1,216 @@
+"""Running flagged code without its script, and without whatever that script would need.
+
+`plan.alone` holds:
+- `path`, `module` and `search`: the file to import, its name, and the folders to put on `sys.path`;
+- `function`: the dotted name to call in it, or None if importing it is enough;
+- `given`: code that supplies inputs, and `given_row`, the row to run it before if it is for module-level code;
+- `imports`: what a pasted fragment means by the names that it never imports;
+- `files`: for each file on the way, the arguments of `Lenient`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import builtins
+import contextlib
+import importlib
+import importlib.util
+import inspect
+import os
+import pkgutil
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from . import stand_ins
+from .errors import describe
+from .hooks import Hooks
+from .importing import after_import
+from .interval import IntervalProbe
+from .lenient import HELPER, Lenient
+from .loaders import LoaderProbe
+from .missing import Missing, MissingInputError, first_missing
+from .plan import Plan, is_project_file, write_record
+from .probe import now_ms
+
+_STAND_IN_ITEMS = 150
+_MOST_CALLS = 150
+_REPLAYING_MS = 10_000
+
+
+def compile_leniently(path: str, real: str, plan: Plan) -> types.CodeType | None:
+    """Every module of the project is imported leniently, since any of them may import what isn't installed."""
+    assert plan.alone is not None
+    if not hasattr(builtins, HELPER) or (real not in plan.sources and not is_project_file(real, plan)):
+        return None
+    if real in plan.sources:
+        tree = ast.parse(plan.sources[real], path)
+    else:
+        with open(path, "rb") as file:
+            tree = ast.parse(file.read(), path)
+    details = plan.alone["files"].get(real, {"route": [], "flagged": [], "functions": []})
+    tree = Lenient(**details).module(tree)
+    if real == plan.alone["path"] and plan.alone["given_row"]:
+        at = next(at for at, each in enumerate(tree.body) if (each.end_lineno or 0) >= plan.alone["given_row"])
+        tree.body[at:at] = ast.parse(plan.alone["given"]).body
+    return compile(tree, path, "exec", dont_inherit=True)
+
+
+class Helper:
+    """What lenient code calls."""
+
+    def __init__(self, hooks: Hooks) -> None:
+        self._hooks = hooks
+        self._listed: list[str] = []
+        self._replays: dict[int, tuple[float, int]] = {}
+        self.given: dict[str, Any] = {}
+
+    def note(self, stand_in: str) -> None:
+        if stand_in not in self._listed:
+            self._listed.append(stand_in)
+            write_record(self._hooks.stage.folder, "stand-ins", {"listed": self._listed})
+
+    def made(self, stand_in: str) -> None:
+        self._hooks.stage.disturbances += 1
+        self.note(stand_in)
+
+    def is_being_timed(self) -> bool:
+        return any(isinstance(each, IntervalProbe) and each.is_open for each in self._hooks.stage.probes.values())
+
+    def skipped(self, error: BaseException, used: list[str], depth: int = 1) -> Missing:
+        frame = sys._getframe(depth)
+        scope = {**frame.f_globals, **frame.f_locals}
+        inherited = first_missing([scope.get(name) for name in used if first_missing(scope.get(name), 1) is not None])
+        if isinstance(error, MissingInputError) or inherited is not None:
+            return Missing(error.cause if isinstance(error, MissingInputError) else inherited.cause)  # type: ignore[union-attr]
+        plan = self._hooks.plan
+        place = f"{os.path.relpath(frame.f_code.co_filename, plan.project)}:{frame.f_lineno}"
+        if isinstance(error, ModuleNotFoundError):
+            return Missing(f"the package `{error.name}`")
+        if plan.alone and os.path.realpath(frame.f_code.co_filename) in plan.alone["files"]:
+            self.note(f"{place} was skipped: {describe(error)}")
+        return Missing(f"the result of {place}, which fails with {describe(error)}")
+
+    def towards(self, test: Callable[[], Any], outcome: bool) -> Any:
+        """A test that can't be answered goes the way of the flagged code."""
+        try:
+            result = test()
+        except Exception:
+            return outcome
+        return outcome if isinstance(result, Missing) else result
+
+    def manager(self, make: Callable[[], Any]) -> Any:
+        try:
+            return make()
+        except Exception as error:
+            return self.skipped(error, list(make.__code__.co_names + make.__code__.co_freevars), 2)
+
+    def items(self, make: Callable[[], Any]) -> Iterator[Any]:
+        """A loop's own items, or stand-ins if it has none."""
+        count, missing = 0, Missing("the items of an empty loop")
+        try:
+            for item in make():
+                count += 1
+                yield item
+        except Exception as error:
+            missing = self.skipped(error, list(make.__code__.co_names + make.__code__.co_freevars), 2)
+        yield from [missing] * (0 if count else _STAND_IN_ITEMS)
+
+    def again(self, number: int) -> bool:
+        """Whether to run the flagged statements once more."""
+        began, count = self._replays.get(number, (now_ms(), 0))
+        self._replays[number] = began, count + 1
+        probe = self._hooks.stage.probes.get(number)
+        is_wanted = probe is not None and probe.is_active and count < _MOST_CALLS and now_ms() - began < _REPLAYING_MS
+        if count and not is_wanted:
+            del self._replays[number]
+        return not count or is_wanted
+
+
+def run(hooks: Hooks) -> None:
+    details = hooks.plan.alone
+    assert details is not None
+    helper = Helper(hooks)
+    setattr(builtins, HELPER, helper)
+    Missing.is_being_timed = helper.is_being_timed
+    after_import("torch", lambda library: stand_ins.install(library, helper.made))
+    _excuse_required_flags()
+    sys.argv[:] = [details["path"]]
+    sys.path[:0] = details["search"]
+    for name, qualified in details["imports"].items():
+        setattr(builtins, name, pkgutil.resolve_name(qualified))
+    module = _imported(details["module"], details["path"])
+    if details["function"]:
+        namespace = dict(vars(module))
+        exec(compile(details["given"], "<given>", "exec"), namespace)
+        helper.given = {name: namespace[name] for name in details["given_names"]}
+        _call_repeatedly(module, details["function"], helper.given, hooks)
+    if not hooks.stage.probes and Missing.last_called is not None:
+        raise MissingInputError(Missing.last_called.cause)
+    for probe in list(hooks.stage.probes.values()):
+        if isinstance(probe, LoaderProbe) and probe.is_active and probe.loader is not None:
+            with contextlib.suppress(Exception):
+                iter(probe.loader)
+
+
+def _imported(name: str, path: str) -> types.ModuleType:
+    if "." in name:
+        return importlib.import_module(name)
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _excuse_required_flags() -> None:
+    parse = argparse.ArgumentParser.parse_known_args
+
+    def parse_without_them(parser: argparse.ArgumentParser, *args: Any, **kwargs: Any) -> Any:
+        required = [action for action in parser._actions if action.required]
+        names = ", ".join(f"`{max(each.option_strings, key=len, default=each.dest)}`" for each in required)
+        for action in required:
+            action.required, action.default = False, Missing(f"the arguments {names}")
+            action.nargs = action.nargs if action.option_strings else "?"
+        return parse(parser, *args, **kwargs)
+
+    argparse.ArgumentParser.parse_known_args = parse_without_them  # type: ignore[method-assign, assignment]
+
+
+def _call_repeatedly(module: types.ModuleType, dotted_name: str, given: dict[str, Any], hooks: Hooks) -> None:
+    *owners, name = dotted_name.split(".")
+    owner: Any = module
+    for part in owners:
+        owner = getattr(owner, part)
+    if isinstance(owner, type) and inspect.isfunction(inspect.getattr_static(owner, name)):
+        owner = given["self"] if "self" in given else _call(owner, given)
+    function = (lambda: None) if name == "__init__" else getattr(owner, name)
+    vars(module).update({key: value for key, value in given.items() if key != "self"})
+    for _ in range(_MOST_CALLS):
+        result = _call(function, given)
+        if inspect.isgenerator(result):
+            for _ in result:
+                pass
+        probes = hooks.stage.probes.values()
+        if not any(probe.is_active and not isinstance(probe, LoaderProbe) for probe in probes):
+            return
+
+
+def _call(function: Callable[..., Any], given: dict[str, Any]) -> Any:
+    if isinstance(function, Missing):
+        raise MissingInputError(function.cause)
+    positional, keywords = [], {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        is_optional = parameter.default is not parameter.empty or parameter.kind in (
+            parameter.VAR_POSITIONAL,
+            parameter.VAR_KEYWORD,
+        )
+        if name in given or not is_optional:
+            value = given[name] if name in given else "cuda" if name == "device" else Missing(f"`{name}`")
+            if parameter.kind is parameter.POSITIONAL_ONLY:
+                positional.append(value)
+            else:
+                keywords[name] = value
+    return function(*positional, **keywords)

@@ -1,0 +1,95 @@
+"""A verification as lines of styled text, for torchlint's report and for a saved snippet alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .stats import milliseconds, significant
+from .verdicts import CONFIRMED, CRASHES, FIX_IS_SLOWER, NOT_VERIFIED, Trial, Verification
+
+Line = list[tuple[str, str]]
+
+_STYLES = {CONFIRMED: "bold red", CRASHES: "bold red", NOT_VERIFIED: "bold yellow"}
+_BAR_WIDTH = 30
+_SERIES_WIDTH = 40
+_LEVELS = "▁▂▃▄▅▆▇█"
+_MOST_LISTED = 6
+
+
+def lines(result: Verification) -> Iterator[Line]:
+    style = _STYLES.get(result.verdict, "bold green")
+    if result.verdict == NOT_VERIFIED:
+        first, *rest = (result.reason or "").split("\n")
+        yield [(f"  {result.verdict}", style), (f": {first}", "")]
+        yield from ([(f"    {each}", "")] for each in rest)
+    else:
+        yield [(f"  {result.verdict}", style), (f" on {conditions(result)}", "")]
+    if result.verdict == CRASHES:
+        yield [("    as written: ", ""), (result.reason or "", "red")]
+    yield from _bars(result)
+    if len(result.series) > 4:
+        yield [
+            ("    as written, call by call: ", ""),
+            (_sparkline(result), "cyan"),
+            (f"  {series_remark(result)}", "dim"),
+        ]
+    if result.trials:
+        yield [(f"    {'workers':>7}  {'pinned':<6}  {'first batch':>11}  {'then, a batch':>13}", "dim")]
+        yield from (_row(each, is_written=not number) for number, each in enumerate(result.trials))
+    for stand_in in result.stand_ins[:_MOST_LISTED]:
+        yield [("    stand-in: ", "yellow"), (stand_in, "")]
+    if len(result.stand_ins) > _MOST_LISTED:
+        yield [(f"    and {len(result.stand_ins) - _MOST_LISTED} more stand-ins, listed in the JSON", "dim")]
+    yield from ([(f"    {note}", "dim")] for note in result.notes)
+
+
+def conditions(result: Verification) -> str:
+    source = "your command" if result.reached_by == "command" else "your code with your inputs"
+    source = "your code with stand-ins" if result.stand_ins else source
+    samples = f"{result.samples} sample{'s' * (result.samples != 1)}"
+    return f"{result.device}, torch {result.torch_version}, {source}, {samples}"
+
+
+def effect(result: Verification) -> str:
+    if result.ratio is None or result.verdict not in (CONFIRMED, FIX_IS_SLOWER):
+        return ""
+    word = {"interval": "longer", "inherited": "shorter"}.get(result.kind, "faster")
+    return (
+        f"{significant(result.ratio, 2)}\N{MULTIPLICATION SIGN} {'slower' if result.verdict == FIX_IS_SLOWER else word}"
+    )
+
+
+def series_remark(result: Verification) -> str:
+    count = max(1, len(result.series) // 8)
+    early, late = (sorted(part)[len(part) // 2] for part in (result.series[:count], result.series[-count:]))
+    truth = result.corrected.median if result.corrected and result.kind == "interval" else None
+    if truth is not None and early < truth / 2 and late > truth * 0.8:
+        return f"({milliseconds(early)} at first, {milliseconds(late)} once the launch queue is full)"
+    return f"({milliseconds(early)} at first, {milliseconds(late)} after {len(result.series)} calls)"
+
+
+def _bars(result: Verification) -> Iterator[Line]:
+    sides = [(label, each) for label, each in zip(result.labels, (result.as_written, result.corrected)) if each]
+    longest = max((each.median for _, each in sides), default=0) or 1
+    for label, each in sides:
+        bar = "█" * max(1, round(_BAR_WIDTH * each.median / longest))
+        remark = effect(result) if each is result.corrected else ""
+        figure = f"    {label:<{max(map(len, result.labels))}}  {each.value_text:>9} {each.spread_text:<7} "
+        yield [(figure, ""), (bar, "green" if each is result.corrected else "red"), (f"  {remark}", "bold")]
+
+
+def _sparkline(result: Verification) -> str:
+    series = result.series
+    size = -(-len(series) // _SERIES_WIDTH)
+    groups = [series[at : at + size] for at in range(0, len(series), size)]
+    top = max(each.median for each in (result.as_written, result.corrected) if each) if result.samples else max(series)
+    return "".join(_LEVELS[min(7, int(8 * sum(group) / len(group) / (top or 1)))] for group in groups)
+
+
+def _row(trial: Trial, *, is_written: bool) -> Line:
+    start = f"    {trial.workers:>7}  {'yes' if trial.is_pinned else 'no':<6}  "
+    remark = "  as written" if is_written else "  best" if trial.is_best else ""
+    if trial.error or trial.steady is None or trial.first_batch_ms is None:
+        return [(f"{start}{'fails':>11}  {'':>13}{remark or '  ' + str(trial.error)}", "red")]
+    figures = f"{milliseconds(trial.first_batch_ms):>11}  {trial.steady.value_text:>13}"
+    return [(start + figures + remark, "bold" if trial.is_best else "")]

@@ -1,0 +1,107 @@
+"""What instrumented code calls, as `_torchlint_`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from .expression import ExpressionProbe
+from .interval import IntervalProbe
+from .loaders import CollateProbe, LoaderProbe, WorkerSweep
+from .plan import Plan
+from .probe import Probe, Stage, now_ms
+
+_KINDS: dict[str, type[Probe]] = {
+    "interval": IntervalProbe,
+    "inherited": IntervalProbe,
+    "expression": ExpressionProbe,
+    "workers": WorkerSweep,
+    "collate": CollateProbe,
+}
+_REPEATING_MS = 8000
+
+P = TypeVar("P", bound=Probe)
+
+
+class Hooks:
+    def __init__(self, plan: Plan, folder: str) -> None:
+        self.plan = plan
+        self.stage = Stage(folder)
+        self._in_use: set[int] = set()
+
+    def probe(self, number: int, kind: type[P]) -> P:
+        probes = self.stage.probes
+        if number not in probes:
+            name = self.plan.probes[str(number)]
+            probes[number] = _KINDS[name](self.stage, number, name)
+        found = probes[number]
+        assert isinstance(found, kind)
+        return found
+
+    def start(self, number: int, card: Any = None) -> None:
+        self.probe(number, IntervalProbe).start(card)
+
+    def stop(self, number: int) -> None:
+        self.probe(number, IntervalProbe).stop()
+
+    @contextlib.contextmanager
+    def timing(self, number: int, card: Any, manager: Any) -> Iterator[Any]:
+        """Time the body of the user's `with`."""
+        with manager as entered:
+            self.start(number, card)
+            yield entered
+            self.stop(number)
+
+    def decorator(self, number: int, card: Any, decorator: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Time the function under the user's decorator."""
+
+        def decorate(function: Callable[..., Any]) -> Any:
+            @functools.wraps(function)
+            def timed(*args: Any, **kwargs: Any) -> Any:
+                with self.timing(number, card, contextlib.nullcontext()):
+                    return function(*args, **kwargs)
+
+            return decorator(timed)
+
+        return decorate
+
+    def repeated(self, number: int, card: Any, call: Callable[[], Any]) -> Any:
+        """Time a call such as `timeit.timeit(...)`, again and again, since it is made only once."""
+        began = now_ms()
+        while True:
+            with self.timing(number, card, contextlib.nullcontext()):
+                result = call()
+            if not self.probe(number, IntervalProbe).is_active or now_ms() - began > _REPEATING_MS:
+                return result
+
+    def using(self, number: int, call: Callable[[], Any]) -> Any:
+        """Make the flagged call to a timing helper. The helper's other uses aren't measured."""
+        self._in_use.add(number)
+        try:
+            return call()
+        finally:
+            self._in_use.discard(number)
+
+    def start_if_used(self, number: int) -> None:
+        if number in self._in_use:
+            self.start(number)
+
+    def stop_if_used(self, number: int) -> None:
+        if number in self._in_use:
+            self.stop(number)
+
+    def compare(
+        self,
+        number: int,
+        written: Callable[..., Any],
+        corrected: Callable[..., Any],
+        *operands: Any,
+        is_random: bool = False,
+    ) -> Any:
+        return self.probe(number, ExpressionProbe).compare(written, corrected, operands, is_random)
+
+    def loader(self, number: int, loader: Any) -> Any:
+        self.probe(number, LoaderProbe).watch(loader)
+        return loader

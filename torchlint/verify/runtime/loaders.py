@@ -1,0 +1,231 @@
+"""The loader probes: the real dataset under several worker counts, and collating on the CPU."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from .errors import describe
+from .missing import Missing
+from .plan import DONE, ENOUGH, MEASURING, Record
+from .probe import Probe, now_ms, torch, wait
+
+_ROUNDS = 20
+_FEWEST_ROUNDS = 3
+_PREFETCH = 2
+_TRIAL_MS = 4000
+_SWEEP_MS = 35_000
+_OBSERVED_BATCHES = 12
+_OBSERVING_MS = 4000
+
+
+class LoaderProbe(Probe):
+    """Learns when the program iterates over its loader, or over a framework's copy of it."""
+
+    loader: Any = None
+    _is_measuring = False
+
+    def watch(self, loader: Any) -> None:
+        if not self.is_active or self.loader is not None:
+            return
+        if isinstance(loader, Missing) or isinstance(getattr(loader, "dataset", None), Missing):
+            self.give_up(f"its dataset depends on {getattr(loader, 'dataset', loader).cause}")
+            return
+        base = torch().utils.data.DataLoader
+        if not isinstance(loader, base):
+            self.give_up(f"`{type(loader).__name__}` is not a torch DataLoader")
+            return
+        self.loader, iterate = loader, base.__iter__
+
+        def watched(each: Any) -> Any:
+            is_ours = self.is_active and not self._is_measuring and each.dataset is loader.dataset
+            return self.iterating(each, lambda: iterate(each)) if is_ours else iterate(each)
+
+        base.__iter__ = watched
+        self.made()
+
+    def made(self) -> None:
+        """The loader has been constructed."""
+
+    def iterating(self, loader: Any, begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        raise NotImplementedError
+
+    def _sweep(self, trials: Iterator[Record]) -> None:
+        self.disturb()
+        self._is_measuring, began = True, now_ms()
+        self.record["trials"] = []
+        for trial in trials:
+            self.record["trials"].append(trial)
+            self.save(MEASURING)
+            if now_ms() - began > _SWEEP_MS and len(self.record["trials"]) > 1:
+                break
+        self._is_measuring = False
+
+
+class WorkerSweep(LoaderProbe):
+    def made(self) -> None:
+        """Sweep at once, so that the rest of the program needn't work."""
+        self._sweep(self._trials(self.loader))
+        if error := self.record["trials"][0].get("error"):
+            self.record["problem"] = f"the loader fails with {error}"
+        self.save(ENOUGH)
+
+    def _trials(self, loader: Any) -> Iterator[Record]:
+        written = _trial(_variant(loader, loader.num_workers, loader.pin_memory))
+        yield written
+        for workers in _worker_counts() if "error" not in written else ():
+            yield _trial(_variant(loader, workers, loader.pin_memory))
+
+    def iterating(self, loader: Any, begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        if self.record.pop("problem", None):  # the dataset may have been completed since
+            self.loader = loader
+            self.made()
+        return _Observed(begin(), self)
+
+
+class _Observed:
+    """The program's own iterator, with the time spent inside it."""
+
+    def __init__(self, batches: Iterator[Any], probe: Probe) -> None:
+        self._batches, self._probe = batches, probe
+        self._asked: list[float] = []
+        self._waited: list[float] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batches, name)
+
+    def __len__(self) -> int:
+        return len(self._batches)  # type: ignore[arg-type]
+
+    def __iter__(self) -> _Observed:
+        return self
+
+    def __next__(self) -> Any:
+        if not self._probe.is_active:
+            return next(self._batches)
+        self._asked.append(now_ms())
+        if len(self._asked) > 3:  # the first two steps warm the model up
+            spent = self._asked[-1] - self._asked[2]
+            self._probe.record["waiting_share"] = sum(self._waited[2:]) / spent
+            self._probe.save(DONE if len(self._asked) > _OBSERVED_BATCHES or spent > _OBSERVING_MS else ENOUGH)
+        try:
+            return next(self._batches)
+        finally:
+            self._waited.append(now_ms() - self._asked[-1])
+
+
+class CollateProbe(LoaderProbe):
+    def made(self) -> None:
+        self.record["problem"] = "the loader was made, but never iterated over"
+        self.save(MEASURING)
+
+    def iterating(self, loader: Any, begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        """Whether it crashes depends on CUDA's state when the workers fork, so this can't be measured any earlier."""
+        del self.record["problem"]
+        self._sweep(self._trials(loader))
+        self.save(DONE)
+        return begin()
+
+    def _trials(self, loader: Any) -> Iterator[Record]:
+        yield _trial(_variant(loader, loader.num_workers, loader.pin_memory))
+        counts = _worker_counts()[:3]
+        for workers, is_pinned in [(0, False), (counts[0], False), *((count, True) for count in counts)]:
+            corrected = _variant(loader, workers, is_pinned)
+            corrected.collate_fn = _OnHost(loader.collate_fn)
+            yield _trial(corrected, _upload)
+
+
+class _OnHost:
+    """A collate function, with every CUDA device that it names replaced by the CPU."""
+
+    def __init__(self, collate: Callable[[Any], Any]) -> None:
+        self._collate = collate
+
+    def __call__(self, samples: Any) -> Any:
+        library = torch()
+
+        def on_host(value: Any) -> Any:
+            return "cpu" if isinstance(value, (str, library.device)) and str(value).startswith("cuda") else value
+
+        class Redirect(library.overrides.TorchFunctionMode):  # type: ignore[misc, name-defined]
+            def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+                if function is library.Tensor.cuda or (function is library.Tensor.to and type(args[-1]) is int):
+                    return args[0]
+                keywords = {k: "cpu" if k == "device" and v is not None else v for k, v in (kwargs or {}).items()}
+                return function(*map(on_host, args), **keywords)
+
+        with Redirect():
+            return self._collate(samples)
+
+
+def _upload(batch: Any, depth: int = 0) -> None:
+    if torch().is_tensor(batch):
+        batch.to("cuda", non_blocking=True)
+    elif depth < 4:
+        parts = batch.values() if isinstance(batch, dict) else getattr(batch, "__dict__", {}).values()
+        for part in batch if isinstance(batch, (list, tuple)) else parts:
+            _upload(part, depth + 1)
+
+
+def _worker_counts() -> list[int]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return [count for count in (2, 4, 8, 16) if count <= cores] if cores > 3 else [1, 2]
+
+
+def _variant(loader: Any, workers: int, is_pinned: bool) -> Any:
+    variant = copy.copy(loader)
+    vars(variant).update(num_workers=workers, pin_memory=is_pinned, persistent_workers=False, _iterator=None)
+    if workers:
+        variant.prefetch_factor = loader.prefetch_factor or _PREFETCH
+    return variant
+
+
+def _trial(loader: Any, consume: Callable[[Any], None] = lambda batch: None) -> Record:
+    record: Record = {"workers": loader.num_workers, "pinned": bool(loader.pin_memory)}
+    try:
+        record.update(_timings(loader, consume))
+    except Exception as error:
+        record["error"] = describe(error)
+    return record
+
+
+def _timings(loader: Any, consume: Callable[[Any], None]) -> Record:
+    def draw(batches: Iterator[Any], count: int | None) -> int:
+        drawn = sum(consume(batch) is None for batch in islice(batches, count))
+        wait()
+        return drawn
+
+    try:
+        length: int | None = len(loader)
+    except TypeError:
+        length = None
+    # Workers deliver in bursts of one batch each, so a round is that many batches.
+    round_size, buffered = max(1, loader.num_workers), loader.num_workers * _PREFETCH
+    began = now_ms()
+    batches = iter(loader)
+    if not draw(batches, 1):
+        raise ValueError("the loader gives no batches")
+    first = now_ms() - began
+    steady: list[float] = []
+    if length is None or length > 1 + buffered + _FEWEST_ROUNDS * round_size:
+        draw(batches, buffered)
+        while len(steady) < _ROUNDS and (len(steady) < _FEWEST_ROUNDS or now_ms() - began < _TRIAL_MS):
+            tick = now_ms()
+            if draw(batches, round_size) < round_size:
+                break
+            steady.append((now_ms() - tick) / round_size)
+    if steady:
+        return {
+            "first": first,
+            "steady": steady,
+            "start_up_share": max(0, first - min(steady)) / length if length else 0,
+        }
+    # An epoch this short never gets past the prefetch buffer, so whole epochs are what it costs.
+    while len(steady) < _FEWEST_ROUNDS or (len(steady) < _ROUNDS and now_ms() - began < _TRIAL_MS / 2):
+        tick = now_ms()
+        count = draw(iter(loader), None)
+        steady.append((now_ms() - tick) / max(1, count))
+    return {"first": first, "steady": steady, "start_up_share": 0}

@@ -1,0 +1,207 @@
+"""A scratch layer over the file system. Writes land in it, reads look there first, and deletions only hide."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import stat
+
+# The real functions, taken before `guard` replaces them.
+_open, _lstat, _stat, _listdir, _mkdir, _readlink = open, os.lstat, os.stat, os.listdir, os.mkdir, os.readlink
+_unlink, _rmdir, _symlink, _getcwd = os.unlink, os.rmdir, os.symlink, os.getcwd
+
+_CACHE_VARIABLES = (
+    "TMPDIR", "TEMP", "TMP", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "TORCH_HOME", "HF_HOME", "HF_HUB_CACHE",
+    "HF_DATASETS_CACHE", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR",
+)  # fmt: skip
+_CACHE_FOLDERS = ("/tmp", "/var/tmp", "/dev", "/proc", "/sys", "~/.cache", "~/.triton", "~/.nv", "~/Library/Caches")
+_MAX_LINKS = 40
+
+
+def spared(folder: str) -> list[str]:
+    return list(dict.fromkeys(path for _, path, existed in _journal(os.path.join(folder, "journal")) if existed))
+
+
+def _journal(path: str) -> list[tuple[str, str, bool]]:
+    try:
+        with _open(path, encoding="utf-8") as file:
+            return [tuple(json.loads(line)) for line in file if line.endswith("\n")]
+    except FileNotFoundError:
+        return []
+
+
+def _mode(path: str) -> int:
+    try:
+        return _lstat(path).st_mode
+    except (OSError, ValueError):
+        return 0
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def failure(code: int, path: str) -> OSError:
+    return OSError(code, os.strerror(code), path)
+
+
+class Overlay:
+    """All processes of a run share the layer, and learn of each other's deletions through a journal."""
+
+    def __init__(self, folder: str, projects: list[str]) -> None:
+        self._folder = folder
+        self._layer = os.path.join(folder, "scratch")
+        self._journal = os.path.join(folder, "journal")
+        self._projects = [os.path.realpath(each) for each in projects]
+        passing = [*map(os.path.expanduser, _CACHE_FOLDERS), *filter(None, map(os.environ.get, _CACHE_VARIABLES))]
+        self._passing = [os.path.realpath(each) for each in passing]
+        self._hidden: set[str] = set()
+        self._journal_size = 0
+
+    def is_untouched(self) -> bool:
+        try:
+            size = _stat(self._journal).st_size
+        except FileNotFoundError:
+            return True
+        if size != self._journal_size:
+            self._journal_size = size
+            self._hidden = {path for action, path, _ in _journal(self._journal) if action == "hide"}
+        return False
+
+    def _note(self, action: str, path: str) -> None:
+        with _open(self._journal, "a", encoding="utf-8") as file:
+            file.write(json.dumps([action, path, bool(_mode(path))]) + "\n")
+
+    def protects(self, path: str) -> bool:
+        """The innermost folder decides, so a project in /tmp is protected, and a cache in the home folder is not."""
+        if _is_within(path, self._folder):
+            return False
+        depths = [
+            max((len(f) for f in group if _is_within(path, f)), default=0) for group in (self._projects, self._passing)
+        ]
+        return depths[0] >= depths[1]
+
+    def upper(self, path: str) -> str:
+        drive, rest = os.path.splitdrive(path)
+        return self._layer + os.sep * bool(drive) + drive.replace(":", "") + rest
+
+    def as_seen(self, path: str) -> str:
+        return path[len(self._layer) :] or os.sep if _is_within(path, self._layer) else path
+
+    def resolve(self, path: str, *, follow: bool = True) -> str:
+        """The absolute path, with links resolved as the program sees them."""
+        self.is_untouched()
+        drive, rest = os.path.splitdrive(
+            self.as_seen(os.path.join(_getcwd(), path)).replace(os.altsep or os.sep, os.sep)
+        )
+        pending, done, links = rest.split(os.sep)[::-1], drive + os.sep, 0
+        while pending:
+            part = pending.pop()
+            step = os.path.dirname(done) if part == ".." else done if part in ("", ".") else os.path.join(done, part)
+            is_special = _is_within(step, "/proc") or _is_within(step, "/dev")
+            if (pending or follow) and not is_special and links < _MAX_LINKS and stat.S_ISLNK(_mode(self.actual(step))):
+                target = _readlink(self.actual(step))
+                pending += target.split(os.sep)[::-1]
+                done, links = drive + os.sep if os.path.isabs(target) else done, links + 1
+            else:
+                done = step
+        return self.as_seen(done)
+
+    def _is_hidden(self, path: str) -> bool:
+        return any(_is_within(path, each) for each in self._hidden)
+
+    def actual(self, path: str) -> str:
+        """Where a resolved path's content is. A hidden one leads to a place that doesn't exist."""
+        if not self._journal_size:
+            return path
+        upper = self.upper(path)
+        mode = _mode(upper)
+        if self._is_hidden(path):
+            return upper
+        return upper if mode and not (stat.S_ISDIR(mode) and _mode(path)) else path
+
+    def mode(self, path: str) -> int:
+        self.is_untouched()
+        return _mode(self.actual(path))
+
+    def is_merged(self, path: str) -> bool:
+        return bool(_mode(self.upper(path))) or any(
+            path == os.path.dirname(h) or _is_within(path, h) for h in self._hidden
+        )
+
+    def names_in(self, path: str) -> list[str]:
+        names = _listdir(self.actual(path))
+        if stat.S_ISDIR(_mode(self.upper(path))):
+            names += _listdir(self.upper(path))
+        return [name for name in dict.fromkeys(names) if self.mode(os.path.join(path, name))]
+
+    def writable(self, path: str, *, keep_content: bool) -> str:
+        """Where to write `path`."""
+        if not self.protects(path):
+            return path
+        if not stat.S_ISDIR(self.mode(os.path.dirname(path))):
+            raise failure(errno.ENOENT, path)
+        upper, mode = self.upper(path), self.mode(path)
+        if not _mode(upper):
+            self._make_folders(os.path.dirname(upper))
+            self._note("write", path)
+            if stat.S_ISDIR(mode):
+                _mkdir(upper)
+            elif stat.S_ISLNK(mode):
+                _symlink(_readlink(path), upper)
+            elif mode:
+                _copy(path, upper, keep_content)
+        return upper
+
+    def _make_folders(self, path: str) -> None:
+        if not _mode(path):
+            self._make_folders(os.path.dirname(path))
+            try:
+                _mkdir(path)
+            except FileExistsError:
+                return
+
+    def remove(self, path: str) -> None:
+        """Take away a file or a whole folder."""
+        protected = self.protects(path)
+        if protected and _mode(path) and not self._is_hidden(path):
+            self._note("hide", path)
+        self._erase(self.upper(path) if protected else path)
+
+    def _erase(self, path: str) -> None:
+        mode = _mode(path)
+        if self.protects(path):  # a folder that passes through may hold the project
+            self.remove(path)
+        elif stat.S_ISDIR(mode):
+            for name in _listdir(path):
+                self._erase(os.path.join(path, name))
+            if not _listdir(path):
+                _rmdir(path)
+        elif mode:
+            _unlink(path)
+
+    def move(self, source: str, target: str) -> None:
+        if self.mode(target):
+            self.remove(target)
+        self._clone(source, target)
+        self.remove(source)
+
+    def _clone(self, source: str, target: str) -> None:
+        mode, destination = self.mode(source), self.writable(target, keep_content=False)
+        if stat.S_ISDIR(mode):
+            _mkdir(destination)
+            for name in self.names_in(source):
+                self._clone(os.path.join(source, name), os.path.join(target, name))
+        elif stat.S_ISLNK(mode):
+            _symlink(_readlink(self.actual(source)), destination)
+        else:
+            _copy(self.actual(source), destination, keep_content=True)
+
+
+def _copy(source: str, target: str, keep_content: bool) -> None:
+    with _open(target, "wb") as copy:
+        if keep_content:
+            with _open(source, "rb") as original:
+                while chunk := original.read(1 << 22):
+                    copy.write(chunk)

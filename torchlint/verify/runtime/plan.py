@@ -1,0 +1,69 @@
+"""What one run executes and measures, and the folder through which its processes report."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+FOLDER_VARIABLE = "TORCHLINT_RUN"
+HOOKS_NAME = "_torchlint_"
+
+MEASURING, ENOUGH, DONE = "measuring", "enough", "done"
+"""A probe that has `ENOUGH` would still learn something from a little more of the run."""
+
+Record = dict[str, Any]
+
+
+@dataclass
+class Plan:
+    command: list[str]
+    """Empty when `alone` says what to run."""
+    working_folder: str
+    project: str
+    sources: dict[str, str]
+    """The instrumented text of each file, by its real path."""
+    probes: dict[str, str]
+    """Each probe's kind, by its number."""
+    timeout: float
+    alone: Record | None = None
+    """For a function run without its script: see `alone.py`."""
+    environment: dict[str, str] = field(default_factory=dict)
+
+    def save(self, folder: str) -> None:
+        write_record(folder, "plan", asdict(self))
+
+    @classmethod
+    def load(cls, folder: str) -> Plan:
+        return cls(**(read_record(folder, "plan") or {}))
+
+
+def is_project_file(real_path: str, plan: Plan) -> bool:
+    return real_path.startswith(plan.project + os.sep) and "site-packages" not in real_path
+
+
+def write_record(folder: str, name: str, record: Record) -> None:
+    """Atomically, since the process may be killed at any moment."""
+    partial = os.path.join(folder, f"{name}.{os.getpid()}.partial")
+    with open(partial, "w", encoding="utf-8") as file:
+        json.dump(record, file)
+    os.replace(partial, os.path.join(folder, f"{name}.json"))
+
+
+def read_record(folder: str, name: str) -> Record | None:
+    try:
+        with open(os.path.join(folder, f"{name}.json"), encoding="utf-8") as file:
+            record: Record = json.load(file)
+    except FileNotFoundError:
+        return None
+    return record
+
+
+def claim(folder: str, name: str) -> bool:
+    """Whether this is the first process to ask."""
+    try:
+        os.close(os.open(os.path.join(folder, f"{name}.claim"), os.O_CREAT | os.O_EXCL))
+    except FileExistsError:
+        return False
+    return True

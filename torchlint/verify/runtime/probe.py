@@ -1,0 +1,82 @@
+"""What every probe shares: its record, the GPU, and taking turns so that none distorts another."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from typing import Any
+
+from .plan import DONE, MEASURING, Record, claim, write_record
+
+NOT_ON_GPU = "the code never used the GPU in this run; give it the flags that do, after `--`"
+
+
+def now_ms() -> float:
+    return time.perf_counter() * 1000
+
+
+def torch() -> Any:
+    return sys.modules.get("torch")
+
+
+def uses_gpu() -> bool:
+    """Never true before the user's code has set CUDA up, since doing that first would change how its workers fork."""
+    return torch() is not None and bool(torch().cuda.is_initialized())
+
+
+def wait(card: Any = None) -> None:
+    if not uses_gpu():
+        return
+    cuda = torch().cuda
+    is_card = isinstance(card, int) or str(card).startswith("cuda")
+    cuda.synchronize(card if is_card and card != -1 else None)
+
+
+def _rank() -> int:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        return int(distributed.get_rank())
+    return int(os.environ.get("RANK") or 0)
+
+
+class Stage:
+    """The probes of one process."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.probes: dict[int, Probe] = {}
+        self.disturbances = 0
+        """Counts what probes have added to the program. A sample across someone else's addition is void."""
+        self.holder: Probe | None = None
+        """The probe whose timer is open with waits added."""
+        self.ticks = 0
+
+
+class Probe:
+    def __init__(self, stage: Stage, number: int, kind: str) -> None:
+        self.stage = stage
+        self.record: Record = {"kind": kind, "state": MEASURING}
+        self._name = f"probe-{number}"
+        self._process = os.getpid() if _rank() == 0 and claim(stage.folder, self._name) else None
+        if self.is_active:
+            self.save(MEASURING)
+
+    @property
+    def is_active(self) -> bool:
+        """Only the first process to get here measures, on rank 0. A process forked from it does not."""
+        return self._process == os.getpid() and self.record["state"] != DONE
+
+    def save(self, state: str) -> None:
+        self.record["state"] = state
+        if torch() is not None and self.record.get("device") in (None, "the CPU"):
+            self.record["device"] = torch().cuda.get_device_name() if uses_gpu() else "the CPU"
+            self.record["torch"] = str(torch().__version__).partition("+")[0]
+        write_record(self.stage.folder, self._name, self.record)
+
+    def give_up(self, problem: str) -> None:
+        self.record["problem"] = problem
+        self.save(DONE)
+
+    def disturb(self) -> None:
+        self.stage.disturbances += 1

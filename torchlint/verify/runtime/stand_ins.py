@@ -1,0 +1,85 @@
+"""Tensors for a model's missing inputs, shaped to fit its first layer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .missing import Missing, MissingInputError, first_missing
+from .probe import torch
+
+_SHAPES: dict[str, list[tuple[int, tuple[int, ...]]]] = {
+    "Conv1d": [(16, (16_000,)), (16, (1024,))],
+    "Conv2d": [
+        (16, (224, 224)),
+        (16, (256, 256)),
+        (4, (256, 512)),
+        (2, (512, 512)),
+        (256, (32, 32)),
+        (256, (28, 28)),
+        (1, (640, 640)),
+    ],
+    "Conv3d": [(2, (32, 128, 128)), (2, (16, 112, 112))],
+}
+_ROWS, _SENTENCES, _TOKENS = 4096, 32, 128
+
+
+def install(library: Any, on_made: Callable[[str], None]) -> None:
+    call = library.nn.Module.__call__
+    made: dict[Any, Any] = {}
+
+    def with_stand_ins(module: Any, *args: Any, **kwargs: Any) -> Any:
+        if not any(type(each) is Missing for each in (*args, *kwargs.values())):
+            return call(module, *args, **kwargs)
+
+        def attempt(tensor: Any) -> Any:
+            keywords = {name: tensor if isinstance(each, Missing) else each for name, each in kwargs.items()}
+            return call(module, *(tensor if isinstance(each, Missing) else each for each in args), **keywords)
+
+        key = (type(module), getattr(args[0], "shape", None) if args and library.is_tensor(args[0]) else None)
+        if key in made:
+            return attempt(made[key])
+        missing = first_missing([args, kwargs])
+        assert missing is not None
+        for tensor in _candidates(module, args):
+            try:
+                result = attempt(tensor)
+            except Exception:
+                continue
+            made[key] = tensor
+            kind = str(tensor.dtype).partition(".")[2]
+            on_made(
+                f"a random {kind} tensor of shape {tuple(tensor.shape)} for `{type(module).__name__}`, in place of {missing.cause}"
+            )
+            return result
+        raise MissingInputError(missing.cause)
+
+    library.nn.Module.__call__ = with_stand_ins
+
+
+def _candidates(module: Any, args: tuple[Any, ...]) -> Iterator[Any]:
+    library = torch()
+    layers = (each for each in module.modules() if next(each.parameters(recurse=False), None) is not None)
+    layer = next(
+        (
+            each
+            for each in layers
+            if hasattr(each, "in_channels") or hasattr(each, "in_features") or hasattr(each, "num_embeddings")
+        ),
+        None,
+    )
+    if layer is None:
+        if args and library.is_tensor(args[0]) and args[0].ndim:  # a loss, given the model's output
+            output = args[0].detach()
+            yield library.zeros(output.shape[:1] + output.shape[2:], dtype=library.long, device=output.device)
+            yield library.rand_like(output)
+        return
+    weight = next(layer.parameters())
+    like = {"device": weight.device, "dtype": weight.dtype}
+    if hasattr(layer, "num_embeddings"):
+        yield library.randint(layer.num_embeddings, (_SENTENCES, _TOKENS), device=weight.device)
+    elif hasattr(layer, "in_features"):
+        yield library.rand(_ROWS, layer.in_features, **like)
+    else:
+        for batch, size in _SHAPES.get(f"Conv{weight.ndim - 2}d", ()):
+            yield library.rand(batch, layer.in_channels, *size, **like)

@@ -1,0 +1,197 @@
+"""From a probe's samples to a verdict."""
+
+from __future__ import annotations
+
+import re
+import statistics
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .plan import Record
+from .stats import Measurement, differ
+
+CONFIRMED, NO_DIFFERENCE, CRASHES = "confirmed", "no-difference", "crashes"
+FIX_IS_SLOWER, NOT_VERIFIED = "fix-is-slower", "not-verified"
+
+_PREDICTED_CRASH = re.compile(r"re-initialize CUDA|cannot pin|CUDA.*initialization error|CUDA driver initialization")
+_LABELS = {
+    "interval": ("your timer reads", "the work takes"),
+    "inherited": ("your timer reads", "its own work takes"),
+    "workers": ("a batch as written", "a batch at best"),
+    "collate": ("a batch as written", "collated on the CPU"),
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A loader under one setting."""
+
+    workers: int
+    is_pinned: bool
+    first_batch_ms: float | None
+    steady: Measurement | None
+    overall: Measurement | None
+    """For each batch, with the start-up shared out over an epoch."""
+    error: str | None = None
+    is_best: bool = False
+
+
+@dataclass(frozen=True)
+class Verification:
+    verdict: str
+    reason: str | None = None
+    """With a line for each attempt, and one for the next step."""
+    reached_by: str | None = None
+    kind: str = ""
+    as_written: Measurement | None = None
+    corrected: Measurement | None = None
+    device: str | None = None
+    torch_version: str | None = None
+    stand_ins: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    series: list[float] = field(default_factory=list)
+    """What a timer reads, call by call, when nothing is added."""
+    trials: list[Trial] = field(default_factory=list)
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        return _LABELS.get(self.kind, ("as written", "corrected"))
+
+    @property
+    def clears_finding(self) -> bool:
+        return self.verdict in (NO_DIFFERENCE, FIX_IS_SLOWER)
+
+    @property
+    def samples(self) -> int:
+        return min((each.count for each in (self.as_written, self.corrected) if each), default=0)
+
+    @property
+    def ratio(self) -> float | None:
+        if self.as_written is None or self.corrected is None:
+            return None
+        low, high = sorted((self.as_written.median, self.corrected.median))
+        return high / low if low > 0 else None
+
+    @property
+    def reason_on_one_line(self) -> str | None:
+        return self.reason and self.reason.replace("\n", "; ")
+
+    @property
+    def brief(self) -> str:
+        if self.verdict == NOT_VERIFIED or self.as_written is None or self.corrected is None:
+            return f"{self.verdict}: {self.reason_on_one_line}"
+        return f"{self.verdict}: {self.as_written.value_text} against {self.corrected.value_text}"
+
+    def as_dict(self) -> dict[str, Any]:
+        def rounded(value: float | None) -> float | None:
+            return None if value is None else float(f"{value:.4g}")
+
+        return {
+            "verdict": self.verdict,
+            "reached_by": self.reached_by,
+            "as_written_ms": self.as_written and rounded(self.as_written.median),
+            "corrected_ms": self.corrected and rounded(self.corrected.median),
+            "samples": self.samples,
+            "device": self.device,
+            "stand_ins": self.stand_ins,
+            "reason": self.reason_on_one_line,
+            "as_written_spread_ms": self.as_written and rounded(self.as_written.spread),
+            "corrected_spread_ms": self.corrected and rounded(self.corrected.spread),
+            "torch": self.torch_version,
+            "notes": self.notes,
+            "series_ms": [rounded(each) for each in self.series],
+            "loaders": [
+                {
+                    "workers": each.workers,
+                    "pin_memory": each.is_pinned,
+                    "first_batch_ms": rounded(each.first_batch_ms),
+                    "steady_ms": each.steady and rounded(each.steady.median),
+                    "error": each.error,
+                    "best": each.is_best,
+                }
+                for each in self.trials
+            ],
+        }
+
+
+def judge(record: Record, reached_by: str, stand_ins: list[str]) -> Verification | None:
+    """None if the probe has nothing to go on."""
+    found = Verification(
+        NOT_VERIFIED,
+        record.get("problem"),
+        reached_by,
+        record["kind"],
+        device=record.get("device"),
+        torch_version=record.get("torch"),
+        stand_ins=stand_ins,
+        series=record.get("series", []),
+    )
+    if found.reason:
+        return found
+    judged = _judge_loader(found, record) if "trials" in record else _judge_pair(found, record)
+    if judged is None:
+        return None
+    if any(each and each.is_noisy for each in (judged.as_written, judged.corrected)):
+        judged = replace(judged, notes=[*judged.notes, "the samples are noisy"])
+    if stand_ins and judged.clears_finding:
+        reason = (
+            "no gain showed on stand-ins, which can't clear a finding; supply real inputs with `# torchlint: given`"
+        )
+        return replace(judged, verdict=NOT_VERIFIED, reason=reason)
+    return judged
+
+
+def _compared(found: Verification, written: Measurement, corrected: Measurement, step_ms: float | None) -> Verification:
+    if not differ(written, corrected, step_ms):
+        verdict = NO_DIFFERENCE
+    elif found.kind == "interval":
+        verdict = CONFIRMED
+    elif found.kind == "inherited":
+        verdict = CONFIRMED if corrected.median < written.median else NO_DIFFERENCE
+    else:
+        verdict = CONFIRMED if corrected.median < written.median else FIX_IS_SLOWER
+    return replace(found, verdict=verdict, as_written=written, corrected=corrected)
+
+
+def _judge_pair(found: Verification, record: Record) -> Verification | None:
+    written, corrected = record.get("as_written"), record.get("corrected")
+    if not written or not corrected:
+        return None
+    if not record.get("is_warm"):
+        written, corrected = _warm(written), _warm(corrected)
+        if len(record["corrected"]) == 1:
+            found = replace(found, notes=["only one cold sample exists, since the code ran once"])
+    steps = record.get("steps")
+    return _compared(found, Measurement.of(written), Measurement.of(corrected), steps and statistics.median(steps))
+
+
+def _warm(samples: list[float]) -> list[float]:
+    return samples[2:] if len(samples) >= 7 else samples[1:] or samples
+
+
+def _trial(record: Record) -> Trial:
+    steady = Measurement.of(record["steady"]) if record.get("steady") else None
+    overall = steady and replace(steady, median=steady.median + record["start_up_share"])
+    return Trial(record["workers"], record["pinned"], record.get("first"), steady, overall, record.get("error"))
+
+
+def _judge_loader(found: Verification, record: Record) -> Verification | None:
+    if len(record["trials"]) < 2:
+        return None
+    written, *others = map(_trial, record["trials"])
+    timed = [(each.overall.median, each) for each in others if each.overall and not each.error]
+    if not timed:
+        return replace(found, reason=f"the corrected loader fails: {others[0].error}")
+    # Fewer workers are as good when they come within a twentieth.
+    fastest = min(median for median, _ in timed)
+    best = next(each for median, each in timed if median <= fastest * 1.05)
+    assert best.overall is not None
+    trials = [replace(each, is_best=each is best) for each in (written, *others)]
+    share = record.get("waiting_share")
+    notes = [f"your loop spends {share:.0%} of its time waiting for this loader"] if share is not None else []
+    found = replace(found, trials=trials, corrected=best.overall, notes=notes)
+    if written.overall is not None and not written.error:
+        return _compared(found, written.overall, best.overall, None)
+    if _PREDICTED_CRASH.search(written.error or ""):
+        return replace(found, verdict=CRASHES, reason=written.error)
+    return replace(found, reason=f"as written, the loader fails in another way: {written.error}")
