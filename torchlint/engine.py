@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import traceback
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -59,7 +61,8 @@ class Engine:
             outcome.diagnostics = distinct(outcome.diagnostics)
             return outcome
 
-        return on_large_stack(check_each)
+        with _rare_collections():
+            return on_large_stack(check_each)
 
     def project_of(self, path: Path) -> Project:
         if path.parent not in self._roots:
@@ -97,6 +100,17 @@ class Engine:
         directives = file.remember("directives", lambda: suppression.directives(file.source.text))
         is_suppressed = any(each.covers(rule, finding.site.span.start.row) for each in directives)
         return not is_suppressed and rule.code in self.configuration.for_folder(file.path.parent).codes
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Syntax trees are many small objects that stay alive, and the collector would keep scanning them."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, 20, 20)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def distinct(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

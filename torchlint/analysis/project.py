@@ -79,6 +79,9 @@ class Project:
         self._closures: dict[Path, set[Path]] = {}
         self._importers: dict[Path, list[Path]] = {}
         self._imported_by: dict[Path, set[Path]] = {}
+        self._star_closures: dict[Path, dict[Path, bytes]] = {}
+        self._read: dict[Path, bytes] = {}
+        self._scans: dict[Path, list[Import]] = {}
         self._mentions: dict[str, list[Path]] = {}
 
     def add(self, source: SourceFile) -> File:
@@ -108,7 +111,7 @@ class Project:
         found = {}
         for path in python_files(self.root, skip_data=True):
             if path.suffix == ".py":
-                found[path] = _bytes_or_nothing(path)
+                found[path] = self._bytes(path)
         return found
 
     def mentioning(self, word: str) -> list[Path]:
@@ -136,9 +139,30 @@ class Project:
     def imports_of(self, path: Path) -> frozenset[Path]:
         """The project files that `path` imports directly."""
         if path not in self._imports:
-            imports = scan_imports(self._text(path))
+            imports = self._scanned_imports(path)
             self._imports[path] = frozenset(p for each in imports for p in self._import_targets(path, each))
         return self._imports[path]
+
+    def star_closure(self, path: Path) -> dict[Path, bytes]:
+        """`path` and the files whose names it takes over with `import *`, each with its content."""
+        if path not in self._star_closures:
+            found, pending = {}, [path]
+            while pending:
+                each = pending.pop()
+                if each not in found and each.suffix == ".py":
+                    found[each] = self._bytes(each)
+                    pending += self.star_targets(each)
+            self._star_closures[path] = found
+        return self._star_closures[path]
+
+    def star_targets(self, path: Path) -> list[Path]:
+        """The last import first, since it wins."""
+        stars = [each.module for each in self._scanned_imports(path) if each.name == "*"]
+        return [target for module in reversed(stars) if (target := self.resolve(path, module))]
+
+    def may_offer(self, path: Path, name: str) -> bool:
+        wanted = name.encode()
+        return any(wanted in content for content in self.star_closure(path).values())
 
     def import_closure(self, path: Path) -> set[Path]:
         """`path`, and every project file that importing it brings in."""
@@ -188,9 +212,19 @@ class Project:
             below = self.submodule(module, statement.name) if statement.name else None
             yield from (path for path in (module, below) if path is not None and path.suffix == ".py")
 
+    def _bytes(self, path: Path) -> bytes:
+        if path not in self._read:
+            self._read[path] = _bytes_or_nothing(path)
+        return self._read[path]
+
     def _text(self, path: Path) -> str:
         file = self._files.get(path)
-        return file.source.text if file else _bytes_or_nothing(path).decode("utf-8-sig", "replace")
+        return file.source.text if file else self._bytes(path).decode("utf-8-sig", "replace")
+
+    def _scanned_imports(self, path: Path) -> list[Import]:
+        if path not in self._scans:
+            self._scans[path] = scan_imports(self._text(path))
+        return self._scans[path]
 
     def _candidates(self, importer: Path, module: str) -> Iterator[Path]:
         name = module.lstrip(".")

@@ -88,10 +88,17 @@ class ModuleScope(Scope):
         for scope in self.search(re.compile("|".join(map(re.escape, sorted(names))))):
             yield from (Site(call, scope) for call in scope.index.calls if last_name(call.func) in names)
 
+    def global_writers(self, name: str) -> list[Scope]:
+        """The functions that declare `name` global."""
+        if name not in self._declared_global:
+            return []
+        declaring = self.search(lambda text: "global" in text and name in text)
+        return [scope for scope in declaring if name in scope.index.globals and scope is not self]
+
     @cached_property
-    def global_writers(self) -> list[Scope]:
-        """The functions that declare a name `global`."""
-        return [scope for scope in self.search(re.compile(r"\bglobal\s")) if scope.index.globals and scope is not self]
+    def _declared_global(self) -> frozenset[str]:
+        declarations = re.findall(r"global[ \t]((?:[\w \t,]|\\\n)+)", self.file.source.text)
+        return frozenset(re.findall(r"\w+", " ".join(declarations)))
 
 
 class ClassScope(Scope):

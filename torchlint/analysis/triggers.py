@@ -60,7 +60,8 @@ def collate_binders(file: File) -> list[Path]:
     """The other files that name a `collate_fn`, and that are imported together with this one."""
     project = file.project
     binders = [path for path in project.mentioning("collate") if path != file.path]
-    joiners = [file.path, *project.importers_mentioning(file.path, "ollat")] if binders else []
+    joiners = [path for path in project.mentioning("ollat") if file.path in project.import_closure(path)]
+    joiners += [file.path] * ("oader" in file.source.text)  # it may hand a function to one that makes the loader
     return [path for path in binders if any(path in project.import_closure(joiner) for joiner in joiners)]
 
 

@@ -14,7 +14,10 @@ DTYPE = _pattern(r"dtype$")
 OPTIONS = _pattern(r"^_?(args?|opts?|options|cfg|conf|config|configs|params|flags|hparams|hps|settings|accelerator)$")
 WANTS_CUDA = _pattern(r"^_?((use|is|has|with|enable|on|using)_?)?(cuda|gpu)(_?(is_)?(available|enabled|flag|mode))?$")
 REFUSES_CUDA = _pattern(r"^((no|disable|without)_?(cuda|gpu|accel)|((use|force|on|only)_?)?cpu(_only)?)$")
-NETWORK = _pattern(r"(^|_)(model|net|network|backbone|encoder|decoder|generator|discriminator|unet)\d*$|^net_?[gd]$")
+_VERB = r"(?!_?(build|create|make|load|get|set|init|prepare|save|setup|wrap|unwrap|train|test|eval\w*|run|update)_)"
+NETWORK = _pattern(
+    rf"^{_VERB}(\w*_)?(model|net|network|backbone|encoder|decoder|generator|discriminator|unet)\d*$|^net_?[gd]$"
+)
 NETWORK_PART = _pattern(r"^forward|^(encode|get|extract)_(image|text|features?)|head$|^(features|classifier|fc)$")
 LOSS = _pattern(r"criteri|loss")
 OPTIMIZER = _pattern(r"optim|(^|_)opt($|_)|^adam|^sgd")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from torchlint.analysis.loading.loaders import Loader, find_loaders
 from torchlint.analysis.loading.moves import move_at

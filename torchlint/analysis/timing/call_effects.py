@@ -303,7 +303,7 @@ def _of_copy(source: Device, target: Device, non_blocking: Ref | None, call: Ref
     if non_blocking is not None and non_blocking.constant is not False:
         gpu_side = source if source.is_gpu else target
         return [Launch(call, gpu_side, Work.LIGHT)] if gpu_side.is_gpu else []
-    if target.is_borrowed and source.place is not Place.CPU:
+    if target.is_borrowed and not target.is_host and source.place is not Place.CPU:
         return []  # `a.to(b.device)` mostly finds `a` there already
     return [Wait(call, is_sure=source.is_gpu or (target.is_gpu and not target.is_borrowed))]
 

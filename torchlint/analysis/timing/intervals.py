@@ -15,7 +15,7 @@ from torchlint.analysis.timing import figures, queue
 from torchlint.analysis.timing.events import Enter, Fetch, Launch, Opaque, Wait
 from torchlint.analysis.timing.queue import Terms
 from torchlint.analysis.timing.readings import ClockTimeline
-from torchlint.analysis.timing.regularity import is_occasional
+from torchlint.analysis.timing.regularity import excludes_gpu, is_occasional
 from torchlint.analysis.timing.timeline import Loop, Step, timeline_of
 from torchlint.analysis.values import conditions
 from torchlint.analysis.values.frames import Frame, Ref
@@ -101,7 +101,7 @@ class Interval:
         """GPU work of this interval that may still be running at its stop, where that makes the figure wrong."""
         evaluator = self.timeline.frame.evaluator
         evaluator.refuel()
-        if self.is_cumulative or self.launches_block:
+        if self.is_cumulative or self.launches_block or any(map(excludes_gpu, self.closing.guards)):
             return None
         found = self._last_launch() or self._launch_on_another_card()
         if found is None or not self._is_its_own_finding(found[0]) or evaluator.fuel <= 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import re
 from pathlib import Path
 
@@ -14,7 +15,7 @@ MAX_HELPER_ROWS = 70
 _MAX_HOPS = 4
 _CALLED = re.compile(r"(?<![\w.])(\w+)(?:\.(\w+))?\s*\(")
 _CLOCK_NAMES = "|".join(sorted({name.rpartition(".")[2] for name in CLOCKS} - {"clock"}))
-_ALIAS = re.compile(rf"(\w+)\s*(?::[^=\n]+)?=\s*(?:\w+\.)*(?:{_CLOCK_NAMES})\b(?!\s*[(.\[=])")
+_ASSIGNED = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?$")
 _CONSTRUCTION = re.compile(r"(\w+)\s*=\s*(?:\w+\.)*([A-Z_]\w*)\(")
 _NOTHING: frozenset[str] = frozenset()
 
@@ -39,9 +40,13 @@ def _names_in(file: File) -> set[str]:
     found = set(_aliases(file))
     for statement in file.outline.imports:
         if statement.name == "*":
-            target = _target(file, statement.module)
-            offered = _star_offers(target, _MAX_HOPS) if target else set()
-            found.update(n for name in offered if name in text for n in _through(file, name, None, _MAX_HOPS))
+            target = file.project.resolve(file.path, statement.module)
+            for path, content in file.project.star_closure(target).items() if target else ():
+                module = _python_file(file, path) if b"time" in content else None
+                offered = [*(each.name for each in module.outline.definitions), *_aliases(module)] if module else []
+                found.update(
+                    n for name in offered if module and name in text for n in _through(module, name, None, _MAX_HOPS)
+                )
         elif file.project.resolve(file.path, statement.module):
             found |= _through(file, statement.alias, None, _MAX_HOPS)
             qualifier = statement.module if statement.name is None and "." in statement.module else statement.alias
@@ -74,33 +79,20 @@ def _aliases(file: File) -> frozenset[str]:
             each.alias for each in file.outline.imports if f"{each.module}.{each.name}" in CLOCKS | TIMEIT_FUNCTIONS
         }
         has_clock = imported or file.imported_packages & {"time", "timeit", "datetime"}
-        lines = (line for line in file.source.lines if has_clock and "=" in line and len(line) < 300)
-        assigned = {name for line in lines if re.search(_CLOCK_NAMES, line) for name in _ALIAS.findall(line)}
+        spellings = "|".join([_CLOCK_NAMES, *sorted(imported)])
+        clocks = (
+            re.finditer(rf"=[ \t]*(?:\w+\.)*(?:{spellings})\b(?![ \t]*[(.\[=])", file.source.text) if has_clock else ()
+        )
+        targets = (_ASSIGNED.search(each.string[max(0, each.start() - 120) : each.start()]) for each in clocks)
+        assigned = {target[1] for target in targets if target}
         # `time` alone is too common a word, and the pattern for clocks already matches a call to it.
         return frozenset((imported | assigned) - {"time"})
 
     return file.remember("clock aliases", find)
 
 
-def _target(file: File, module: str) -> File | None:
-    path = file.project.resolve(file.path, module)
-    return _python_file(file, path)
-
-
 def _python_file(importer: File, path: Path | None) -> File | None:
     return importer.project.file(path) if path is not None and path.suffix == ".py" else None
-
-
-def _star_offers(file: File, hops: int) -> set[str]:
-    def find() -> set[str]:
-        offered = {each.name for each in file.outline.definitions} | {each.alias for each in file.outline.imports}
-        offered.discard("*")
-        for statement in file.outline.imports:
-            if statement.name == "*" and hops and (target := _target(file, statement.module)):
-                offered |= _star_offers(target, hops - 1)
-        return offered | _aliases(file)
-
-    return file.remember(("star offers", hops), find)
 
 
 def _through(file: File, name: str, member: str | None, hops: int) -> frozenset[str]:
@@ -123,9 +115,9 @@ def _follow(file: File, name: str, member: str | None, hops: int) -> frozenset[s
     if name in file.source.text and (made := re.search(rf"^{name} *= *(\w+)\(", file.source.text, re.MULTILINE)):
         found = _through(file, made[1], None, hops - 1)
         return found | {name} if found else found
-    targets = (_target(file, each.module) for each in file.outline.imports if each.name == "*")
-    offering = (target for target in targets if target and name in _star_offers(target, _MAX_HOPS))
-    return _NOTHING.union(*(_through(target, name, member, hops - 1) for target in offering))
+    offering = (path for path in file.project.star_targets(file.path) if file.project.may_offer(path, name))
+    targets = (_python_file(file, path) for path in offering if not hasattr(builtins, name))
+    return _NOTHING.union(*(_through(target, name, member, hops - 1) for target in targets if target))
 
 
 def _imported(file: File, statement: Import, member: str | None, hops: int) -> frozenset[str]:

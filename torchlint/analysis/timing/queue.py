@@ -78,6 +78,8 @@ def predecessors(steps: list[Step], region: Region) -> Iterator[Step]:
 def last_event(step: Step, terms: Terms) -> Launch | Wait | Opaque | None:
     """How a step leaves the queue. If any of the things it may call waits, it is taken to wait."""
     endings = [_ending(event, terms) if isinstance(event, Enter) else event for event in step.events]
+    if len(endings) > 1 and any(isinstance(event, Launch) and event.work is Work.MODEL for event in endings):
+        endings = [event for event in endings if not (isinstance(event, Opaque) and event.ref == step.ref)]
     for event in endings:
         is_ignored = isinstance(event, Wait) and event.card is not None and event.card == terms.ignored_card
         if isinstance(event, (Wait, Opaque)) and not is_ignored and terms.counts(step.guards):

@@ -15,7 +15,7 @@ from torchlint.analysis.values import calls, classes, parameters
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import Instance, of_kind
 from torchlint.knowledge.clocks import CLOCKS
-from torchlint.source.nodes import code_of, last_name, method_call, path_of, sole_index, walk
+from torchlint.source.nodes import children, code_of, last_name, method_call, path_of, sole_index
 
 _MAX_SPLICE_DEPTH = 4
 _KEEPS_READING = frozenset({"int", "float", "round"})
@@ -167,8 +167,12 @@ class ClockTimeline(Timeline):
         return (ref.frame, code_of(ref.node)) if isinstance(ref.node, cst.Call) else self.slot(ref)
 
     def _key(self, index: Ref) -> object:
-        is_computed = any(isinstance(node, cst.Call) for node in walk(index.node))
-        constant = None if is_computed else index.constant
+        is_parameter = index.frame is not self.frame and isinstance(index.node, cst.Name)
+        constant = (
+            index.constant
+            if is_parameter or (not children(index.node) and not isinstance(index.node, cst.Name))
+            else None
+        )
         return constant if constant is not None else self.slot(index) or code_of(index.node)
 
     def _may_read_clock(self, ref: Ref, node: cst.Call) -> bool:

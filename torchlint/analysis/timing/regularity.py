@@ -17,9 +17,30 @@ _MAX_DEFINITIONS = 3
 
 def is_occasional(guard: Guard) -> bool:
     def decide() -> bool:
-        return _is_rare(guard.test, guard.outcome, 0) or (guard.fails_by_default and _is_flag(guard.test))
+        return (
+            _is_rare(guard.test, guard.outcome, 0)
+            or excludes_gpu(guard)
+            or (
+                guard.fails_by_default
+                and _is_flag(guard.test)
+                and not excludes_gpu(guard._replace(outcome=not guard.outcome))
+            )
+        )
 
     return guard.test.frame.evaluator.remember(("occasional", guard), decide, on_cycle=False)
+
+
+def excludes_gpu(guard: Guard) -> bool:
+    """Whether this is the branch for other devices, as in `if device == "cuda": ... else: <here>`."""
+    node, outcome = guard.test.node, guard.outcome
+    if type(node) is cst.UnaryOperation and isinstance(node.operator, cst.Not):
+        node, outcome = node.expression, not outcome
+    if type(node) is cst.BooleanOperation:
+        return False
+    if type(node) is cst.Comparison and isinstance(node.comparisons[0].operator, (cst.NotEqual, cst.NotIn)):
+        outcome = not outcome
+    words = words_in(node)
+    return "cpu" in words if outcome else any(word.startswith("cuda") or word == "is_cuda" for word in words)
 
 
 def _is_flag(test: Ref) -> bool:

@@ -54,6 +54,12 @@ def _indexed(owner: Value, node: cst.Subscript, ref: Ref, skipped: View) -> Valu
         return (replace(owner, rank=owner.rank - 1 if owner.rank and is_one_row else None),)
     if isinstance(owner, (Host, Const)):
         return (owner,) if isinstance(owner, Host) else NUMBER
+    if (
+        isinstance(owner, Object)
+        and owner.name.startswith("h5py.")
+        and (index is None or isinstance(index, (cst.Ellipsis, cst.Tuple)))
+    ):
+        return (Host(is_array=True),)  # a slice is read into memory
     if index is None and isinstance(owner, Sequence):
         return (replace(owner, is_exact=False),)
     key = ref.at(index).constant if index is not None else None

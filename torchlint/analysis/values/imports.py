@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from torchlint.analysis.values import names
@@ -12,39 +13,46 @@ from torchlint.knowledge.readers import READERS
 from torchlint.source.outline import Import
 
 
-def imported(statement: Import, frame: Frame) -> Values:
-    path = frame.evaluator.project.resolve(frame.scope.module.file.path, statement.module)
+def imported(statement: Import, importer: Path, evaluator: Evaluator) -> Values:
+    project = evaluator.project
+    path = project.resolve(importer, statement.module)
     if path is not None:
-        found = member(path, statement.name, frame.evaluator) if statement.name else (ProjectModule(path),)
+        found = member(path, statement.name, evaluator) if statement.name else (ProjectModule(path),)
         if found:
             return found
-    if statement.module.startswith("."):
-        sibling = _sibling(statement, frame)
-        return (ProjectModule(sibling),) if sibling else UNKNOWN
-    return (Symbol(".".join(filter(None, (statement.module, statement.name)))),)
+    if not statement.module.startswith("."):
+        return (Symbol(".".join(filter(None, (statement.module, statement.name)))),)
+    is_own_package = statement.module == "." and importer.name == "__init__.py"
+    sibling = project.submodule(importer, statement.name) if statement.name and is_own_package else None
+    return (ProjectModule(sibling),) if sibling else UNKNOWN
 
 
 def member(module: Path, name: str, evaluator: Evaluator) -> Values | None:
     """A module's global or submodule."""
-    project = evaluator.project
-    file = project.file(module) if module.suffix == ".py" else None
-    found = None
-    if file is not None and (name in file.source.text or "*" in file.source.text) and file.parses:
-        found = names.global_values(name, evaluator.frame(file.scope))
-    if not found and (below := project.submodule(module, name)):
+    found = evaluator.remember(("member", module, name), lambda: _global(module, name, evaluator), on_cycle=None)
+    if not found and (below := evaluator.project.submodule(module, name)):
         return (ProjectModule(below),)
     return found
 
 
-def from_star_imports(name: str, frame: Frame) -> Values | None:
-    project = frame.evaluator.project
-    for origin in reversed(frame.scope.module.index.star_imports):
-        path = project.resolve(frame.scope.module.file.path, origin)
-        if path is not None and _may_export(path, name, frame.evaluator):
-            found = member(path, name, frame.evaluator)
-            if found:
-                return found
-    return None
+def _global(module: Path, name: str, evaluator: Evaluator) -> Values | None:
+    """Packages mostly just pass names on, which their outline shows without libcst."""
+    file = evaluator.project.file(module) if evaluator.project.may_offer(module, name) else None
+    if file is None:
+        return None
+    if name not in file.source.text:
+        return from_star_imports(name, module, evaluator)
+    bound = [each for each in file.outline.imports if each.alias == name and each.name is not None]
+    is_defined = any(each.name == name for each in file.outline.definitions)
+    if len(bound) == 1 and not is_defined and not re.search(rf"{name}[\w.]* *=", file.source.text):
+        return imported(bound[0], module, evaluator)
+    return names.global_values(name, evaluator.frame(file.scope)) if file.parses else None
+
+
+def from_star_imports(name: str, importer: Path, evaluator: Evaluator) -> Values | None:
+    return next(
+        filter(None, (member(path, name, evaluator) for path in evaluator.project.star_targets(importer))), None
+    )
 
 
 def from_library_star_imports(name: str, frame: Frame) -> Values | None:
@@ -53,18 +61,3 @@ def from_library_star_imports(name: str, frame: Frame) -> Values | None:
         if is_class or f"{origin}.{name}" in CLOCKS or f"{origin}.{name}" in READERS:
             return (Symbol(f"{origin}.{name}"),)
     return None
-
-
-def _may_export(path: Path, name: str, evaluator: Evaluator) -> bool:
-    """Whether it is worth parsing a star-imported module to look for `name`."""
-    file = evaluator.project.file(path) if path.suffix == ".py" else None
-    if file is None:
-        return False
-    return name in file.source.text or any(each.name == "*" for each in file.outline.imports)
-
-
-def _sibling(statement: Import, frame: Frame) -> Path | None:
-    """`from . import name` inside the package's own `__init__.py`."""
-    importer = frame.scope.module.file.path
-    is_own_package = statement.module == "." and importer.name == "__init__.py"
-    return frame.evaluator.project.submodule(importer, statement.name) if statement.name and is_own_package else None

@@ -70,10 +70,10 @@ def global_values(name: str, frame: Frame) -> Values | None:
 
     def compute() -> Values | None:
         module = frame.scope.module
-        writers = [scope for scope in module.global_writers if name in scope.index.globals]
+        writers = module.global_writers(name)
         owners = [frame, *(frame.evaluator.frame(scope) for scope in writers)]
         if not any(owner.scope.index.bindings.get(name) for owner in owners):
-            return imports.from_star_imports(name, frame)
+            return _star_imported(name, frame)
         found: Values = ()
         for owner in owners:
             # A function that moves a global in place reads it first, and should see what is known so far.
@@ -140,7 +140,7 @@ def _in_scope(name: str, frame: Frame, at: cst.CSTNode | None) -> Values:
     while outer is not None and isinstance(outer.scope, ClassScope):
         outer = outer.parent
     if outer is None:
-        return imports.from_star_imports(name, frame) or _unbound(name, frame)
+        return _star_imported(name, frame) or _unbound(name, frame)
     return union([found, _in_scope(name, outer, None)])
 
 
@@ -149,10 +149,16 @@ def _unless_rebound(found: Values, name: str, frame: Frame) -> Values:
     if not of_kind(found, Const) or not frame.scope.index.definitions:
         return found
     if isinstance(frame.scope, ModuleScope):
-        writers = [scope for scope in frame.scope.global_writers if name in scope.index.globals]
+        writers = frame.scope.global_writers(name)
         return union([found, *(bound_at(name, frame.evaluator.frame(scope))[0] for scope in writers)])
     is_shared = "nonlocal" in frame.scope.text and any(name in s.index.nonlocals for s in frame.scope.nested.values())
     return union([found, UNKNOWN]) if is_shared else found
+
+
+def _star_imported(name: str, frame: Frame) -> Values | None:
+    module = frame.scope.module
+    is_possible = module.index.star_imports and not hasattr(builtins, name)
+    return imports.from_star_imports(name, module.file.path, frame.evaluator) if is_possible else None
 
 
 def _unbound(name: str, frame: Frame) -> Values:
@@ -174,7 +180,7 @@ def _bound_value(binding: Binding, frame: Frame) -> Values:
     if binding.how is How.MOVED:
         return _moved_in_place(source)
     if binding.imported is not None:
-        return imports.imported(binding.imported, frame)
+        return imports.imported(binding.imported, frame.scope.module.file.path, frame.evaluator)
     scope = frame.scope.nested.get(binding.source)
     if isinstance(scope, FunctionScope):
         return (Function(scope, frame),)

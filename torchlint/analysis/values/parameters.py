@@ -28,6 +28,10 @@ from torchlint.analysis.values.kinds import (
 )
 from torchlint.knowledge.libraries import makes_network
 
+_ADD_NO_ARGUMENTS = frozenset({
+    "staticmethod", "classmethod", "property", "contextmanager", "wraps", "no_grad", "inference_mode", "autocast",
+})  # fmt: skip
+
 
 def values(param: cst.Param, frame: Frame) -> Values:
     def compute() -> Values:
@@ -72,7 +76,8 @@ def _passed(param: cst.Param, frame: Frame) -> Values:
         if scope.decorator_names:  # a decorator's wrapper passes on whatever the callers gave it
             return values(param, frame.evaluator.frame(scope))
         return union([_overridable_default(param, frame), UNKNOWN])
-    return frame.parent.values(param.default) if param.default else UNKNOWN
+    default = frame.parent.values(param.default) if param.default else UNKNOWN
+    return default if scope.decorator_names <= _ADD_NO_ARGUMENTS else union([default, UNKNOWN])
 
 
 def _overridable_default(param: cst.Param, frame: Frame) -> Values:
