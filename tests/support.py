@@ -12,6 +12,12 @@ from torchlint.engine import Engine, collect
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
+CASES = [
+    f"{group}/{path.name}"
+    for group in ("mission", "reports", "verify", "kinds")
+    for path in sorted((FIXTURES / group).iterdir())
+    if path.name != "__pycache__"
+]
 SIMULATED_GPU = {"PYTHONPATH": str(ROOT / "tests" / "simulated_gpu")}
 
 

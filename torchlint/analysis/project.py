@@ -18,7 +18,7 @@ from torchlint.source.outline import Import, Outline, import_lines, outline, sca
 if TYPE_CHECKING:
     from torchlint.analysis.scopes import ModuleScope
 
-_PATH_EDIT = re.compile(r"sys\.path\b|site\.addsitedir")
+_PATH_EDIT = re.compile(r"path(?:\.(?:insert|append|extend)\(|\s*\+=|\[:0\])|sys\.path\b|addsitedir")
 _STRING = re.compile(r"""["']([\w./ -]+)["']""")
 
 T = TypeVar("T")

@@ -83,6 +83,15 @@ class ModuleScope(Scope):
     def text(self) -> str:
         return self.tree.skeleton.text
 
+    def imported_name(self, node: cst.CSTNode) -> str:
+        """The last name in `node`, as it was called before any `import ... as`."""
+        name = last_name(node)
+        return self._renamed.get(name, name)
+
+    @cached_property
+    def _renamed(self) -> dict[str, str]:
+        return {each.alias: each.name for each in self.file.outline.imports if each.name}
+
     def calls_named(self, names: Collection[str]) -> Iterator[Site]:
         """The calls anywhere in the module whose callee ends in one of these names."""
         for scope in self.search(re.compile("|".join(map(re.escape, sorted(names))))):
@@ -162,7 +171,7 @@ class FunctionScope(Scope):
 
     @cached_property
     def decorator_names(self) -> frozenset[str]:
-        return frozenset(last_name(each.decorator) for each in getattr(self.node, "decorators", ()))
+        return frozenset(self.module.imported_name(each.decorator) for each in getattr(self.node, "decorators", ()))
 
     @cached_property
     def owner(self) -> ClassScope | None:

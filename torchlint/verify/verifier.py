@@ -27,6 +27,7 @@ from torchlint.verify.runtime.verdicts import NOT_VERIFIED, Verification, judge
 from torchlint.verify.snippets import save_snippet
 
 _MOST_SPARED = 5
+_FEW_SAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,8 @@ class Verifier:
         if "FileNotFoundError" in run.ending and folder != script.project.root:
             folder = script.project.root
             self._attempt([each for each in targets if each.result is None], title, command, folder)
+        short = [t for t in targets if t.result and t.result.series and t.result.samples < _FEW_SAMPLES]
+        self._attempt(short if run.ending == "ended" else [], title, command, folder, wants_series=False)
         # Timers that overlap and run only once can't be measured together.
         for target in targets if len(targets) > 1 else ():
             if target.result is None and target.was_reached:
@@ -180,10 +183,11 @@ class Verifier:
         folder: Path,
         alone: Record | None = None,
         cuts: Mapping[Path, list[Edit]] | None = None,
+        wants_series: bool = True,
     ) -> Run:
         if not targets:
             return Run()
-        plan = self._plan(targets, command, folder, alone, cuts or {})
+        plan = replace(self._plan(targets, command, folder, alone, cuts or {}), wants_series=wants_series)
         self._progress.say(f"running {title}")
         with self._progress.running(title, len(plan.probes)) as show:
             run = supervise(
@@ -222,7 +226,7 @@ class Verifier:
             {str(number): instrument.kind_of(probe) for number, probe in probes.items()},
             self.options.timeout,
             alone,
-            {**self.machine.environment, **({} if self.options.command else {"PYTHONPATH": root})},
+            environment={**self.machine.environment, **({} if self.options.command else {"PYTHONPATH": root})},
         )
 
     def _conclude(self, target: Target, title: str, plan: Plan, run: Run) -> None:

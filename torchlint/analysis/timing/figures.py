@@ -37,7 +37,9 @@ def uses(figure: Ref, seen: set[Ref] | None = None) -> list[Ref]:
         if isinstance(parent, cst.Arg) and parent.keyword and hints.TIME_LIMIT.search(parent.keyword.value):
             return []
         if isinstance(parent, cst.Call) and last_name(parent.func) not in _NUMERIC_CALLS:
-            is_pacing = child is not parent.func and hints.TIME_LIMIT.search(last_name(parent.func))
+            is_pacing = child is not parent.func and hints.TIME_LIMIT.search(
+                figure.frame.scope.module.imported_name(parent.func)
+            )
             return [] if is_pacing else [figure]
         if not isinstance(parent, (*_CARRIES_VALUE, cst.Arg, cst.Call)):
             break

@@ -12,7 +12,9 @@ from torchlint.knowledge.clocks import CLOCK_TEXT, CLOCKS, TIMEIT_FUNCTIONS
 from torchlint.source.outline import Definition, Import
 
 MAX_HELPER_ROWS = 70
-_MAX_HOPS = 4
+_MAX_HOPS = 9
+_HOPS_AFTER_CALL = 3
+"""A helper may call one in another file, which is then not followed into a third."""
 _CALLED = re.compile(r"(?<![\w.])(\w+)(?:\.(\w+))?\s*\(")
 _CLOCK_NAMES = "|".join(sorted({name.rpartition(".")[2] for name in CLOCKS} - {"clock"}))
 _ASSIGNED = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?$")
@@ -149,6 +151,9 @@ def _is_helper(file: File, function: Definition, hops: int) -> bool:
     text = file.source.rows(function.first, function.last)
     if CLOCK_TEXT.search(text) or any(alias in text for alias in _aliases(file)):
         return True
-    # Only a thin wrapper is worth opening more files for.
-    called = set(_CALLED.findall(text)) if hops > 1 and function.last - function.first < MAX_HELPER_ROWS // 3 else ()
-    return any(_through(file, name, member or None, hops - 2) for name, member in called if name != function.name)
+    if function.last - function.first > MAX_HELPER_ROWS // 3:
+        return False  # only a thin wrapper is worth looking further for
+    own = {each.name for each in file.outline.definitions}
+    called = {(name, member) for name, member in _CALLED.findall(text) if name != function.name}
+    followed = (each for each in called if each[0] in own or hops > _HOPS_AFTER_CALL)
+    return any(_through(file, name, member or None, min(hops - 1, _HOPS_AFTER_CALL)) for name, member in followed)

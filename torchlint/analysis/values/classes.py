@@ -177,7 +177,7 @@ def class_attribute(cls: Class, name: str, arguments: Arguments | None = None) -
         if not bindings:
             continue
         default = bindings[0].source
-        if type(default) is cst.Call and last_name(default) in ("field", "Field"):
+        if type(default) is cst.Call and owner.scope.module.imported_name(default) in ("field", "Field"):
             given = keyword_argument(default, "default")
             values = frame.values(given.value) if given else UNKNOWN
         else:
@@ -188,7 +188,9 @@ def class_attribute(cls: Class, name: str, arguments: Arguments | None = None) -
 
 
 def _fields(cls: Class) -> list[str]:
-    if not any(last_name(each.decorator) in ("dataclass", "define") for each in cls.scope.node.decorators):
+    if not any(
+        cls.scope.module.imported_name(each.decorator) in ("dataclass", "define") for each in cls.scope.node.decorators
+    ):
         return []
     declared = (node for owner in reversed(lineage(cls)) for node in owner.scope.index.order)
     return list(dict.fromkeys(last_name(node.target) for node in declared if type(node) is cst.AnnAssign))

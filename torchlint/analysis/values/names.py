@@ -35,7 +35,8 @@ def lookup(node: cst.Name, frame: Frame) -> Values:
     name = node.value
     found = _in_comprehension(node, frame)
     if found is None:
-        found = _in_scope(name, frame, node)
+        # An annotation isn't indexed, and is read as of the scope's end.
+        found = _in_scope(name, frame, node if node in frame.scope.index.order else None)
     return guesses.refine(with_views(found, name, frame), Ref(node, frame))
 
 

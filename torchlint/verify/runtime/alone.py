@@ -82,14 +82,18 @@ class Helper:
     def skipped(self, error: BaseException, used: list[str], depth: int = 1) -> Missing:
         frame = sys._getframe(depth)
         scope = {**frame.f_globals, **frame.f_locals}
-        inherited = first_missing([scope.get(name) for name in used if first_missing(scope.get(name), 1) is not None])
-        if isinstance(error, MissingInputError) or inherited is not None:
-            return Missing(error.cause if isinstance(error, MissingInputError) else inherited.cause)  # type: ignore[union-attr]
+        values = [scope.get(name) for name in used]
+        values += [vars(each).get(name) for each in values if isinstance(each, argparse.Namespace) for name in used]
+        inherited = next((found for each in values if (found := first_missing(each, 1)) is not None), None)
+        source = error if isinstance(error, MissingInputError) else inherited
+        if source is not None:
+            return Missing(source.cause)
         plan = self._hooks.plan
         place = f"{os.path.relpath(frame.f_code.co_filename, plan.project)}:{frame.f_lineno}"
         if isinstance(error, ModuleNotFoundError):
             return Missing(f"the package `{error.name}`")
-        if plan.alone and os.path.realpath(frame.f_code.co_filename) in plan.alone["files"]:
+        is_on_route = plan.alone and os.path.realpath(frame.f_code.co_filename) in plan.alone["files"]
+        if is_on_route or frame.f_code.co_name != "<module>":
             self.note(f"{place} was skipped: {describe(error)}")
         return Missing(f"the result of {place}, which fails with {describe(error)}")
 
@@ -136,6 +140,7 @@ def run(hooks: Hooks) -> None:
     setattr(builtins, HELPER, helper)
     Missing.is_being_timed = helper.is_being_timed
     after_import("torch", lambda library: stand_ins.install(library, helper.made))
+    after_import("torch.hub", lambda hub: stand_ins.excuse_downloads(hub, helper.note))
     _excuse_required_flags()
     sys.argv[:] = [details["path"]]
     sys.path[:0] = details["search"]

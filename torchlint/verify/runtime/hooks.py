@@ -28,7 +28,7 @@ P = TypeVar("P", bound=Probe)
 class Hooks:
     def __init__(self, plan: Plan, folder: str) -> None:
         self.plan = plan
-        self.stage = Stage(folder)
+        self.stage = Stage(folder, plan.wants_series)
         self._in_use: set[int] = set()
 
     def probe(self, number: int, kind: type[P]) -> P:

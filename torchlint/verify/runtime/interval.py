@@ -27,7 +27,7 @@ class IntervalProbe(Probe):
         self._durations: list[float] = []
         self._series: list[float] = []
         self._series_began = self._sampling_ms = self._last_stop = 0.0
-        self._has_series = False
+        self._has_series = not stage.wants_series and kind == "interval"
         self._began: float | None = None
         self._card: Any = None
         self._disturbances = self._last_tick = self._stops_off_gpu = 0

@@ -24,7 +24,7 @@ class Lenient:
 
     def module(self, tree: ast.Module) -> ast.Module:
         for node in ast.walk(tree):
-            if isinstance(node, _FUNCTIONS) and node.lineno in self._functions:
+            if isinstance(node, _FUNCTIONS) and (node.lineno in self._functions or _loads_weights(node)):
                 node.body = self._block(node.body)
         is_future = [getattr(each, "module", "") == "__future__" for each in tree.body]
         start = max((at + 1 for at, found in enumerate(is_future) if found), default=0)
@@ -75,6 +75,12 @@ class Lenient:
         return statement
 
 
+def _loads_weights(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    """A model runs as fast with the weights it was made with, so an absent checkpoint needn't stop the run."""
+    calls = (node.func for node in ast.walk(function) if isinstance(node, ast.Call))
+    return any(getattr(each, "attr", "") == "load_state_dict" for each in calls)
+
+
 def _encloses(statement: ast.stmt, first: int, last: int) -> bool:
     body = getattr(statement, "body", None)
     return bool(body) and statement.lineno < first and last <= (statement.end_lineno or 0)
@@ -105,9 +111,8 @@ def _deferred(method: str, expression: ast.expr, *more: ast.expr) -> ast.expr:
 
 def _skipped_on_failure(statement: ast.stmt, rebinds: bool = False) -> ast.stmt:
     """A name that the statement would have bound keeps the value it has, or else is marked as missing."""
-    used = sorted(
-        {each.id for each in ast.walk(statement) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)}
-    )
+    read = (each for each in ast.walk(statement) if isinstance(getattr(each, "ctx", None), ast.Load))
+    used = sorted({getattr(each, "id", "") or getattr(each, "attr", "") for each in read})
     lines = ["try: pass", "except (Exception, SystemExit) as _torchlint_error_:"]
     lines.append(f" _torchlint_missing_ = {HELPER}.skipped(_torchlint_error_, {used!r})")
     for target in dict.fromkeys(_targets(statement)):

@@ -29,6 +29,8 @@ class Plan:
     timeout: float
     alone: Record | None = None
     """For a function run without its script: see `alone.py`."""
+    wants_series: bool = True
+    """A loop of only a few calls is better spent on samples."""
     environment: dict[str, str] = field(default_factory=dict)
 
     def save(self, folder: str) -> None:

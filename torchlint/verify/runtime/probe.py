@@ -43,8 +43,9 @@ def _rank() -> int:
 class Stage:
     """The probes of one process."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, wants_series: bool) -> None:
         self.folder = folder
+        self.wants_series = wants_series
         self.probes: dict[int, Probe] = {}
         self.disturbances = 0
         """Counts what probes have added to the program. A sample across someone else's addition is void."""

@@ -54,7 +54,25 @@ def install(library: Any, on_made: Callable[[str], None]) -> None:
             return result
         raise MissingInputError(missing.cause)
 
-    library.nn.Module.__call__ = with_stand_ins
+    load = library.nn.Module.load_state_dict
+
+    def load_if_there(module: Any, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        return state_dict if isinstance(state_dict, Missing) else load(module, state_dict, *args, **kwargs)
+
+    library.nn.Module.__call__, library.nn.Module.load_state_dict = with_stand_ins, load_if_there
+
+
+def excuse_downloads(hub: Any, on_excused: Callable[[str], None]) -> None:
+    download = hub.load_state_dict_from_url
+
+    def download_if_online(url: str, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return download(url, *args, **kwargs)
+        except OSError:
+            on_excused(f"initial weights, since {url.rpartition('/')[2]} can't be downloaded")
+            return Missing(f"the download of {url}")
+
+    hub.load_state_dict_from_url = download_if_online
 
 
 def _candidates(module: Any, args: tuple[Any, ...]) -> Iterator[Any]:

@@ -14,6 +14,7 @@ CONFIRMED, NO_DIFFERENCE, CRASHES = "confirmed", "no-difference", "crashes"
 FIX_IS_SLOWER, NOT_VERIFIED = "fix-is-slower", "not-verified"
 
 _PREDICTED_CRASH = re.compile(r"re-initialize CUDA|cannot pin|CUDA.*initialization error|CUDA driver initialization")
+_CLEARLY_LONGER = 1.2
 _LABELS = {
     "interval": ("your timer reads", "the work takes"),
     "inherited": ("your timer reads", "its own work takes"),
@@ -161,6 +162,13 @@ def _judge_pair(found: Verification, record: Record) -> Verification | None:
         written, corrected = _warm(written), _warm(corrected)
         if len(record["corrected"]) == 1:
             found = replace(found, notes=["only one cold sample exists, since the code ran once"])
+    if found.kind == "interval" and not differ(Measurement.of(written), Measurement.of(corrected)):
+        # A loop over sizes or models spreads the samples out, though each reading is paired with its own truth.
+        wrong = [pair for pair in zip(written, corrected) if differ(*(Measurement.of([each]) for each in pair))]
+        if len(wrong) >= max(2, len(written) / 3) and sum(corrected) >= sum(written) * _CLEARLY_LONGER:
+            note = f"the work varies; these are the {len(wrong)} of {len(written)} calls whose reading is wrong"
+            sides = [Measurement.of(side) for side in zip(*wrong)]
+            return replace(found, verdict=CONFIRMED, as_written=sides[0], corrected=sides[1], notes=[note])
     steps = record.get("steps")
     return _compared(found, Measurement.of(written), Measurement.of(corrected), steps and statistics.median(steps))
 

@@ -1,0 +1,95 @@
+"""The edits that findings carry, which `--verify` measures."""
+
+import ast
+from collections import defaultdict
+
+import pytest
+from support import CASES, copy_case, lint, write
+
+from torchlint.source.edits import apply_edits
+
+
+def fix_all(root):
+    edits = defaultdict(dict)
+    for finding in lint(root):
+        edits[finding.site.path].update(dict.fromkeys(finding.fix.edits if finding.fix else ()))
+    for path, found in edits.items():
+        path.write_text(apply_edits(path.read_text(), found))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_fixes_parse_and_remove_their_findings(tmp_path, case):
+    unfixable = sum(each.fix is None for each in lint(copy_case(case, tmp_path)))
+    fix_all(tmp_path)
+    for path in tmp_path.rglob("*.py"):
+        ast.parse(path.read_text())
+    remaining = lint(tmp_path)
+    assert [each for each in remaining if each.fix] == []
+    assert len(remaining) <= unfixable
+
+
+@pytest.mark.parametrize(
+    ("written", "corrected", "is_safe"),
+    [
+        ("rows.to(device).to(device)", "rows.to(device)", True),
+        ("rows.cuda().to('cuda')", "rows.to('cuda')", True),
+        ("rows.to(torch.half).to(device)", "rows.to(device, torch.half)", True),
+        ("other.to(torch.half).cuda()", 'other.to("cuda", torch.half)', False),
+        ("other.to(device).to(torch.half)", "other.to(device, torch.half, non_blocking=True)", False),
+        ("other.to('cpu').to(torch.half)", "other.to('cpu', torch.half)", True),
+        ("torch.ones(2).to(device).to(torch.half)", "torch.ones(2, device=device, dtype=torch.half)", True),
+        ("torch.rand(2).to(device).to(torch.half)", "torch.rand(2, device=device, dtype=torch.half)", False),
+        (
+            "torch.rand(2, generator=g).to(torch.half).to(device)",
+            "torch.rand(2, generator=g).to(device, torch.half)",
+            True,
+        ),
+    ],
+)
+def test_each_shape_of_chain(tmp_path, written, corrected, is_safe):
+    program = "import torch\n\ndef f(other, device, g):\n    rows = torch.rand(4)\n    return {}  # kept\n"
+    (finding,) = lint(write(tmp_path, {"a.py": program.format(written)}), select=["TL301"])
+    assert apply_edits(program.format(written), finding.fix.edits) == program.format(corrected)
+    assert finding.fix.is_safe is is_safe
+
+
+def test_timed_code_keeps_its_upload_s_wait(tmp_path):
+    program = """
+        import time, torch
+        def f(rows):
+            began = time.time()
+            rows = rows.to("cuda").to(torch.half)
+            return time.time() - began
+    """
+    assert [each.fix for each in lint(write(tmp_path, {"a.py": program}), select=["TL301"])] == [None]
+
+
+def test_a_timer_waits_on_the_right_card_and_only_with_a_gpu(tmp_path):
+    program = """
+        import time
+        import torch as th
+        def f(card="cuda:1"):
+            net = th.nn.Linear(2, 2).to(card)
+            began = time.time()
+            net(None)
+            return time.time() - began
+    """
+    fix_all(write(tmp_path, {"a.py": program}))
+    wait = '    if th.device(card).type == "cuda":\n        th.cuda.synchronize(card)\n'
+    assert f"{wait}    began = time.time()\n    net(None)\n{wait}    return" in (tmp_path / "a.py").read_text()
+
+
+def test_a_timer_s_fix_imports_torch(tmp_path):
+    program = '"""Doc."""\nimport time\n\ndef f(net):\n    net.cuda()\n    t = time.time()\n    net()\n    return time.time() - t\n'
+    fix_all(write(tmp_path, {"a.py": program}))
+    assert (tmp_path / "a.py").read_text().startswith('"""Doc."""\nimport time\nimport torch\n')
+
+
+@pytest.mark.parametrize("case", ["reports/stream_repeated_by_workers_bad.py", "reports/archive_opened_once_bad.py"])
+def test_workers_are_not_offered_where_they_would_corrupt_the_data(tmp_path, case):
+    (path,) = copy_case(case, tmp_path).glob("*.py")
+    path.write_text(path.read_text().replace(", num_workers=2", "").replace(", num_workers=4", ""))
+    (finding,) = lint(tmp_path, select=["TL203"])
+    assert finding.fix is None
+    assert finding.help.startswith(("shard", "open"))
+    assert "corrupt" in finding.probe.reason

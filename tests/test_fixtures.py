@@ -1,0 +1,46 @@
+"""Every `# expect:` mark in the fixtures is reported, and nothing else is."""
+
+import re
+
+import pytest
+from support import CASES, FIXTURES, copy_case, lint
+
+from torchlint.registry import installed_rules
+from torchlint.rule import Severity
+
+RULES = {rule.code: rule for rule in installed_rules()}
+
+
+def marks(case):
+    source = FIXTURES / case
+    found = set()
+    for path in source.rglob("*.py") if source.is_dir() else [source]:
+        name = path.relative_to(source if source.is_dir() else source.parent).as_posix()
+        for row, line in enumerate(path.read_text("utf-8").splitlines(), 1):
+            mark = line.partition("# expect:")[2]
+            for code in set(re.findall(r"TL\d{3}", mark)) & set(RULES):
+                found.add((name, row, code, "(note)" in mark or RULES[code].severity is Severity.NOTE))
+    return found
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_findings_are_the_marked_ones(tmp_path, case):
+    found = [
+        (
+            each.site.path.relative_to(tmp_path).as_posix(),
+            each.site.start.row,
+            each.code,
+            each.severity is Severity.NOTE,
+        )
+        for each in lint(copy_case(case, tmp_path))
+    ]
+    assert sorted(found) == sorted(marks(case))
+
+
+@pytest.mark.parametrize("rule", [each for each in RULES.values() if each.code != "TL001"], ids=lambda rule: rule.code)
+def test_a_rule_flags_its_example_and_spares_its_advice(tmp_path, rule):
+    wrong, right = re.findall(r"```python\n(.*?)```", rule.page, re.DOTALL)[:2]
+    (tmp_path / "wrong.py").write_text(wrong)
+    (tmp_path / "right.py").write_text(right)
+    assert {each.code for each in lint(tmp_path / "wrong.py", select=[rule.code])} == {rule.code}
+    assert lint(tmp_path / "right.py") == []

@@ -1,0 +1,132 @@
+"""Findings follow what the code does, not how it is written or which files are named."""
+
+import ast
+import builtins
+import symtable
+from collections import Counter
+
+import pytest
+from support import CASES, copy_case, lint, write
+
+# In a fragment, names are all the evidence there is.
+PROGRAMS = [case for case in CASES if "pasted" not in case]
+
+
+def summary(diagnostics, root):
+    return Counter((each.site.path.relative_to(root), each.code, each.severity) for each in diagnostics)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_triggers_hide_nothing(tmp_path, case):
+    copy_case(case, tmp_path)
+    assert lint(tmp_path, use_triggers=False) == lint(tmp_path)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if not case.endswith(".py")])
+def test_a_file_alone_has_the_findings_it_has_in_its_project(tmp_path, case):
+    whole = lint(copy_case(case, tmp_path))
+    for path in tmp_path.rglob("*.py"):
+        alone = lint(path)
+        assert [each for each in alone if each.site.path == path] == [each for each in whole if each.site.path == path]
+        assert all(each in whole for each in alone)
+
+
+def test_a_collate_move_is_reported_from_either_file_and_only_once(tmp_path):
+    (finding,) = lint(copy_case("reports/collate_assigned_later_bad", tmp_path), select=["TL201"])
+    assert finding.site.path.name == "shipping.py"
+    assert (
+        lint(tmp_path / "embedder.py", select=["TL201"])
+        == lint(tmp_path / "shipping.py", select=["TL201"])
+        == [finding]
+    )
+
+
+def reformatted(text):
+    return ast.unparse(ast.parse(text))
+
+
+def spread_over_lines(text):
+    import libcst as cst
+
+    class Spread(cst.CSTTransformer):
+        def visit_FormattedString(self, node):
+            return False
+
+        def leave_Call(self, original, updated):
+            return updated.with_changes(
+                whitespace_before_args=cst.ParenthesizedWhitespace(), whitespace_after_func=cst.SimpleWhitespace(" ")
+            )
+
+    return cst.parse_module(text).visit(Spread()).code
+
+
+def with_variables_renamed(text):
+    """Every name that is only ever assigned, in functions and in the module, becomes `v0`, `v1` and so on."""
+    assigned, kept, tables = set(), set(dir(builtins)), [symtable.symtable(text, "", "exec")]
+    while tables:
+        table = tables.pop()
+        tables += table.get_children()
+        for symbol in table.get_symbols():
+            is_interface = (
+                symbol.is_parameter() or symbol.is_imported() or symbol.is_namespace() or table.get_type() == "class"
+            )
+            (kept if is_interface else assigned if symbol.is_assigned() else set()).add(symbol.get_name())
+    tree = ast.parse(text)
+    quoted = " ".join(
+        node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and "(" in str(node.value)
+    )
+    names = {name: f"v{at}" for at, name in enumerate(sorted(assigned - kept)) if name not in quoted}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = names.get(node.id, node.id)
+    return ast.unparse(tree)
+
+
+def with_imports_aliased(text):
+    tree, names = ast.parse(text), {}
+    for node in ast.walk(tree):
+        is_quoted = isinstance(node, ast.alias) and f"; {node.name}." in text
+        if isinstance(node, ast.alias) and node.name.isidentifier() and not is_quoted:
+            node.asname = names.setdefault(node.asname or node.name, f"m{len(names)}")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = names.get(node.id, node.id)
+    return ast.unparse(tree)
+
+
+@pytest.mark.parametrize("rewrite", [reformatted, spread_over_lines, with_variables_renamed, with_imports_aliased])
+@pytest.mark.parametrize("case", PROGRAMS)
+def test_rewriting_changes_no_finding(tmp_path, case, rewrite):
+    before = summary(lint(copy_case(case, tmp_path)), tmp_path)
+    for path in tmp_path.rglob("*.py"):
+        if path.name != "__init__.py":
+            path.write_text(rewrite(path.read_text()))
+    assert summary(lint(tmp_path), tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("case", "helpers"),
+    [
+        ("kinds/clocks.py", ["Watch", "Lazy", "section", "average", "ByDevice"]),
+        ("kinds/waits.py", ["accuracy", "Detector", "Refiner"]),
+        ("kinds/samples.py", ["Arrays", "ReadUpFront", "Remembered", "Memoized", "OnTheCard", "Recipe", "loader_for"]),
+        ("kinds/collates.py", ["stack_on", "stack_here", "stacker", "Padder", "Batch"]),
+        ("reports/stopwatch_decorator_bad.py", ["stopwatch"]),
+        ("reports/stopwatch_decorator_ok.py", ["stopwatch"]),
+        ("reports/sync_wrong_card_bad.py", ["wait_for"]),
+        ("reports/sync_wrong_card_ok.py", ["wait_for"]),
+    ],
+)
+def test_moving_helpers_to_another_file_changes_no_finding(tmp_path, case, helpers):
+    before = Counter((each.code, each.severity, each.site.lines[0].strip()) for each in lint(copy_case(case, tmp_path)))
+    (path,) = tmp_path.glob("*.py")
+    text = path.read_text()
+    statements = ast.parse(text).body
+    moved = [ast.unparse(each) for each in statements if isinstance(each, (ast.Import, ast.ImportFrom))]
+    lines = text.splitlines()
+    for node in (each for each in statements if getattr(each, "name", None) in helpers):
+        first = min(each.lineno for each in (node, *node.decorator_list)) - 1
+        moved += lines[first : node.end_lineno]
+        lines[first : node.end_lineno] = [f"from elsewhere import {node.name}"] + [""] * (node.end_lineno - first - 1)
+    write(tmp_path, {path.name: "\n".join(lines).encode(), "elsewhere.py": "\n".join(moved).encode()})
+    assert Counter((each.code, each.severity, each.site.lines[0].strip()) for each in lint(tmp_path)) == before

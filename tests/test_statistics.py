@@ -1,0 +1,79 @@
+import random
+
+import pytest
+
+from torchlint.verify.runtime.stats import Measurement, differ
+from torchlint.verify.runtime.verdicts import judge
+
+
+def around(median, spread=0.0, count=20, seed=0):
+    generator = random.Random(seed)
+    return [generator.gauss(median, spread) for _ in range(count)]
+
+
+def verdict(kind, written, corrected, stand_ins=()):
+    return judge({"kind": kind, "as_written": written, "corrected": corrected}, "snippet", list(stand_ins))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "step", "expected"),
+    [
+        (around(5), around(75), None, True),
+        (around(100), around(109), None, False),
+        (around(0.02), around(0.08), None, False),
+        (around(0.02), around(0.08), 2.0, True),
+        (around(10, 3), around(11.5, 3, seed=1), None, False),
+    ],
+)
+def test_a_difference_must_beat_the_noise_a_tenth_and_a_floor(one, other, step, expected):
+    assert differ(Measurement.of(one), Measurement.of(other), step) is expected
+
+
+def test_noise_alone_is_rarely_a_difference():
+    pairs = ([Measurement.of(around(10, 2, 7, seed=2 * trial + side)) for side in (0, 1)] for trial in range(400))
+    assert sum(differ(*pair) for pair in pairs) <= 20
+
+
+@pytest.mark.parametrize(
+    ("median", "spread", "text"),
+    [
+        (4.912, 0.11, "4.9 ms ±0.1"),
+        (75.31, 0.3, "75.3 ms ±0.3"),
+        (1234, 56, "1.2 s ±0.06"),
+        (0.0996, 0.02, "0.10 ms ±0.02"),
+    ],
+)
+def test_only_significant_digits_are_shown(median, spread, text):
+    measurement = Measurement(median, spread, 20)
+    assert f"{measurement.value_text} {measurement.spread_text}" == text
+
+
+def test_a_slower_fix_is_said_to_be():
+    assert verdict("expression", around(1), around(2)).verdict == "fix-is-slower"
+
+
+def test_a_stand_in_can_confirm_but_not_clear():
+    assert verdict("interval", around(1), around(9), ["a tensor"]).verdict == "confirmed"
+    assert verdict("interval", around(1), around(1), ["a tensor"]).verdict == "not-verified"
+
+
+def test_cold_samples_are_dropped_or_else_admitted():
+    assert verdict("interval", [300, 1], [300, 9]).corrected.median == 9
+    assert "one cold sample" in verdict("interval", [300], [301]).notes[0]
+
+
+def test_a_loop_over_sizes_is_confirmed_on_the_calls_that_are_wrong():
+    result = verdict("interval", [90, 50, 50, 52, 60, 110], [90, 50, 51, 53, 120, 260])
+    assert (result.verdict, result.samples, result.corrected.median) == ("confirmed", 2, 190)
+
+
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [("RuntimeError: Cannot re-initialize CUDA in forked subprocess.", "crashes"), ("KeyError: 3", "not-verified")],
+)
+def test_only_the_predicted_error_is_a_crash(error, expected):
+    corrected = {"workers": 2, "pinned": True, "first": 9, "steady": around(3), "start_up_share": 0}
+    result = judge(
+        {"kind": "collate", "trials": [{"workers": 2, "pinned": False, "error": error}, corrected]}, "snippet", []
+    )
+    assert (result.verdict, error in result.reason) == (expected, True)

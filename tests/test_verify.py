@@ -1,0 +1,291 @@
+"""`--verify` end to end, with real torch on the CPU and a simulated launch queue."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from support import SIMULATED_GPU, command, copy_case, environment, processes_in, run, snapshot, verify, write
+
+SET_UP = "import os, sys, time\nimport torch\nnet = torch.nn.Linear(4, 4).cuda()\nrows = torch.rand(2, 4).cuda()\n"
+LOOP = "for _ in range(10**6):\n    began = time.time()\n    net(rows)\n    print(time.time() - began)\n"
+
+
+def simulated(folder, files, *arguments):
+    return verify(write(folder, files), "--select", "TL101,TL301", *arguments, env=SIMULATED_GPU)
+
+
+def verdicts(results):
+    return [each["verdict"] for each in results]
+
+
+def test_a_script_is_measured_stopped_early_and_left_unchanged(tmp_path):
+    before = snapshot(write(tmp_path, {"a.py": SET_UP + "open('a.py', 'w')\n" + LOOP}))
+    (result,) = simulated(tmp_path, {})
+    assert (result["verdict"], result["reached_by"], result["samples"]) == ("confirmed", "snippet", 20)
+    assert result["as_written_ms"] < 20 <= result["corrected_ms"]
+    assert result["series_ms"][0] < result["series_ms"][-1]
+    assert (snapshot(tmp_path), processes_in(tmp_path)) == (before, [])
+
+
+def test_every_form_of_timer_is_measured_in_one_run(tmp_path):
+    program = """
+import contextlib, functools, timeit
+@contextlib.contextmanager
+def section():
+    began = time.time()
+    yield
+    print(time.time() - began)
+def timed(function):
+    def wrapper():
+        began = time.time()
+        function()
+        print(time.time() - began)
+    return wrapper
+def once(work):
+    began = time.time()
+    work()
+    return time.time() - began
+@timed
+def step():
+    net(rows)
+print(timeit.timeit(lambda: net(rows), number=1))
+for _ in range(10**6):
+    with section():
+        net(rows)
+    step()
+    print(once(lambda: net(rows)))
+    first = time.time()
+    net(rows)
+    second = time.time()
+    net(rows)
+    print(f"{second - first} {time.time() - first}")
+"""
+    done = run(
+        write(tmp_path, {"a.py": SET_UP + program}),
+        "--verify",
+        "--select",
+        "TL101",
+        "--output-format",
+        "json",
+        env=SIMULATED_GPU,
+    )
+    results = [each["verification"] for each in json.loads(done.stdout)]
+    assert verdicts(results) == ["confirmed"] * 6
+    assert [each["corrected_ms"] >= 40 for each in results] == [False] * 5 + [True]
+    assert done.stderr.count("running ") == 1
+
+
+def test_an_expression_s_operands_are_evaluated_once(tmp_path):
+    program = "made = []\ndef make():\n    made.append(0)\n    assert len(made) == step + 1\n    return torch.rand(9)\n"
+    program += "for step in range(99):\n    x = make().to(\n        torch.half\n    ).cuda()\n"
+    (result,) = simulated(tmp_path, {"a.py": SET_UP + program})
+    assert (result["verdict"] != "not-verified", result["samples"]) == (True, 40)
+
+
+def test_a_finding_that_makes_no_difference_does_not_fail_the_run(tmp_path):
+    done = run(write(tmp_path, {"a.py": SET_UP + LOOP}), "--verify", env={**SIMULATED_GPU, "SIMULATED_GPU_MS": "0"})
+    assert (done.returncode, "no-difference on a simulated GPU" in done.stdout) == (0, True)
+
+
+def test_functions_alone_with_a_stand_in_a_given_and_neither(tmp_path):
+    program = """
+        import time
+        import not_installed
+        import torch
+        def guessed(rows):
+            net = torch.nn.Linear(4, 4).cuda()
+            net.load_state_dict(torch.load("absent.pt"))
+            began = time.time()
+            net(rows.cuda(non_blocking=True))
+            return time.time() - began
+        def given(net, rows):
+            # torchlint: given net = torch.nn.Linear(4, 4); rows = torch.rand(2, 4)
+            net.cuda()
+            began = time.time()
+            net(rows)
+            return time.time() - began
+        def impossible(path):
+            net = torch.jit.load(path).cuda()
+            began = time.time()
+            net(torch.rand(4))
+            return time.time() - began
+    """
+    guessed, given, impossible = simulated(tmp_path, {"a.py": program})
+    assert verdicts([guessed, given, impossible]) == ["confirmed", "confirmed", "not-verified"]
+    assert ["absent.pt" in guessed["stand_ins"][0], "(4096, 4)" in guessed["stand_ins"][1]] == [True, True]
+    assert given["stand_ins"] == []
+    assert "needs `path`" in impossible["reason"] and "given path = ..." in impossible["reason"]
+
+
+def test_a_script_without_its_data_is_reached_through_its_caller(tmp_path):
+    files = {
+        "engine.py": """
+            import time
+            def evaluate(net, batches):
+                for rows, _ in batches:
+                    rows = rows.cuda()
+                    began = time.time()
+                    net(rows)
+                    print(time.time() - began)
+        """,
+        "main.py": """
+            import pickle, time, torch
+            from engine import evaluate
+            def main():
+                batches = pickle.load(open("absent.pkl", "rb"))
+                time.sleep(1000)
+                net = torch.nn.Linear(6, 4)
+                net.cuda()
+                evaluate(net, batches)
+            if __name__ == "__main__":
+                main()
+        """,
+    }
+    (result,) = simulated(tmp_path, files)
+    assert (result["verdict"], "(4096, 6)" in result["stand_ins"][-1]) == ("confirmed", True)
+
+
+def test_a_fragment_names_what_it_lacks_and_runs_once_that_is_given(tmp_path):
+    path = copy_case("mission/pasted_fragment.py", tmp_path) / "pasted_fragment.py"
+    assert "nothing defines `held_out`, `net`" in simulated(tmp_path, {})[0]["reason"]
+    path.write_text(
+        "# torchlint: given net = torch.nn.Linear(4, 4).cuda(); held_out = torch.rand(200, 4)\n" + path.read_text()
+    )
+    assert verdicts(simulated(tmp_path, {})) == ["confirmed"]
+
+
+def test_missing_arguments_are_named(tmp_path):
+    (result,) = simulated(copy_case("verify/needs_arguments", tmp_path), {})
+    assert "lacks the arguments --width, --rows" in result["reason"]
+
+
+@pytest.mark.parametrize("launcher", [("python", "-m", "job.train"), ("./entry",)])
+def test_by_command_with_a_site_that_is_never_reached(tmp_path, launcher):
+    unreached = "def other():\n    t = time.time()\n    net(rows)\n    return time.time() - t\n"
+    entry = f"#!{sys.executable}\nimport job.train\n"
+    write(
+        tmp_path,
+        {"job/__init__.py": "", "job/train.py": SET_UP + unreached + LOOP.replace("10**6", "30"), "entry": entry},
+    )
+    (tmp_path / "entry").chmod(0o755)
+    other, loop = simulated(tmp_path, {}, "--", *launcher)
+    assert (loop["verdict"], loop["reached_by"]) == ("confirmed", "command")
+    assert "never reached it" in other["reason"]
+
+
+def test_code_in_a_loader_s_worker_is_measured(tmp_path):
+    program = """
+class Frames:
+    def __len__(self):
+        return 10**6
+    def __getitem__(self, n):
+        return torch.rand(4).clone().to("cpu").to(torch.half)
+for _ in torch.utils.data.DataLoader(Frames(), num_workers=2):
+    pass
+"""
+    (result,) = simulated(tmp_path, {"a.py": SET_UP + program}, "--", "python", "a.py")
+    assert (result["samples"], processes_in(tmp_path)) == (40, [])
+
+
+def test_two_ranks_neither_deadlock_nor_report_twice(tmp_path):
+    loop = LOOP + "    torch.distributed.all_reduce(rows)\n"
+    files = {"a.py": SET_UP + "torch.distributed.init_process_group('gloo')\n" + loop}
+    torchrun = (
+        "torchrun",
+        "--nproc-per-node",
+        "2",
+        "--rdzv-backend",
+        "c10d",
+        "--rdzv-endpoint",
+        "127.0.0.1:0",
+        "--local-addr",
+        "127.0.0.1",
+    )
+    (result,) = simulated(tmp_path, files, "--", *torchrun, "a.py")
+    assert (result["verdict"], result["samples"], processes_in(tmp_path)) == ("confirmed", 20, [])
+
+
+@pytest.mark.parametrize(
+    ("mischief", "said"),
+    [
+        ("import ctypes; ctypes.string_at(0)", "was killed by SIGSEGV"),
+        ("os._exit(3)", "exited with status 3"),
+        ("input()", "fails at a.py:3 with EOFError"),
+        ("while True: print('x' * 10**5); print('y' * 10**5, file=sys.stderr)", "time limit of 2 s"),
+    ],
+)
+def test_a_child_that_misbehaves_leaves_a_whole_report_and_no_process(tmp_path, mischief, said):
+    opening = f"import os, subprocess, sys\nsubprocess.Popen(['sleep', '999'], start_new_session=True)\n{mischief}\n"
+    (result,) = simulated(tmp_path, {"a.py": opening + SET_UP + LOOP}, "--verify-timeout", "2", "--", "python", "a.py")
+    assert (result["verdict"], said in result["reason"], processes_in(tmp_path)) == ("not-verified", True, [])
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_leaves_a_whole_report_and_no_process(tmp_path, number):
+    started = tmp_path / "started"
+    project = write(
+        tmp_path / "project", {"a.py": f"import time\nopen({str(started)!r}, 'w')\ntime.sleep(999)\n{SET_UP}{LOOP}"}
+    )
+    options = {
+        "cwd": project,
+        "env": environment(SIMULATED_GPU),
+        "text": True,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+    }
+    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731  a background job inherits it ignored
+    process = subprocess.Popen(command("--verify", "--output-format", "json"), preexec_fn=restore, **options)
+    while not started.exists() and process.poll() is None:
+        time.sleep(0.1)
+    process.send_signal(number)
+    report, errors = process.communicate(timeout=60)
+    assert "interrupted" in json.loads(report)[0]["verification"]["reason"]
+    assert (process.returncode, "Traceback" in errors, processes_in(project)) == (130, False, [])
+
+
+def test_without_a_gpu_only_the_loader_is_measured(tmp_path):
+    dataset = """
+        import time, torch
+        class Slow:
+            def __len__(self):
+                return 400
+            def __getitem__(self, n):
+                time.sleep(0.02)
+                return len(open(__file__).read())
+        for _ in torch.utils.data.DataLoader(Slow()):
+            pass
+    """
+    write(tmp_path, {"a.py": SET_UP + LOOP, "b.py": dataset})
+    timer, loader = verify(tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert timer["reason"] == "no CUDA device"
+    assert (loader["verdict"], loader["as_written_ms"] >= 20) == ("confirmed", True)
+    assert [each["workers"] > 1 for each in loader["loaders"] if each["best"]] == [True]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (("--python", "absent"), "neither an interpreter"),
+        (("--device", "gpu"), "cuda:N"),
+        (("--device", "cuda:99"), "no device"),
+    ],
+)
+def test_a_bad_machine_is_named(tmp_path, arguments, said):
+    done = run(write(tmp_path, {"a.py": SET_UP + LOOP}), "--verify", *arguments)
+    assert (done.returncode, said in done.stderr) == (2, True)
+
+
+def test_a_saved_snippet_runs_without_torchlint_after_the_project_has_moved(tmp_path):
+    project = write(tmp_path / "project", {"a.py": SET_UP + "'''\\\\n'''\n" + LOOP})
+    page = run(project, "--verify", "--save-snippets", "kept", "--output-format", "html", env=SIMULATED_GPU).stdout
+    assert (page.count("<svg"), re.search(r"src=|href=|<script", page)) == (2, None)
+    (snippet,) = (project.rename(tmp_path / "moved") / "kept").iterdir()
+    write(tmp_path / "blocked", {"torchlint.py": "raise ImportError"})
+    env = environment({"PYTHONPATH": f"{tmp_path / 'blocked'}:{SIMULATED_GPU['PYTHONPATH']}"})
+    printed = subprocess.run([sys.executable, snippet], env=env, capture_output=True, text=True, check=True).stdout
+    assert "confirmed on a simulated GPU" in printed and "the work takes" in printed
+    assert "    began = (_torchlint_.start(1) or time.time())\n" in snippet.read_text()
