@@ -32,7 +32,7 @@ for _ in range(50):
 |---|---|---|
 | The same device or dtype twice | Drop the repeat | Yes |
 | Cast, then upload | `.to(device, dtype)` | If the source is known to be on the host |
-| Upload, then cast | `.to(device, dtype, non_blocking=True)` | No: a pinned source must stay unchanged, and MPS differs |
+| Upload, then cast | `.to(device, dtype, non_blocking=True)` | No: a pinned source must not change; MPS differs |
 | A fresh tensor, moved and cast | Give the factory `device=` and `dtype=` | For `zeros`, `ones`, `empty` and `eye` |
 | Download, then cast | `.to("cpu", dtype)` | Yes |
 

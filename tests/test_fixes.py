@@ -80,7 +80,8 @@ def test_a_timer_waits_on_the_right_card_and_only_with_a_gpu(tmp_path):
 
 
 def test_a_timer_s_fix_imports_torch(tmp_path):
-    program = '"""Doc."""\nimport time\n\ndef f(net):\n    net.cuda()\n    t = time.time()\n    net()\n    return time.time() - t\n'
+    program = '"""Doc."""\nimport time\n\ndef f(net):\n'
+    program += "    net.cuda()\n    t = time.time()\n    net()\n    return time.time() - t\n"
     fix_all(write(tmp_path, {"a.py": program}))
     assert (tmp_path / "a.py").read_text().startswith('"""Doc."""\nimport time\nimport torch\n')
 

@@ -18,22 +18,39 @@ PROGRAMS = {
     "overwrite": "open('best.pt', 'w').write('new'); assert Path('best.pt').read_text() == 'new'",
     "append": "open('log.txt', 'a').write('two'); assert open('log.txt').read() == 'one\\ntwo'",
     "update": "open('log.txt', 'r+').write('O'); assert open('log.txt').read() == 'One\\n'",
-    "descriptor": "os.write(os.open('log.txt', os.O_WRONLY | os.O_TRUNC), b'x'); assert os.path.getsize('log.txt') == 1",
+    "descriptor": (
+        "os.write(os.open('log.txt', os.O_WRONLY | os.O_TRUNC), b'x')\nassert os.path.getsize('log.txt') == 1"
+    ),
     "remake_file": "os.remove('best.pt'); assert not Path('best.pt').exists(); open('best.pt', 'x').close()",
-    "remake_folder": "shutil.rmtree('runs'); assert 'runs' not in os.listdir(); os.mkdir('runs'); assert not os.listdir('runs')",
-    "new_folders": "os.makedirs('runs/b/c'); Path('runs/b/c/d').touch(); assert len(glob.glob('runs/**', recursive=True)) == 6",
+    "remake_folder": (
+        "shutil.rmtree('runs'); assert 'runs' not in os.listdir(); os.mkdir('runs')\nassert not os.listdir('runs')"
+    ),
+    "new_folders": (
+        "os.makedirs('runs/b/c'); Path('runs/b/c/d').touch()\nassert len(glob.glob('runs/**', recursive=True)) == 6"
+    ),
     "walk": "Path('runs/n').touch(); assert sorted(p.name for p in Path('runs').rglob('*')) == ['a', 'events', 'n']",
     "replace": "Path('new').write_text('n'); os.replace('new', 'best.pt'); assert open('best.pt').read() == 'n'",
-    "move_folder": "shutil.move('runs', 'old'); assert open('old/a/events').read() == 'events' and not os.path.isdir('runs')",
+    "move_folder": (
+        "shutil.move('runs', 'old')\nassert open('old/a/events').read() == 'events' and not os.path.isdir('runs')"
+    ),
     "move_out": "shutil.move('best.pt', tempfile.mkdtemp()); assert not os.path.exists('best.pt')",
     "move_in": "os.replace(tempfile.mkstemp()[1], 'best.pt'); assert not os.path.getsize('best.pt')",
-    "copy": "shutil.copy2('log.txt', 'best.pt'); shutil.copytree('runs', 'more'); assert os.listdir('more/a') == ['events']",
+    "copy": (
+        "shutil.copy2('log.txt', 'best.pt'); shutil.copytree('runs', 'more')\nassert os.listdir('more/a') == ['events']"
+    ),
     "symlink": "os.symlink('best.pt', 'last'); open('last', 'w').write('x'); assert open('best.pt').read() == 'x'",
-    "link_from_outside": "p = tempfile.mkdtemp() + '/l'; os.symlink(os.path.abspath('best.pt'), p); open(p, 'w').write('x')",
+    "link_from_outside": (
+        "p = tempfile.mkdtemp() + '/l'; os.symlink(os.path.abspath('best.pt'), p)\nopen(p, 'w').write('x')"
+    ),
     "hard_link": "os.link('best.pt', 'same'); open('same', 'w').write('x'); assert open('best.pt').read() == 'x'",
-    "change_folder": "os.mkdir('n'); os.chdir('n'); open('f', 'w').close(); assert open('../log.txt').read() == 'one\\n'",
+    "change_folder": (
+        "os.mkdir('n'); os.chdir('n'); open('f', 'w').close()\nassert open('../log.txt').read() == 'one\\n'"
+    ),
     "temporary_here": "f = tempfile.NamedTemporaryFile(dir='.'); assert os.path.exists(f.name); f.close()",
-    "child": "subprocess.run([sys.executable, '-c', 'import os; os.remove(\"log.txt\")']); assert not os.path.exists('log.txt')",
+    "child": (
+        "subprocess.run([sys.executable, '-c', 'import os; os.remove(\"log.txt\")'])\n"
+        "assert not os.path.exists('log.txt')"
+    ),
     "errors": """
         for action, path in [(os.mkdir, 'runs'), (os.rmdir, 'runs'), (os.remove, 'absent'), (lambda p: open(p, 'w'), 'no/f')]:
             try:

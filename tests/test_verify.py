@@ -149,6 +149,19 @@ def test_a_script_without_its_data_is_reached_through_its_caller(tmp_path):
     assert (result["verdict"], "(4096, 6)" in result["stand_ins"][-1]) == ("confirmed", True)
 
 
+def test_missing_labels_and_masks_get_stand_ins(tmp_path):
+    program = """
+        import time, torch
+        def step(rows, labels, mask):
+            net = torch.nn.Linear(4, 4).cuda()
+            began = time.time()
+            torch.nn.functional.cross_entropy(net(rows)[mask], labels[mask]).backward()
+            return time.time() - began
+    """
+    (result,) = simulated(tmp_path, {"a.py": program})
+    assert (result["verdict"], len(result["stand_ins"])) == ("confirmed", 3)
+
+
 def test_a_fragment_names_what_it_lacks_and_runs_once_that_is_given(tmp_path):
     path = copy_case("mission/pasted_fragment.py", tmp_path) / "pasted_fragment.py"
     assert "nothing defines `held_out`, `net`" in simulated(tmp_path, {})[0]["reason"]

@@ -50,7 +50,7 @@ RUN_TIME_STATE = (
 AS_STATEMENTS = {"x.__setitem__(mask, 0.5)": "x[mask] = 0.5", "x.__setitem__((0, 0), 0.5)": "x[0, 0] = 0.5"}
 
 with (FIXTURES / "facts" / "waits.tsv").open() as table:
-    ROWS = [row for row in csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE)]
+    ROWS = list(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
 
 
 @pytest.mark.parametrize(

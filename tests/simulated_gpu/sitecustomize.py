@@ -1,7 +1,7 @@
 """A stand-in GPU for testing `--verify` on the CPU.
 
-With this folder on PYTHONPATH, torch reports one card. `cuda` devices mean the CPU, and each call of an outermost module
-adds SIMULATED_GPU_MS to a queue that `torch.cuda.synchronize()` waits for.
+With this folder on PYTHONPATH, torch reports one card. `cuda` devices mean the CPU, and each call of an outermost
+module adds SIMULATED_GPU_MS to a queue that `torch.cuda.synchronize()` waits for.
 """
 
 import importlib.abc

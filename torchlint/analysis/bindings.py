@@ -118,7 +118,8 @@ class Index:
             self._record_import(node)
 
     def _record_effect(self, statement: cst.Expr) -> None:
-        receiver, methods = statement.value, []
+        receiver = statement.value
+        methods: list[str] = []
         while (call := method_call(receiver)) and (not methods or call[1] in _CHAINABLE):
             receiver = call[0]
             methods.append(call[1])
@@ -140,10 +141,8 @@ class Index:
         for each in node.names:
             name = path_of(each.name) or ""
             alias = code_of(each.asname.name) if each.asname else name.partition(".")[0]
-            if origin:
-                imported = Import(origin, name, alias)
-            else:
-                imported = Import(name if each.asname else alias, None, alias)
+            module = name if each.asname else alias
+            imported = Import(origin, name, alias) if origin else Import(module, None, alias)
             self.bindings[alias].append(Binding(How.IMPORTED, node, node, imported=imported))
 
     def _bind(self, target: cst.CSTNode, how: How, statement: cst.CSTNode, source: cst.CSTNode) -> None:

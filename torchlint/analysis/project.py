@@ -278,7 +278,7 @@ class Project:
 
 
 def find_root(path: Path, working_folder: Path, settings_folder: Path | None = None) -> Path:
-    """The nearest folder with settings or `.git`, else the working folder, else the path's own top package or folder."""
+    """The nearest folder with settings or `.git`, else the working folder, else the path's top package or folder."""
     for folder in path.parents:
         if folder == settings_folder or (folder / ".git").exists():
             return folder

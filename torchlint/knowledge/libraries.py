@@ -59,7 +59,7 @@ _NETWORK_MAKER = re.compile(
     r"|(transformers|diffusers|peft)\.[\w.]*(Model|For[A-Z]|Autoencoder)\w*(\.from_(pretrained|config))?$"
 )
 _NETWORK_BASE = re.compile(r"\.(Module|LightningModule|PreTrainedModel|ModelMixin|ScriptModule)$")
-_WAITS_INSIDE = re.compile(r"torchvision\.models\.detection\.|ultralytics|yolo", re.IGNORECASE)
+_WAITS_INSIDE = re.compile(r"torchvision\.models\.detection\.|ultralytics|yolo|pipeline|predictor|mtcnn", re.IGNORECASE)
 _LOSS = re.compile(r"Loss$|torch\.nn\.(Softmax|LogSoftmax|Sigmoid|Flatten|Identity|Dropout|CosineSimilarity)$")
 
 
@@ -72,7 +72,7 @@ def makes_network(name: str) -> bool:
 
 
 def waits_inside(network: str) -> bool:
-    """Detectors end in non-maximum suppression, which reads its result on the host."""
+    """Detectors end in non-maximum suppression, which reads its result on the host; pipelines return host data."""
     return bool(_WAITS_INSIDE.search(network))
 
 

@@ -23,7 +23,7 @@ pre { background: #8881; padding: .4rem .75rem; border-radius: 6px; overflow-x: 
 mark { background: #f5c54255; color: inherit } .soft { color: var(--soft); font-size: 13px }
 .verdict { color: #fff; background: var(--good); border-radius: 4px; padding: .1rem .5rem; font-weight: 600 }
 .confirmed, .crashes { background: var(--bad) } .not-verified { background: var(--warn) }
-svg { display: block; width: 100%; height: auto; margin: .75rem 0; font: 13px system-ui, sans-serif; fill: currentColor }
+svg { display: block; width: 100%; height: auto; margin: .75rem 0; font: 13px system-ui; fill: currentColor }
 svg .bad { fill: var(--bad) } svg .good { fill: var(--good) } svg .soft { fill: var(--soft) }
 svg line { stroke: currentColor } svg line.truth { stroke: var(--good); stroke-dasharray: 5 4 }
 svg polyline { fill: none; stroke: var(--bad); stroke-width: 2 } svg line.axis { stroke: var(--line) }
@@ -39,7 +39,8 @@ def render(diagnostics: list[Diagnostic]) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
         f"<title>torchlint report</title><style>{_STYLE}</style></head>\n"
-        f'<body><h1>torchlint report</h1><p class="soft">{summary} · torchlint {__version__}</p>\n{sections}\n</body></html>\n'
+        f'<body><h1>torchlint report</h1><p class="soft">{summary} · torchlint {__version__}</p>\n'
+        f"{sections}\n</body></html>\n"
     )
 
 
@@ -91,6 +92,7 @@ def _measurement(result: Verification) -> Iterator[str]:
         yield plots.comparison(result)
         yield plots.series(result) if len(result.series) > 4 else ""
         yield plots.sweep(result) if result.trials else ""
-        yield f'<p class="soft">Measured on {_text(display.conditions(result))}. Medians, with half the inter-quartile range.</p>'
+        conditions = _text(display.conditions(result))
+        yield f'<p class="soft">Measured on {conditions}. Medians, with half the inter-quartile range.</p>'
     yield from (f'<p class="soft">Stand-in: {_prose(each)}</p>' for each in result.stand_ins)
     yield from (f'<p class="soft">Note: {_prose(each)}</p>' for each in result.notes)

@@ -51,7 +51,8 @@ def series(result: Verification) -> str:
         floor + 22,
         f'<text x="0" y="14" class="soft">{escape(title)}</text>'
         f'<line class="axis" x1="{_LEFT}" x2="{right}" y1="{floor}" y2="{floor}"/>'
-        f'<line class="truth" x1="{_LEFT}" x2="{right}" y1="{level:.1f}" y2="{level:.1f}"/><polyline points="{points}"/>'
+        f'<line class="truth" x1="{_LEFT}" x2="{right}" y1="{level:.1f}" y2="{level:.1f}"/>'
+        f'<polyline points="{points}"/>'
         f'<text x="{right + 8}" y="{level + 4:.1f}" class="good">true: {milliseconds(truth)}</text>'
         f'<text x="{_LEFT - 10}" y="34" text-anchor="end" class="soft">{milliseconds(top)}</text>'
         f'<text x="{_LEFT - 10}" y="{floor}" text-anchor="end" class="soft">0</text>'
@@ -69,7 +70,8 @@ def _bars(title: str, bars: list[Bar], *, has_heading: bool = False) -> str:
         parts.append(
             f'<text x="{_LEFT - 10}" y="{y + 17}" text-anchor="end">{escape(label)}</text>'
             f'<rect class="{style}" x="{_LEFT}" y="{y + 3}" width="{length:.1f}" height="20" rx="2"/>'
-            f'<text x="{_LEFT + length + 8:.1f}" y="{y + 17}">{figure} <tspan class="soft">{escape(remark)}</tspan></text>'
+            f'<text x="{_LEFT + length + 8:.1f}" y="{y + 17}">{figure} '
+            f'<tspan class="soft">{escape(remark)}</tspan></text>'
         )
     return _figure(title, (len(bars) + has_heading) * _ROW, "".join(parts))
 

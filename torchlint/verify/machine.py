@@ -13,14 +13,21 @@ from pathlib import Path
 
 from torchlint.errors import UsageError
 
+# Importing torch takes seconds, so the driver is asked first. Torch has the last word on any doubt.
 _QUESTION = """
-import json, sys
+import ctypes, importlib.util, json, os, runpy, sys
 answer = {"version": sys.version_info[:2]}
 try:
-    import torch
-    answer["cards"] = torch.cuda.device_count()
-except Exception as error:
-    answer["error"] = None if getattr(error, "name", "") == "torch" else repr(error)
+    build = runpy.run_path(os.path.join(os.path.dirname(importlib.util.find_spec("torch").origin), "version.py"))
+    driver, cards = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+    assert build["cuda"] and not driver.cuInit(0) and not driver.cuDeviceGetCount(ctypes.byref(cards)) and cards.value
+    answer["cards"] = cards.value
+except Exception:
+    try:
+        import torch
+        answer["cards"] = torch.cuda.device_count()
+    except Exception as error:
+        answer["error"] = None if getattr(error, "name", "") == "torch" else repr(error)
 print()
 print(json.dumps(answer))
 """
@@ -46,8 +53,13 @@ def inspect_machine(python: str | None, device: str | None, command: list[str]) 
     try:
         done = subprocess.run(
             [chosen, "-c", f"import sys; sys.path.pop(0)\n{_QUESTION}"],
-            env={**os.environ, **environment}, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=300,
-        )  # fmt: skip
+            env={**os.environ, **environment},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=300,
+        )
         answer = json.loads(done.stdout.splitlines()[-1])
     except (OSError, subprocess.TimeoutExpired, ValueError, IndexError) as error:
         raise UsageError(f"`{chosen}` doesn't run as a Python interpreter; name one with `--python`") from error

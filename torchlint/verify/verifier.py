@@ -163,10 +163,9 @@ class Verifier:
             and not any(each.content != "True" for cuts in plan.cuts.values() for each in cuts)
         ):
             return  # nothing was cut, so this would be the same run
-        names = "; ".join(f"{name} = ..." for name in plan.parameters or ["NAME"])
-        target.next_step = (
-            f"add `# torchlint: given {names}`, or {target.next_step or 'name the real command after `--`'}"
-        )
+        names = "; ".join(f"{name} = ..." for name in plan.parameters)
+        supply = f"add `# torchlint: given {names}`" if names else "supply what it lacks with `# torchlint: given`"
+        target.next_step = f"{supply}, or {target.next_step or 'name the real command after `--`'}"
         name = os.path.basename(details["path"])
         title = (
             f"`{details['function']}` in {name} alone"
@@ -256,7 +255,8 @@ class Verifier:
             for t in targets
         }
         first = measured[0].diagnostic.site
-        stem = f"{os.path.relpath(first.path.with_suffix(''), measured[0].project.root)}_{first.start.row}_{first.start.column}"
+        name = os.path.relpath(first.path.with_suffix(""), measured[0].project.root)
+        stem = f"{name}_{first.start.row}_{first.start.column}"
         try:
             folder.mkdir(parents=True, exist_ok=True)
             saved = save_snippet(folder, stem, plan, {number: headings[number] for number in plan.probes})

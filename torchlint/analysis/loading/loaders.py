@@ -153,8 +153,16 @@ def _made_by(call: Ref) -> Iterator[Loader]:
     arguments = calls.arguments_of(call)
     if made:
         yield from made
-    elif arguments.get("collate_fn") and "loader" in last_name(call.node).lower() and not calls.entered(call):
+    elif arguments.get("collate_fn") and _is_some_loader(call) and not calls.entered(call):
         yield Loader(call, arguments, None)
+
+
+def _is_some_loader(call: Ref) -> bool:
+    """Another library's loader, or the base of a subclass that may be constructed out of sight."""
+    owner = getattr(call.frame.scope, "owner", None)
+    is_base = last_name(call.node) == "__init__" and owner is not None
+    names = [base.value for base in owner.node.bases] if is_base and owner else [call.node]
+    return any("loader" in call.frame.scope.module.imported_name(each).lower() for each in names)
 
 
 def _with_collate_assigned(statement: Ref) -> Iterator[Loader]:

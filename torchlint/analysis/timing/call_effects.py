@@ -61,6 +61,8 @@ def of_invocation(invocation: Invocation) -> list[Event]:
     model = _model_launch(invocation) if calls.is_model_call(invocation) else None
     if isinstance(callee, Object) and model and waits_inside(callee.name):
         return [Wait(call, is_sure=False)]
+    if isinstance(callee, Tensor) and model and hints.PIPELINE.search(last_name(call.node)):
+        return [Opaque(call)]
     function = calls.body_of(invocation)
     if function is None:
         return [model] if model else [] if isinstance(callee, Class) else _unresolved(invocation)

@@ -77,9 +77,12 @@ class ClockTimeline(Timeline):
             self.on_assignment(ref.at(node.target), ref.at(node.value))
         elif type(node) is cst.Yield and (body := self._at_yield.get(ref.frame)):
             body()
-        elif (call := method_call(node)) and call[1] == "append" and isinstance(node, cst.Call) and node.args:
-            if owner := self.slot(ref.at(call[0])):
-                self._write(ref, (*owner, -1), self.slot(ref.at(node.args[0].value)))
+        elif type(node) is cst.Call and (call := method_call(node)) and call[1] == "append" and node.args:
+            self._append(ref.at(call[0]), ref.at(node.args[0].value))
+
+    def _append(self, container: Ref, item: Ref) -> None:
+        if owner := self.slot(container):
+            self._write(item, (*owner, -1), self.slot(item))
 
     def on_assignment(self, target: Ref, value: Ref) -> None:
         if isinstance(target.node, (cst.Tuple, cst.List)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import libcst as cst
 
@@ -136,7 +136,7 @@ class Timeline:
             self.on_return(ref.at(node.value))
         destination = {cst.Return: self._returns, cst.Break: self._breaks, cst.Continue: self._continues}.get(
             type(node)
-        )  # type: ignore[arg-type]
+        )
         exits = type(node) is cst.Expr and type(node.value) is cst.Call and last_name(node.value) in ("exit", "quit")
         if destination is not None or type(node) is cst.Raise or exits:
             if destination is not None:
@@ -152,7 +152,7 @@ class Timeline:
             if type(target) is cst.Subscript:
                 for part in children(target):
                     self.expression(ref.at(part))
-                self.add(ref.at(target), lambda target=target: effects.of_store(ref.at(target), value))  # type: ignore[misc]
+                self.add(ref.at(target), partial(effects.of_store, ref.at(target), value))
             self.on_assignment(ref.at(target), value)
 
     def _if(self, ref: Ref, node: cst.If) -> None:

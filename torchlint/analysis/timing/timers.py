@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator
+from functools import partial
 
 import libcst as cst
 
 from torchlint.analysis.scopes import ClassScope, FunctionScope, ModuleScope, Scope
 from torchlint.analysis.timing import call_effects, figures
-from torchlint.analysis.timing.events import Launch, Work
+from torchlint.analysis.timing.events import Event, Launch, Work
 from torchlint.analysis.timing.intervals import Interval, intervals_of
 from torchlint.analysis.timing.names import clock_pattern
 from torchlint.analysis.timing.readings import ClockTimeline
@@ -93,10 +94,14 @@ def _between_hooks(scope: ClassScope, evaluator: Evaluator) -> Iterator[Interval
         hook = Ref(cst.ensure_type(first.scope.node, cst.FunctionDef).name, evaluator.frame(scope))
         timeline = ClockTimeline(evaluator.frame(scope))
         timeline.splice(first, None, (scope,))
-        timeline.add(hook, lambda hook=hook: [Launch(hook, _trainer_device(scope.module, evaluator), Work.STEP)])  # type: ignore[misc]
+        timeline.add(hook, partial(_framework_step, hook))
         timeline.splice(second, None, (scope,))
         timeline.finish()
         yield from (each for each in intervals_of(timeline) if each.opening.ref.frame is not each.closing.ref.frame)
+
+
+def _framework_step(hook: Ref) -> list[Event]:
+    return [Launch(hook, _trainer_device(hook.frame.scope.module, hook.frame.evaluator), Work.STEP)]
 
 
 def _trainer_device(module: ModuleScope, evaluator: Evaluator) -> Device:
@@ -120,7 +125,7 @@ def _under_timeit(frame: Frame) -> Iterator[Interval]:
             work = _timed_work(arguments, call) if arguments else None
             if work and (uses := figures.uses(call)):
                 timeline = ClockTimeline(frame)
-                timeline.as_helper(call, lambda timeline=timeline, work=work, call=call: _timing(timeline, work, call))  # type: ignore[misc]
+                timeline.as_helper(call, partial(_timing, timeline, work, call))
                 yield Interval(timeline, timeline.steps[1], timeline.steps[-1], uses)
 
 

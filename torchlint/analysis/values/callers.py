@@ -94,7 +94,7 @@ def _entered_by_subclass(
     if not any(last_name(base.value) in spellings for base in scope.node.bases) or "__init__" not in scope.methods:
         return []
     cls = Class(scope, evaluator.frame(scope.parent))
-    if constructor.owner not in (each.scope for each in classes.lineage(cls)):
+    if not any(each.scope is constructor.owner for each in classes.lineage(cls)):
         return []
     frames = classes.constructor_frames(Instance(cls, None, None, classes.initial_device(None)))
     return [frame for frame in frames if frame.scope is constructor and frame.arguments is not None]

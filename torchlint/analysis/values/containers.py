@@ -150,9 +150,9 @@ def _entries_of(value: Value, ref: Ref) -> Mapping:
                 continue
             update = dictionary(calls.arguments_of(Ref(node, view.frame)))
             is_exact &= update.is_exact
-            for key, added in update.entries:
-                earlier = entries[key].values if key in entries else ()
-                entries[key] = added.holding(union([added.values, earlier]))
+            for name, added in update.entries:
+                earlier = entries[name].values if name in entries else ()
+                entries[name] = added.holding(union([added.values, earlier]))
     return Mapping(tuple(entries.items()), is_exact)
 
 

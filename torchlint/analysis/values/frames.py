@@ -20,6 +20,7 @@ FUEL = 30_000
 """How many expressions one question may evaluate. Past it, the answer is unknown."""
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Ref(NamedTuple):
@@ -139,7 +140,7 @@ class Evaluator:
     def refuel(self) -> None:
         self.fuel = FUEL
 
-    def remember(self, key: Hashable, compute: Callable[[], T], *, on_cycle: T) -> T:
+    def remember(self, key: Hashable, compute: Callable[[], T], *, on_cycle: U) -> T | U:
         if key not in self.memo:
             if self.nesting > MAX_NESTING:
                 return on_cycle

@@ -20,8 +20,8 @@ _DECLARES = re.compile(r"add_argument|set_defaults")
 
 def flag(parsed: Object, name: str) -> Values:
     assert parsed.call is not None
-    declared = parsed.call.frame.evaluator.remember(("flags", parsed.call), lambda: _flags(parsed), on_cycle={})
-    return union(_default(declaration, name) for declaration in declared.get(name, ()))
+    declared = parsed.call.frame.evaluator.remember(("flags", parsed.call), lambda: _flags(parsed), on_cycle=None)
+    return union(_default(declaration, name) for declaration in (declared or {}).get(name, ()))
 
 
 def _flags(parsed: Object) -> dict[str, list[Ref]]:

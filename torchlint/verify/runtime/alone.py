@@ -73,7 +73,7 @@ class Helper:
             write_record(self._hooks.stage.folder, "stand-ins", {"listed": self._listed})
 
     def made(self, stand_in: str) -> None:
-        self._hooks.stage.disturbances += 1
+        self._hooks.stage.disturbances += stand_in not in self._listed  # finding one that fits takes time
         self.note(stand_in)
 
     def is_being_timed(self) -> bool:
@@ -93,7 +93,8 @@ class Helper:
         if isinstance(error, ModuleNotFoundError):
             return Missing(f"the package `{error.name}`")
         is_on_route = plan.alone and os.path.realpath(frame.f_code.co_filename) in plan.alone["files"]
-        if is_on_route or frame.f_code.co_name != "<module>":
+        is_set_up = not self._hooks.stage.probes  # what fails after the flagged code doesn't shape it
+        if is_set_up and (is_on_route or frame.f_code.co_name != "<module>"):
             self.note(f"{place} was skipped: {describe(error)}")
         return Missing(f"the result of {place}, which fails with {describe(error)}")
 

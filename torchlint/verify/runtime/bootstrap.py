@@ -61,7 +61,13 @@ def _serve_sources(plan: Plan) -> None:
     get_code, open_code = loader.get_code, io.open_code
 
     def instrumented_code(self: Any, name: str) -> types.CodeType | None:
-        return _compiled(self.get_filename(name), plan) or get_code(self, name)
+        path, setting = self.get_filename(name), sys.dont_write_bytecode
+        # Libraries may cache their bytecode, but no `__pycache__` is left in the project.
+        sys.dont_write_bytecode = setting or is_project_file(os.path.realpath(path), plan)
+        try:
+            return _compiled(path, plan) or get_code(self, name)
+        finally:
+            sys.dont_write_bytecode = setting
 
     def instrumented_file(path: str) -> Any:  # how `runpy`, and so a spawned process, reads the main script
         source = plan.sources.get(os.path.realpath(path))

@@ -1,4 +1,4 @@
-"""Patching a module once the user's code has imported it. Importing torch any earlier could change that code's set-up."""
+"""Patching a module once the user's code has imported it. Importing torch earlier could change its set-up."""
 
 from __future__ import annotations
 

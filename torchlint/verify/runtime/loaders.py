@@ -194,7 +194,7 @@ def _trial(loader: Any, consume: Callable[[Any], None] = lambda batch: None) -> 
 
 def _timings(loader: Any, consume: Callable[[Any], None]) -> Record:
     def draw(batches: Iterator[Any], count: int | None) -> int:
-        drawn = sum(consume(batch) is None for batch in islice(batches, count))
+        drawn = len([*map(consume, islice(batches, count))])
         wait()
         return drawn
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn
 
-_PREPARES_TENSOR = frozenset({
-    "to", "cuda", "float", "half", "long", "type", "unsqueeze", "squeeze", "permute", "view", "reshape", "contiguous",
-    "detach", "clone", "size", "transpose", "append", "update", "add_scalar", "log", "info",
-})  # fmt: skip
+_BOOKKEEPING = frozenset({"append", "update", "add_scalar", "log", "info"})
 
 
 class MissingInputError(Exception):
@@ -20,6 +18,8 @@ class MissingInputError(Exception):
 
 class Missing:
     is_being_timed: ClassVar[Callable[[], bool]] = staticmethod(lambda: False)
+    stand_in: ClassVar[Callable[..., Any]] = staticmethod(lambda *call: None)
+    """Makes a torch call with a stand-in for what is missing, where one fits."""
     last_called: ClassVar[Missing | None] = None
     """If the flagged code is never reached, this is the likeliest reason."""
     __array_ufunc__ = None
@@ -30,13 +30,21 @@ class Missing:
     cause: str
     _attribute: str
 
+    @property
+    def subject(self) -> str:
+        return self.cause.partition(", which fails")[0]
+
     def __getattr__(self, name: str) -> Missing:
         if name.startswith("__"):
             raise AttributeError(name)
         return Missing(self.cause, name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Missing:
-        if Missing.is_being_timed() and self._attribute not in _PREPARES_TENSOR:
+        tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+        is_light = self._attribute in _BOOKKEEPING or (
+            self._attribute != "backward" and hasattr(tensor, self._attribute)
+        )
+        if Missing.is_being_timed() and not is_light:
             self._refuse()  # this would be the work itself
         Missing.last_called = self
         return Missing(self.cause)
@@ -46,7 +54,8 @@ class Missing:
         found = first_missing([args, kwargs])
         if found is None:
             return NotImplemented
-        return found._refuse() if Missing.is_being_timed() else found
+        result = Missing.stand_in(function, args, kwargs or {})
+        return result if result is not None else found._refuse() if Missing.is_being_timed() else found
 
     def __bool__(self) -> bool:
         return False

@@ -47,13 +47,26 @@ def install(library: Any, on_made: Callable[[str], None]) -> None:
             except Exception:
                 continue
             made[key] = tensor
-            kind = str(tensor.dtype).partition(".")[2]
-            on_made(
-                f"a random {kind} tensor of shape {tuple(tensor.shape)} for `{type(module).__name__}`, in place of {missing.cause}"
-            )
+            described = f"{str(tensor.dtype).partition('.')[2]} tensor of shape {tuple(tensor.shape)}"
+            on_made(f"a random {described} for `{type(module).__name__}`, in place of {missing.subject}")
             return result
         raise MissingInputError(missing.cause)
 
+    def in_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """A loss's missing target, or a missing mask over a real tensor."""
+        name = getattr(function, "__name__", "")
+        if len(args) < 2 or not library.is_tensor(args[0]) or not isinstance(args[1], Missing):
+            return None
+        if name == "__getitem__":
+            on_made(f"every element, in place of a selection by {args[1].subject}")
+            return args[0]
+        if not name.endswith("_loss") and "entropy" not in name:
+            return None
+        labels, values = _targets(args[0])
+        on_made(f"made-up targets for `{name}`, in place of {args[1].subject}")
+        return function(args[0], labels if name in ("cross_entropy", "nll_loss") else values, *args[2:], **kwargs)
+
+    Missing.stand_in = in_function
     load = library.nn.Module.load_state_dict
 
     def load_if_there(module: Any, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
@@ -75,6 +88,12 @@ def excuse_downloads(hub: Any, on_excused: Callable[[str], None]) -> None:
     hub.load_state_dict_from_url = download_if_online
 
 
+def _targets(output: Any) -> tuple[Any, Any]:
+    """Class labels, and values of the output's own shape."""
+    labels = torch().zeros(output.shape[:1] + output.shape[2:], dtype=torch().long, device=output.device)
+    return labels, torch().full_like(output, 0.5)
+
+
 def _candidates(module: Any, args: tuple[Any, ...]) -> Iterator[Any]:
     library = torch()
     layers = (each for each in module.modules() if next(each.parameters(recurse=False), None) is not None)
@@ -88,9 +107,7 @@ def _candidates(module: Any, args: tuple[Any, ...]) -> Iterator[Any]:
     )
     if layer is None:
         if args and library.is_tensor(args[0]) and args[0].ndim:  # a loss, given the model's output
-            output = args[0].detach()
-            yield library.zeros(output.shape[:1] + output.shape[2:], dtype=library.long, device=output.device)
-            yield library.rand_like(output)
+            yield from _targets(args[0])
         return
     weight = next(layer.parameters())
     like = {"device": weight.device, "dtype": weight.dtype}

@@ -76,7 +76,6 @@ def _environment(plan: Plan, folder: str) -> dict[str, str]:
         **environment,
         FOLDER_VARIABLE: folder,
         "PYTHONPATH": os.pathsep.join(filter(None, search)),
-        "PYTHONDONTWRITEBYTECODE": "1",
         "MPLBACKEND": "Agg",
         "MLFLOW_TRACKING_URI": f"file://{folder}/mlflow",
     }

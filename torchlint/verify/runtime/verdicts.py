@@ -145,8 +145,6 @@ def judge(record: Record, reached_by: str, stand_ins: list[str]) -> Verification
 def _compared(found: Verification, written: Measurement, corrected: Measurement, step_ms: float | None) -> Verification:
     if not differ(written, corrected, step_ms):
         verdict = NO_DIFFERENCE
-    elif found.kind == "interval":
-        verdict = CONFIRMED
     elif found.kind == "inherited":
         verdict = CONFIRMED if corrected.median < written.median else NO_DIFFERENCE
     else:
@@ -162,15 +160,24 @@ def _judge_pair(found: Verification, record: Record) -> Verification | None:
         written, corrected = _warm(written), _warm(corrected)
         if len(record["corrected"]) == 1:
             found = replace(found, notes=["only one cold sample exists, since the code ran once"])
-    if found.kind == "interval" and not differ(Measurement.of(written), Measurement.of(corrected)):
-        # A loop over sizes or models spreads the samples out, though each reading is paired with its own truth.
-        wrong = [pair for pair in zip(written, corrected) if differ(*(Measurement.of([each]) for each in pair))]
-        if len(wrong) >= max(2, len(written) / 3) and sum(corrected) >= sum(written) * _CLEARLY_LONGER:
-            note = f"the work varies; these are the {len(wrong)} of {len(written)} calls whose reading is wrong"
-            sides = [Measurement.of(side) for side in zip(*wrong)]
-            return replace(found, verdict=CONFIRMED, as_written=sides[0], corrected=sides[1], notes=[note])
+    if found.kind == "interval":
+        return _judge_timer(found, written, corrected)
     steps = record.get("steps")
     return _compared(found, Measurement.of(written), Measurement.of(corrected), steps and statistics.median(steps))
+
+
+def _judge_timer(found: Verification, readings: list[float], durations: list[float]) -> Verification:
+    """Each reading is paired with its own true duration, so only the gaps between the two have noise."""
+    pairs = list(zip(readings, durations))
+    reading, gap = Measurement.of(readings), Measurement.of([duration - read for read, duration in pairs])
+    is_wrong = differ(replace(reading, spread=0), replace(gap, median=reading.median + gap.median))
+    wrong = [(read, true) for read, true in pairs if differ(Measurement.of([read]), Measurement.of([true]))]
+    # In a loop over sizes or models, the small ones may hide the large ones from a median.
+    if not is_wrong and len(wrong) >= max(2, len(pairs) / 3) and sum(durations) >= sum(readings) * _CLEARLY_LONGER:
+        note = f"the work varies; these are the {len(wrong)} of {len(pairs)} calls whose reading is wrong"
+        found, pairs, is_wrong = replace(found, notes=[note]), wrong, True
+    written, corrected = (Measurement.of(side) for side in zip(*pairs))
+    return replace(found, verdict=CONFIRMED if is_wrong else NO_DIFFERENCE, as_written=written, corrected=corrected)
 
 
 def _warm(samples: list[float]) -> list[float]:
