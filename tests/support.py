@@ -18,7 +18,7 @@ CASES = [
     for path in sorted((FIXTURES / group).iterdir())
     if path.name != "__pycache__"
 ]
-SIMULATED_GPU = {"PYTHONPATH": str(ROOT / "tests" / "simulated_gpu")}
+SIMULATED_GPU = {"PYTHONPATH": str(ROOT / "tests" / "simulated_gpu"), "OMP_NUM_THREADS": "1"}
 
 
 def write(folder, files):

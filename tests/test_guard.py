@@ -52,7 +52,8 @@ PROGRAMS = {
         "assert not os.path.exists('log.txt')"
     ),
     "errors": """
-        for action, path in [(os.mkdir, 'runs'), (os.rmdir, 'runs'), (os.remove, 'absent'), (lambda p: open(p, 'w'), 'no/f')]:
+        create = lambda path: open(path, 'w')
+        for action, path in [(os.mkdir, 'runs'), (os.rmdir, 'runs'), (os.remove, 'absent'), (create, 'no/f')]:
             try:
                 action(path)
             except OSError:

@@ -1,0 +1,31 @@
+import shlex
+import subprocess
+import sys
+
+from support import ROOT, command, environment, write
+
+CHAINS = "import torch\na = torch.rand(2).clone().to(torch.half).cuda()\nb = torch.rand(2).cuda()\n"
+
+
+def script(name, *arguments):
+    words = [sys.executable, ROOT / "benchmarks" / name, *arguments]
+    return subprocess.run([*map(str, words)], env=environment(), capture_output=True, text=True)
+
+
+def test_scoring_counts_misses_and_fails_on_them(tmp_path):
+    rows = ["repo\tcommit\tpath\tline\trule\tlabel\twhy", *(f"o/n\t0\ta.py\t{row}\tTL301\tbug\tx" for row in (2, 3))]
+    write(tmp_path, {"checkouts/o+n/a.py": CHAINS, "labels.tsv": "\n".join(rows)})
+    done = script("score.py", tmp_path / "checkouts", "--labels", tmp_path / "labels.tsv")
+    assert (done.returncode, "precision 1.00, recall 0.50" in done.stdout) == (1, True)
+
+
+def test_diffing_shows_what_one_version_adds(tmp_path):
+    write(tmp_path / "one", {"a.py": CHAINS})
+    done = script("diff.py", tmp_path, "--old", shlex.join(command("--ignore", "TL301")))
+    assert done.stdout.startswith("+ one/a.py:2: note TL301")
+    assert done.stdout.endswith("1 added, 0 removed\n")
+
+
+def test_sampling_lists_unlabelled_findings(tmp_path):
+    write(tmp_path / "one", {"a.py": CHAINS})
+    assert script("sample.py", tmp_path, "--seed", "1").stdout.startswith("# TL301: 1 of 1\none/a.py:2:")
