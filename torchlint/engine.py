@@ -84,9 +84,10 @@ class Engine:
             return [_unreadable(path, source, error)] if registry.UNREADABLE_FILE.code in codes else []
 
     def _findings(self, file: File, rules: list[Rule]) -> Iterator[Diagnostic]:
-        is_rejected = file.outline.rejection is not None
+        if file.outline.rejection is not None:
+            file.scope  # noqa: B018  libcst has the last word, and raises if it agrees
         triggered = [rule for rule in rules if not self.use_triggers or rule.trigger(file)]
-        if not triggered and not is_rejected:
+        if not triggered:
             return
         from torchlint.analysis.module import Module
 

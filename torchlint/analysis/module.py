@@ -9,7 +9,7 @@ from torchlint.analysis.chains import Chain, find_chains
 from torchlint.analysis.loading.collation import GpuCollate, gpu_collates
 from torchlint.analysis.loading.loaders import Loader, find_loaders
 from torchlint.analysis.project import File
-from torchlint.analysis.scopes import Site
+from torchlint.analysis.scopes import ModuleScope, Site
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.intervals import Interval
 from torchlint.analysis.timing.names import may_read_clock
@@ -23,7 +23,10 @@ class Module:
 
     def __init__(self, file: File) -> None:
         self.file = file
-        self.scope = file.scope
+
+    @property
+    def scope(self) -> ModuleScope:
+        return self.file.scope
 
     def evaluator(self) -> Evaluator:
         return Evaluator(self.file.project)

@@ -26,3 +26,8 @@ STEP_HOOK_PAIRS = (
     ("on_before_backward", "on_after_backward"),
 )
 """Lightning's. Hugging Face's trainer tests the loss for NaN on every step, so its hooks do follow a wait."""
+
+
+def mentions_clock(text: str) -> bool:
+    """Looking for the words first is many times quicker than the pattern, and rules most text out."""
+    return any(word in text for word in ("time", "perf_counter", "monotonic", "now")) and bool(CLOCK_TEXT.search(text))

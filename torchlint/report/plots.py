@@ -5,11 +5,12 @@ from __future__ import annotations
 from html import escape
 from typing import NamedTuple
 
+from torchlint.report.text import counted
 from torchlint.verify.runtime import display
 from torchlint.verify.runtime.stats import Measurement, milliseconds
 from torchlint.verify.runtime.verdicts import Verification
 
-_WIDTH, _LEFT, _BAR, _ROW, _HEIGHT = 800, 170, 370, 28, 110
+_WIDTH, _LEFT, _BAR, _ROW, _HEIGHT = 800, 160, 320, 28, 110
 
 
 class Bar(NamedTuple):
@@ -29,7 +30,7 @@ def comparison(result: Verification) -> str:
 def sweep(result: Verification) -> str:
     bars = []
     for number, trial in enumerate(result.trials):
-        label = f"{trial.workers} workers{', pinned' * trial.is_pinned}"
+        label = counted(trial.workers, "worker") + ", pinned" * trial.is_pinned
         first = f"first batch {milliseconds(trial.first_batch_ms)}" if trial.first_batch_ms else ""
         role = "as written" if number == 0 else "best" if trial.is_best else ""
         style = "bad" if number == 0 else "good" if trial.is_best else "soft"

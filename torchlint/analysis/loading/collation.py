@@ -33,16 +33,21 @@ def gpu_collates(file: File) -> list[GpuCollate]:
 
 def _bound_in(file: File) -> list[GpuCollate]:
     def find() -> list[GpuCollate]:
-        loaders = find_loaders(file.scope, Evaluator(file.project)) if "collate" in file.source.text else ()
+        loaders = find_loaders(file.scope, Evaluator(file.project)) if _binds(file) else ()
         return [GpuCollate(m.ref.site, m.device.place, each) for each in loaders if (m := each.collate_move)]
 
     return file.remember("bound collates", find)
 
 
+def _binds(file: File) -> bool:
+    text = file.source.text
+    return ("collate_fn" in text or ("collate" in text and "Loader" in text)) and file.parses
+
+
 def _held_in(file: File) -> list[GpuCollate]:
     if not MOVES.search(file.source.text):
         return []
-    binders = [each for path in collate_binders(file) if (each := file.project.file(path)) and each.parses]
+    binders = [each for path in collate_binders(file) if (each := file.project.file(path)) and _binds(each)]
     found = [each for binder in (file, *binders) for each in _bound_in(binder) if each.move.scope.module.file is file]
     return found + [each for each in _unbound(file, binders) if each.move.scope not in {f.move.scope for f in found}]
 

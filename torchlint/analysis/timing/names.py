@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torchlint.analysis.project import File
 from torchlint.knowledge import hints
-from torchlint.knowledge.clocks import CLOCK_TEXT, CLOCKS, TIMEIT_FUNCTIONS
+from torchlint.knowledge.clocks import CLOCK_TEXT, CLOCKS, TIMEIT_FUNCTIONS, mentions_clock
 from torchlint.source.outline import Definition, Import
 
 MAX_HELPER_ROWS = 70
@@ -17,6 +17,7 @@ _HOPS_AFTER_CALL = 3
 """A helper may call one in another file, which is then not followed into a third."""
 _CALLED = re.compile(r"(?<![\w.])(\w+)(?:\.(\w+))?\s*\(")
 _CLOCK_NAMES = "|".join(sorted({name.rpartition(".")[2] for name in CLOCKS} - {"clock"}))
+_WORD = re.compile(r"\w+")
 _ASSIGNED = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?$")
 _CONSTRUCTION = re.compile(r"(\w+)\s*=\s*(?:\w+\.)*([A-Z_]\w*)\(")
 _NOTHING: frozenset[str] = frozenset()
@@ -34,10 +35,18 @@ def clock_pattern(file: File) -> re.Pattern[str]:
 
 
 def may_read_clock(file: File) -> bool:
-    return bool(clock_pattern(file).search(file.source.text))
+    text = file.source.text
+    if _names_in(file) or mentions_clock(text):
+        return bool(clock_pattern(file).search(text))
+    lowered = text.lower()
+    return any(word in lowered for word in ("timer", "stopwatch", "toc(", "toc ("))
 
 
 def _names_in(file: File) -> set[str]:
+    return file.remember("clock names", lambda: _find_names(file))
+
+
+def _find_names(file: File) -> set[str]:
     text = file.source.text
     found = set(_aliases(file))
     for statement in file.outline.imports:
@@ -52,9 +61,9 @@ def _names_in(file: File) -> set[str]:
         elif file.project.resolve(file.path, statement.module):
             found |= _through(file, statement.alias, None, _MAX_HOPS)
             qualifier = statement.module if statement.name is None and "." in statement.module else statement.alias
-            for member in set(re.findall(rf"\b{re.escape(qualifier)}\.(\w+)", text)) if qualifier in text else ():
+            for member in _members(qualifier, text):
                 found |= _imported(file, statement, member, _MAX_HOPS)
-    if found or CLOCK_TEXT.search(text):
+    if found or mentions_clock(text):
         for definition in file.outline.definitions:
             found |= _through(file, definition.name, None, _MAX_HOPS)
         found |= _nested_helpers(file)
@@ -62,10 +71,21 @@ def _names_in(file: File) -> set[str]:
     return found
 
 
+def _members(qualifier: str, text: str) -> set[str]:
+    """What follows `qualifier.` in the text."""
+    found = set()
+    at = text.find(f"{qualifier}.")
+    while at >= 0:
+        at += len(qualifier) + 1
+        found.update(_WORD.findall(text, at, at + 80)[:1])
+        at = text.find(f"{qualifier}.", at)
+    return found
+
+
 def _nested_helpers(file: File) -> set[str]:
     """The outline doesn't list what is defined inside a function."""
     bodies = (file.source.rows(*body) for body in file.outline.bodies)
-    timed = (body for body in bodies if CLOCK_TEXT.search(body))
+    timed = (body for body in bodies if mentions_clock(body))
     return {
         name
         for body in timed
@@ -149,7 +169,7 @@ def _is_helper(file: File, function: Definition, hops: int) -> bool:
     if function.last - function.first > MAX_HELPER_ROWS:
         return False
     text = file.source.rows(function.first, function.last)
-    if CLOCK_TEXT.search(text) or any(alias in text for alias in _aliases(file)):
+    if mentions_clock(text) or any(alias in text for alias in _aliases(file)):
         return True
     if function.last - function.first > MAX_HELPER_ROWS // 3:
         return False  # only a thin wrapper is worth looking further for

@@ -25,11 +25,16 @@ def frames_of(function: FunctionScope, evaluator: Evaluator) -> list[Frame]:
     """The function as each of its callers enters it."""
 
     def find() -> list[Frame]:
+        evaluator.searches -= 1
         return list(islice(dict.fromkeys(_entries(function, evaluator)), MAX_CALLERS))
 
     if function.name == "<lambda>" or (function.name.startswith("__") and function.name != "__init__"):
         return []
     return evaluator.remember(("callers", function), find, on_cycle=[])
+
+
+def are_out_of_reach(function: FunctionScope, evaluator: Evaluator) -> bool:
+    return evaluator.searches <= 0 and ("callers", function) not in evaluator.memo
 
 
 def contexts(scope: Scope, evaluator: Evaluator) -> list[Frame]:

@@ -19,6 +19,9 @@ MAX_NESTING = 200
 FUEL = 30_000
 """How many expressions one question may evaluate. Past it, the answer is unknown."""
 
+SEARCHES = 16
+"""How many functions' callers it may look for. In a large library, one search leads to the next."""
+
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -133,12 +136,12 @@ class Evaluator:
 
         self.project = project
         self.evaluate = evaluate
-        self.fuel = FUEL
+        self.refuel()
         self.nesting = 0
         self.memo: dict[Hashable, Any] = {}
 
     def refuel(self) -> None:
-        self.fuel = FUEL
+        self.fuel, self.searches = FUEL, SEARCHES
 
     def remember(self, key: Hashable, compute: Callable[[], T], *, on_cycle: U) -> T | U:
         if key not in self.memo:

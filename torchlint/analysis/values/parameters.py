@@ -64,6 +64,8 @@ def _passed(param: cst.Param, frame: Frame) -> Values:
             cls = Class(scope.owner, frame.evaluator.frame(scope.owner.parent))
             return (cls,) if "classmethod" in scope.decorator_names else (Instance(cls, None, None, SOMEWHERE),)
     if frame.arguments is None:
+        if callers.are_out_of_reach(scope, frame.evaluator):
+            return UNKNOWN
         contexts = callers.frames_of(scope, frame.evaluator)
         if contexts:
             return union(values(param, context) for context in contexts)
