@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from torchlint.knowledge.libraries import NEVER_SHADOWED
+from torchlint.knowledge.vocabulary import Vocabulary
 from torchlint.source.discovery import python_files
 from torchlint.source.file import SourceError, SourceFile, read_bytes, read_source
 from torchlint.source.outline import Import, Outline, import_lines, outline, scan_imports
@@ -69,8 +70,11 @@ class File:
 
 
 class Project:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, source_folders: Sequence[Path] = (), vocabulary: Vocabulary | None = None) -> None:
         self.root = root
+        self.source_folders = source_folders
+        """Where else imports are looked for."""
+        self.vocabulary = vocabulary or Vocabulary()
         self._files: dict[Path, File | None] = {}
         self._resolved: dict[tuple[Path, str], Path | None] = {}
         self._modules: dict[Path, Path | None] = {}
@@ -259,7 +263,7 @@ class Project:
                 for folder in above
                 if (folder / fragment).is_dir()
             ]
-            roots = [above[0], *added, *above[1:], self.root / "src"]
+            roots = [above[0], *added, *self.source_folders, *above[1:], self.root / "src"]
             self._import_roots[importer] = list(dict.fromkeys(roots))
         return self._import_roots[importer]
 
