@@ -54,7 +54,7 @@ if TYPE_CHECKING:
 
 @rule("TL301", "chained-to", Severity.NOTE, trigger=triggers.chains)
 def check(module: Module) -> Iterator[Finding]:
-    from torchlint.analysis.chains import Shape
+    from torchlint.analysis.transfers.chains import Shape
     from torchlint.repair.chains import ChainRepair
 
     for chain in module.chains:

@@ -8,27 +8,53 @@ meanwhile. They only help when samples cost something: over data that is already
 ## Example
 
 ```python
+import tempfile
 import torch
+from PIL import Image
 from torch.utils.data import DataLoader
-from torchvision import datasets, transforms
 
-photos = datasets.ImageFolder("photos", transforms.Compose([transforms.RandomResizedCrop(224), transforms.ToTensor()]))
+class Photos(torch.utils.data.Dataset):
+    def __init__(self, paths):
+        self.paths = paths
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        picture = Image.open(self.paths[index]).resize((224, 224))
+        return torch.frombuffer(bytearray(picture.tobytes()), dtype=torch.uint8)
+
 if __name__ == "__main__":
-    for pictures, classes in DataLoader(photos, batch_size=64):
-        pictures.cuda()
+    with tempfile.NamedTemporaryFile(suffix=".jpg") as photo:
+        Image.effect_noise((1280, 720), 40).save(photo.name)
+        for pictures in DataLoader(Photos([photo.name] * 8192), batch_size=16):
+            pictures.cuda()
 ```
 
 ## Use instead
 
 ```python
+import tempfile
 import torch
+from PIL import Image
 from torch.utils.data import DataLoader
-from torchvision import datasets, transforms
 
-photos = datasets.ImageFolder("photos", transforms.Compose([transforms.RandomResizedCrop(224), transforms.ToTensor()]))
+class Photos(torch.utils.data.Dataset):
+    def __init__(self, paths):
+        self.paths = paths
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        picture = Image.open(self.paths[index]).resize((224, 224))
+        return torch.frombuffer(bytearray(picture.tobytes()), dtype=torch.uint8)
+
 if __name__ == "__main__":
-    for pictures, classes in DataLoader(photos, batch_size=64, num_workers=4):
-        pictures.cuda()
+    with tempfile.NamedTemporaryFile(suffix=".jpg") as photo:
+        Image.effect_noise((1280, 720), 40).save(photo.name)
+        for pictures in DataLoader(Photos([photo.name] * 8192), batch_size=16, num_workers=4):
+            pictures.cuda()
 ```
 
 ## Details

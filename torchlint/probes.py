@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torchlint.source.file import Location
 
@@ -22,6 +23,10 @@ class IntervalProbe:
     use: Location | None = None
     """For a helper that times what it is handed: the call to it. The start and stop are then inside the helper."""
 
+    @property
+    def kind(self) -> str:
+        return "inherited" if self.inherited else "interval"
+
 
 @dataclass(frozen=True)
 class ExpressionProbe:
@@ -32,20 +37,115 @@ class ExpressionProbe:
     written: str
     corrected: str
     is_random: bool = False
+    kind: ClassVar[str] = "expression"
 
 
 @dataclass(frozen=True)
-class WorkerSweep:
+class LoaderProbe:
+    site: Location
+    kind: ClassVar[str]
+
+
+class WorkerSweep(LoaderProbe):
     """A loader under several worker counts."""
 
-    site: Location
+    kind = "workers"
+
+
+class CollateProbe(LoaderProbe):
+    """A loader as written, against collating on the CPU and uploading in the loop."""
+
+    kind = "collate"
+
+
+class HostLoadingProbe(LoaderProbe):
+    """A loader as written, against making its samples on the CPU and uploading in the loop."""
+
+    kind = "host"
+
+
+class PinningProbe(LoaderProbe):
+    """Loading and uploading, with and without pinned memory."""
+
+    kind = "pinning"
+
+
+class RepeatsProbe(LoaderProbe):
+    """Whether a loader's workers deliver the same batches as each other."""
+
+    kind = "repeats"
+
+
+class AgreementProbe(LoaderProbe):
+    """Whether a loader's workers deliver what the main process would."""
+
+    kind = "agreement"
 
 
 @dataclass(frozen=True)
-class CollateProbe:
-    """A loader as written, against collating on the CPU and uploading in the loop."""
+class StepProbe:
+    """A loop with these expressions as written and as corrected, in alternating blocks of steps."""
+
+    swaps: tuple[tuple[Location, str], ...]
+    set_up: str = "None"
+    """Evaluated once, as if before the loop. The corrected expressions call its value `_0`."""
+    kind: ClassVar[str] = "step"
+
+    @property
+    def site(self) -> Location:
+        return self.swaps[0][0]
+
+
+@dataclass(frozen=True)
+class DriftProbe:
+    """What a timer reads on each iteration, against what it would read if it were started again each time."""
+
+    start: Location
+    site: Location
+    """The stopping read, or where the end event is recorded."""
+    loop: Location
+    """What a `for` iterates over, or a `while` tests."""
+    is_while: bool
+    uses_events: bool
+    kind: ClassVar[str] = "drift"
+
+
+@dataclass(frozen=True)
+class WatchProbe:
+    """One expression's value, which `kind` says what to do with."""
 
     site: Location
+    kind: ClassVar[str]
+
+
+class FirstCallProbe(WatchProbe):
+    """The first time that a call is made, against the following ones."""
+
+    kind = "first-call"
+
+
+class EventProbe(WatchProbe):
+    """`start.elapsed_time(end)` as written, against timed events that are waited for."""
+
+    kind = "events"
+
+
+class DownloadProbe(WatchProbe):
+    """Host tensors as they are read, against what they hold after a wait."""
+
+    kind = "download"
+
+
+class OrderProbe(WatchProbe):
+    """A sampler's order in one epoch, against the next."""
+
+    kind = "order"
+
+
+class ReplayProbe(WatchProbe):
+    """An endless stream of batches: whether it hands out the same ones again, and how much it keeps."""
+
+    kind = "replay"
 
 
 @dataclass(frozen=True)
@@ -53,5 +153,5 @@ class Unmeasurable:
     reason: str
 
 
-Measurable = IntervalProbe | ExpressionProbe | WorkerSweep | CollateProbe
+Measurable = IntervalProbe | ExpressionProbe | LoaderProbe | StepProbe | DriftProbe | WatchProbe
 Probe = Measurable | Unmeasurable

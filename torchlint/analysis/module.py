@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from torchlint.analysis.chains import Chain, find_chains
-from torchlint.analysis.loading.collation import GpuCollate, gpu_collates
-from torchlint.analysis.loading.loaders import Loader, find_loaders
+from torchlint.analysis.loading import collation, iteration, loaders, samplers, workers
 from torchlint.analysis.project import File
 from torchlint.analysis.scopes import ModuleScope, Site
-from torchlint.analysis.timing import queue
+from torchlint.analysis.timing import cuda_events, queue
 from torchlint.analysis.timing.intervals import Interval
 from torchlint.analysis.timing.names import may_read_clock
 from torchlint.analysis.timing.timers import find_intervals
+from torchlint.analysis.transfers import chains, downloads, lists, totals, uploads
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Evaluator, Ref
 
 
 class Module:
-    """Each analysis has its own evaluator, so that no rule's findings depend on which others are selected."""
+    """Each analysis has its own evaluator, so that its cut-offs don't depend on which other analyses have run."""
 
     def __init__(self, file: File) -> None:
         self.file = file
@@ -33,27 +32,66 @@ class Module:
 
     @cached_property
     def intervals(self) -> list[Interval]:
-        return list(find_intervals(self.scope, self.evaluator()))
+        return list(find_intervals(self.scope, self.evaluator())) if may_read_clock(self.file) else []
 
     @cached_property
-    def loaders(self) -> list[Loader]:
+    def event_timers(self) -> list[cuda_events.EventTimer]:
+        is_possible = "elapsed_time" in self.file.source.text
+        return list(cuda_events.find_event_timers(self.scope, self.evaluator())) if is_possible else []
+
+    @property
+    def loaders(self) -> list[loaders.Loader]:
         """A loader made in a function appears once for each caller."""
-        return list(find_loaders(self.scope, self.evaluator()))
+        return loaders.loaders_of(self.file)
 
     @cached_property
-    def gpu_collates(self) -> list[GpuCollate]:
-        return gpu_collates(self.file)
+    def gpu_collates(self) -> list[collation.GpuCollate]:
+        return collation.gpu_collates(self.file)
 
     @cached_property
-    def chains(self) -> list[Chain]:
-        return list(find_chains(self.scope, self.evaluator()))
+    def worker_hazards(self) -> list[workers.Hazard]:
+        return workers.worker_hazards(self.file)
+
+    @property
+    def loader_restarts(self) -> Iterator[iteration.Restart]:
+        return iteration.find_restarts(self.scope, self.evaluator())
+
+    @property
+    def stuck_samplers(self) -> Iterator[samplers.StuckSampler]:
+        return samplers.stuck_samplers(self.calls_to(samplers.SAMPLERS))
+
+    @cached_property
+    def chains(self) -> list[chains.Chain]:
+        return list(chains.find_chains(self.scope, self.evaluator()))
+
+    @property
+    def moved_factories(self) -> Iterator[uploads.Upload]:
+        return uploads.moved_factories(self.scope, self.evaluator())
+
+    @property
+    def widened_uploads(self) -> Iterator[uploads.Upload]:
+        return uploads.widened_uploads(self.scope, self.evaluator())
+
+    @property
+    def repeated_uploads(self) -> Iterator[uploads.Upload]:
+        return uploads.repeated_uploads(self.scope, self.evaluator())
+
+    @property
+    def early_reads(self) -> Iterator[downloads.EarlyRead]:
+        return downloads.find_early_reads(self.scope, self.evaluator())
+
+    @property
+    def list_detours(self) -> Iterator[lists.ListDetour]:
+        return lists.find_list_detours(self.scope, self.evaluator())
+
+    @property
+    def step_totals(self) -> Iterator[totals.StepTotals]:
+        return totals.find_step_totals(self.scope, self.evaluator())
 
     def calls_to(self, qualified_names: Collection[str]) -> Iterator[Ref]:
         """The calls to these library functions, such as `torch.cuda.empty_cache`, under whatever alias."""
         evaluator = self.evaluator()
-        spellings = {name.rpartition(".")[2] for name in qualified_names}
-        spellings |= {each.alias for each in self.file.outline.imports if each.name in spellings}
-        for site in self.scope.calls_named(spellings):
+        for site in self.scope.calls_named(self.file.spellings(qualified_names)):
             evaluator.refuel()
             call = Ref(site.node, evaluator.frame(site.scope))
             if any(name in qualified_names for name in calls.library_names(call)):
@@ -61,10 +99,24 @@ class Module:
 
     def is_timed(self, site: Site) -> bool:
         """Whether one of this file's timers measures the code at `site`, other than as part of a whole run."""
-        for interval in self.intervals if may_read_clock(self.file) else ():
+        return any(self._timers_of(site))
+
+    def is_awaited_for_a_timer(self, site: Site) -> bool:
+        """Whether some timer is only right because the call at `site` waits for the GPU."""
+        for interval in self.intervals:
+            interval.timeline.frame.evaluator.refuel()
+            for step in (interval.opening, interval.closing):
+                if any(
+                    each.ref.node is site.node
+                    for _, each in queue.backlog(step, lambda _: True, interval.terms).barriers
+                ):
+                    return True
+        return any(each.is_back_to_back for each in self._timers_of(site))
+
+    def _timers_of(self, site: Site) -> Iterator[Interval]:
+        for interval in self.intervals:
             interval.timeline.frame.evaluator.refuel()
             events = queue.all_events(interval.steps, into_models=True)
             nodes = {step.ref.node for step in interval.steps} | {event.ref.node for event in events}
             if site.node in nodes and not interval.is_cumulative and not interval.holds_whole_run:
-                return True
-        return False
+                yield interval

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -62,6 +62,11 @@ class File:
     @cached_property
     def imported_packages(self) -> frozenset[str]:
         return frozenset(each.module.partition(".")[0] for each in self.outline.imports)
+
+    def spellings(self, dotted_names: Iterable[str]) -> set[str]:
+        """The last part of each name, and what this file imports it as."""
+        names = {name.rpartition(".")[2] for name in dotted_names}
+        return names and names | {each.alias for each in self.outline.imports if each.name in names}
 
     @property
     def is_fragment(self) -> bool:

@@ -40,6 +40,12 @@ class Scope:
     def body(self) -> cst.CSTNode:
         return self.parsed[1]
 
+    @property
+    def dotted_name(self) -> str:
+        if self.parent is not None:
+            return f"{self.parent.dotted_name}.{self.name}"
+        return ".".join(self.module.file.path.with_suffix("").parts[1:]).removesuffix(".__init__")
+
     @cached_property
     def index(self) -> Index:
         return Index(self.body)

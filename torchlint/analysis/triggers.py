@@ -6,17 +6,25 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from torchlint.analysis import spotting
 from torchlint.analysis.project import File
 from torchlint.analysis.timing.names import may_read_clock
+from torchlint.knowledge.tensors import SHAPE_FACTORIES
 
 Trigger = Callable[[File], bool]
 
 MOVES = re.compile(r"\.[\s\\]*(?:to|cuda|type|type_as)\b|device|map_location|cuda")
-_CONVERSION = re.compile(r"\.[\s\\]*(?:to|cuda)[\s\\]*\(")
-_NEXT_LINK = re.compile(r"(?:[\s\\)]|#[^\n]*\n)*\.[\s\\]*(?:to|cuda)[\s\\]*\(")
-_REASSIGNMENT = re.compile(r"(?:[\s\\);]|#[^\n]*\n)*([^=\n#]+?)[\s\\]*=[\s\\(]*\1[\s\\]*\.[\s\\]*(?:to|cuda)[\s\\]*\(")
-_BRACKET = re.compile(r"""[()]|"[^"\n]*"|'[^'\n]*'|#[^\n]*""")
-_LONGEST_ARGUMENTS = 2000
+_RUNS_IN_WORKERS = (
+    "def __getitem__",
+    "def __iter__",
+    "def __call__",
+    "def get(",
+    "worker_id",
+    "worker_init",
+    "Lambda(",
+)
+_HAZARD = re.compile(r"cuda|device|open\(|File\(|VideoCapture")
+_MAX_LOADER_FILES = 8
 
 
 def mentions(pattern: str) -> Trigger:
@@ -24,19 +32,12 @@ def mentions(pattern: str) -> Trigger:
     return lambda file: bool(compiled.search(file.source.text))
 
 
-def has_chained_conversion(text: str) -> bool:
-    for opening in _CONVERSION.finditer(text):
-        depth = 1
-        for token in _BRACKET.finditer(text, opening.end(), opening.end() + _LONGEST_ARGUMENTS):
-            depth += {"(": 1, ")": -1}.get(token[0], 0)
-            if depth == 0:
-                if _NEXT_LINK.match(text, token.end()):
-                    return True
-                again = _REASSIGNMENT.match(text, token.end(), token.end() + _LONGEST_ARGUMENTS)
-                if again and text.rfind(again[1], max(0, opening.start() - _LONGEST_ARGUMENTS), opening.start()) >= 0:
-                    return True
-                break
-    return False
+def mentions_all(*words: str) -> Trigger:
+    return lambda file: all(word in file.source.text for word in words)
+
+
+def either(*triggers: Trigger) -> Trigger:
+    return lambda file: any(trigger(file) for trigger in triggers)
 
 
 def clocks(file: File) -> bool:
@@ -44,7 +45,40 @@ def clocks(file: File) -> bool:
 
 
 def loaders(file: File) -> bool:
-    return "Loader" in file.source.text
+    text = file.source.text
+    return "Loader" in text or any(name in text for name in file.spellings(file.project.vocabulary.loader_classes))
+
+
+def workers(file: File) -> bool:
+    return bool(loaders_with_workers(file))
+
+
+def may_hold_worker_hazard(file: File) -> bool:
+    text = file.source.text
+    return any(word in text for word in _RUNS_IN_WORKERS) or (loaders(file) and "worker" in text)
+
+
+def loaders_with_workers(file: File) -> list[Path]:
+    """The files whose loaders may run this file's code in workers: itself, its importers and what they import."""
+
+    def find() -> list[Path]:
+        text, project = file.source.text, file.project
+        if not may_hold_worker_hazard(file):
+            return []
+        own = [file.path] * (loaders(file) and ("worker" in text or "prefetch" in text))
+        if not any(word in text for word in _RUNS_IN_WORKERS) or not _HAZARD.search(text):
+            return own
+        makers = {path for path in project.mentioning("_workers") if b"Loader" in project.contents[path]}
+        importers = project.importers(file.path) if makers - {file.path} else []
+        beside = (
+            path
+            for importer in (file.path, *importers[:_MAX_LOADER_FILES])
+            for path in sorted(project.imports_of(importer))
+        )
+        found = [*(path for path in importers if path in makers), *(path for path in beside if path in makers)]
+        return list(dict.fromkeys([*own, *found]))[:_MAX_LOADER_FILES]
+
+    return file.remember("loaders with workers", find)
 
 
 def collation(file: File) -> bool:
@@ -66,4 +100,29 @@ def collate_binders(file: File) -> list[Path]:
 
 
 def chains(file: File) -> bool:
-    return has_chained_conversion(file.source.text)
+    return spotting.has_chained_conversion(file.source.text)
+
+
+def moved_factories(file: File) -> bool:
+    return spotting.has_moved_factory(file.source.text, file.spellings(SHAPE_FACTORIES))
+
+
+def widened_bytes(file: File) -> bool:
+    return spotting.mentions_bytes(file.source.text) and spotting.has_conversion(file.source.text)
+
+
+def uploaded_variables(file: File) -> bool:
+    return bool(spotting.uploaded_host_variables(file.source.text))
+
+
+def lists_of_arrays(file: File) -> bool:
+    return spotting.may_build_from_lists(file.source.text, file)
+
+
+def restarts(file: File) -> bool:
+    return spotting.has_fresh_iterator(file.source.text) and spotting.may_train(file.source.text)
+
+
+def downloads(file: File) -> bool:
+    text = file.source.text
+    return "non_blocking" in text and ("cpu" in text or "copy_" in text)

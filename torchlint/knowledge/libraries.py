@@ -51,6 +51,14 @@ PASS_THROUGH = words("""
 
 CONFIG_CONTAINERS = words("Namespace SimpleNamespace EasyDict CfgNode Munch AttrDict DotMap ConfigDict Box")
 LIGHTNING_PACKAGES = words("lightning pytorch_lightning")
+STEP_METHODS = words(
+    "forward training_step validation_step test_step predict_step on_train_batch_start on_train_batch_end"
+)
+"""A module or a framework calls these for every batch."""
+SETS_THE_EPOCH = LIGHTNING_PACKAGES | words("accelerate ignite mmengine mmcv catalyst composer deepspeed")
+"""These call a distributed sampler's `set_epoch` themselves."""
+SHARDS_ITSELF = words("datasets webdataset torchdata streaming litdata")
+"""The streams of these packages give each worker its own part."""
 
 _NETWORK_MAKER = re.compile(
     r"torch\.nn\.(modules\.\w+\.)?(?!Parameter)[A-Z]\w*$|torch\.(hub|jit)\.load$|torchvision\.models\.[\w.]*(?<!Weights)$"

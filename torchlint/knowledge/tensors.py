@@ -21,6 +21,8 @@ TYPED_CONSTRUCTORS = {
 
 RANDOM_FACTORIES = words("rand randn randint randperm")
 SHAPE_FACTORIES = RANDOM_FACTORIES | words("zeros ones empty full eye arange linspace logspace hann_window")
+EXACT_FACTORIES = words("zeros ones empty eye")
+"""These give the same values on any device and in any dtype."""
 INTEGER_FACTORIES = words("randint randperm")
 FLOAT_FACTORIES = words("rand randn zeros ones empty eye linspace logspace hann_window")
 DATA_FACTORIES = words("tensor as_tensor asarray")
@@ -72,3 +74,13 @@ NETWORK_SETUP = words("""
     eval train half float double bfloat16 requires_grad_ zero_grad apply share_memory load_state_dict fuse
 """)
 NETWORK_WEIGHTS = words("parameters named_parameters buffers state_dict")
+
+ARRAY_MAKERS = frozenset({
+    *(f"numpy.{name}" for name in words("""
+        array asarray ascontiguousarray zeros ones full empty zeros_like ones_like eye arange linspace stack vstack
+        hstack concatenate pad tile repeat transpose reshape expand_dims frombuffer fromfile loadtxt load
+    """)),
+    "cv2.imread", "cv2.resize", "cv2.cvtColor",
+})  # fmt: skip
+ARRAY_METHODS = words("numpy astype")
+"""With the makers, these give arrays rather than NumPy's scalars."""

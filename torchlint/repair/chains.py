@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import libcst as cst
 
-from torchlint.analysis.chains import Chain, Link, Shape
-from torchlint.knowledge.tensors import RANDOM_FACTORIES
+from torchlint.analysis.transfers.chains import Chain, Shape
+from torchlint.knowledge.tensors import EXACT_FACTORIES, RANDOM_FACTORIES
 from torchlint.probes import ExpressionProbe
 from torchlint.repair import layout
+from torchlint.repair.calls import expression_probe, method_span, tail_text, without_method
 from torchlint.rule import Fix
-from torchlint.source.edits import Edit, apply_within
-from torchlint.source.file import Span
+from torchlint.source.edits import Edit
 from torchlint.source.nodes import code_of, path_of, walk, words_in
-
-_EXACT_FACTORIES = frozenset({"zeros", "ones", "empty", "eye"})
 
 
 @dataclass
@@ -27,7 +25,7 @@ class ChainRepair:
         """The one call, from its dot on; for a fresh tensor, the keywords that its factory needs."""
         chain = self.chain
         if chain.shape is Shape.REPEATED:
-            return _tail_text(chain.first if self._repeats_text else chain.second)
+            return tail_text(chain.first if self._repeats_text else chain.second)
         device, dtype = chain.move.device_text, chain.cast.dtype_text
         if chain.shape is Shape.FRESH:
             return f"device={device}, dtype={dtype}"
@@ -47,7 +45,7 @@ class ChainRepair:
     def is_safe(self) -> bool:
         chain = self.chain
         if chain.shape is Shape.FRESH:
-            return chain.factory in _EXACT_FACTORIES
+            return chain.factory in EXACT_FACTORIES
         if chain.shape is Shape.CAST_THEN_UPLOAD:
             return chain.starts_on_host and chain.move.asks.is_blocking
         if chain.shape is Shape.UPLOAD_THEN_CAST:
@@ -73,13 +71,15 @@ class ChainRepair:
     def _first_edits(self) -> list[Edit]:
         chain = self.chain
         if chain.shape is not Shape.FRESH:
-            return [Edit(_tail(chain.first), self.merged)]
+            return [Edit(method_span(chain.first.call.site), self.merged)]
         keywords = {"device": chain.move.device_text, "dtype": chain.cast.dtype_text}
-        return [*layout.with_keywords(chain.first.receiver.site, keywords), _removal(chain.first)]
+        return [*layout.with_keywords(chain.first.receiver.site, keywords), without_method(chain.first.call.site)]
 
     def fix(self) -> Fix | None:
         chain = self.chain
-        second = layout.without_statement(chain.site) if chain.spans_statements else _removal(chain.second)
+        second = (
+            layout.without_statement(chain.site) if chain.spans_statements else without_method(chain.second.call.site)
+        )
         if second is None or not self._is_mergeable:
             return None
         edits = (*self._first_edits(), second)
@@ -96,30 +96,10 @@ class ChainRepair:
             operands = [first.at(arg.value) for arg in cst.ensure_type(chain.first.receiver.node, cst.Call).args]
         else:
             operands = [chain.first.receiver.site]
-        named = [Edit(layout.outer_span(site), f"_{number}") for number, site in enumerate(operands)]
-        source, span = first.source, first.span
-        written = apply_within(source, span, named) + _tail_text(chain.second)
-        fixed = self._first_edits()
-        corrected = apply_within(
-            source, span, [each for each in named if each.span not in {e.span for e in fixed}] + fixed
+        probe = expression_probe(first, operands, self._first_edits())
+        return replace(
+            probe,
+            site=(first if chain.spans_statements else chain.second.call.site).location,
+            written=probe.written + tail_text(chain.second),
+            is_random=chain.shape is Shape.FRESH and chain.factory in RANDOM_FACTORIES | {"empty"},
         )
-        replaced = first if chain.spans_statements else chain.second.call.site
-        is_random = chain.shape is Shape.FRESH and chain.factory in RANDOM_FACTORIES | {"empty"}
-        return ExpressionProbe(replaced.location, tuple(site.text for site in operands), written, corrected, is_random)
-
-
-def _tail(link: Link) -> Span:
-    site = link.call.site
-    dot = site.at(cst.ensure_type(link.node.func, cst.Attribute).dot).span.start
-    return Span(dot, site.span.end)
-
-
-def _tail_text(link: Link) -> str:
-    return link.call.site.source.excerpt(_tail(link))
-
-
-def _removal(link: Link) -> Edit:
-    """Remove a call, and the line break before its dot unless a comment stands there."""
-    tail = _tail(link)
-    wide = Span(layout.outer_span(link.receiver.site).end, tail.end)
-    return Edit(tail if "#" in link.call.site.source.excerpt(wide) else wide, "")

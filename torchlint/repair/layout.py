@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
+
 import libcst as cst
 
 from torchlint.analysis.scopes import FunctionScope, Scope, Site
+from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
 from torchlint.source.file import Position, Span
 from torchlint.source.nodes import keyword_argument, statements
@@ -24,8 +28,7 @@ def starts_its_line(site: Site) -> bool:
 
 def _guarded(site: Site, condition: str, action: str) -> str:
     margin = indentation(site)
-    unit = "\t" if "\t" in margin else site.scope.module.tree.skeleton.module.default_indent
-    return f"{margin}if {condition}:\n{margin}{unit}{action}"
+    return f"{margin}if {condition}:\n{margin}{indent_unit(site)}{action}"
 
 
 def guarded_before(statement: Site, condition: str, action: str) -> Edit | None:
@@ -117,3 +120,38 @@ def _import_row(module: Scope) -> int:
             decorators = getattr(node, "decorators", ())
             return site.at(decorators[0] if decorators else node).span.start.row
     return 1
+
+
+def lines_before(statement: Site, *lines: str) -> Edit | None:
+    """New statements just above one that starts its line."""
+    if not starts_its_line(statement) or statement.text.startswith("elif"):
+        return None
+    return insertion(
+        Position(statement.span.start.row, 1), "".join(f"{indentation(statement)}{each}\n" for each in lines)
+    )
+
+
+def line_after(statement: Site, line: str) -> Edit | None:
+    if not starts_its_line(statement):
+        return None
+    row = statement.span.end.row
+    return insertion(Position(row, len(statement.source.lines[row - 1]) + 1), f"\n{indentation(statement)}{line}")
+
+
+def indent_unit(site: Site) -> str:
+    return "\t" if "\t" in indentation(site) else site.scope.module.tree.skeleton.module.default_indent
+
+
+def unused_name(wanted: str, site: Site) -> str:
+    """A name that the file doesn't hold. The row keeps two fixes in one pass from choosing the same."""
+    text = site.source.text
+    is_free = not re.search(rf"\b{wanted}\b", text) and text.count(site.text) == 1
+    return wanted if is_free else f"{wanted}_{site.span.start.row}"
+
+
+def fix_of(title: str, edits: Iterable[Edit | None], site: Site, *, is_safe: bool) -> Fix | None:
+    """None if an edit couldn't be placed, or would drop a comment."""
+    found = list(edits)
+    if not found or any(each is None or "#" in site.source.excerpt(each.span) for each in found):
+        return None
+    return Fix(title, tuple(filter(None, found)), is_safe=is_safe)

@@ -71,11 +71,15 @@ class TimerRepair:
         return layout.imported("torch", self.interval.stop.scope)
 
     @property
+    def imports(self) -> list[Edit]:
+        return self._torch[1]
+
+    @property
     def call(self) -> str:
         return f"{self._torch[0]}.cuda.synchronize({self.card[0] if self.card else ''})"
 
     @property
-    def _condition(self) -> str:
+    def condition(self) -> str:
         torch = self._torch[0]
         if self.card and self.card[1]:
             return f'{torch}.device({self.card[0]}).type == "cuda"'
@@ -84,27 +88,27 @@ class TimerRepair:
     def fix(self, *, at_stop: bool = True) -> Fix | None:
         interval = self.interval
         if interval.form in (Form.CALL, Form.DECORATOR):
-            edits = self._inside_helper()
+            edits = self._inside_helper()[: None if at_stop else 1]
         else:
-            edits = [] if self._starts_after_wait() else [self._before(interval.start)]
+            edits = [] if at_stop and self._starts_after_wait() else [self._before(interval.start)]
             edits += [self._at_stop()] if at_stop else []
         if not edits or None in edits:
             return None
         is_card_known = self.card is not None or self.launch.device.card != SOME_CARD
-        return Fix(f"wait with `{self.call}`", (*self._torch[1], *filter(None, edits)), is_safe=is_card_known)
+        return Fix(f"wait with `{self.call}`", (*self.imports, *filter(None, edits)), is_safe=is_card_known)
 
     def _before(self, site: Site) -> Edit | None:
         is_in_lambda = isinstance(site.scope.node, cst.Lambda)
-        return None if is_in_lambda else layout.guarded_before(site.statement, self._condition, self.call)
+        return None if is_in_lambda else layout.guarded_before(site.statement, self.condition, self.call)
 
     def _at_stop(self) -> Edit | None:
         stop = self.interval.stop
         if self.interval.form is Form.WITH:
-            return layout.guarded_at_end(stop.statement, self._condition, self.call)
+            return layout.guarded_at_end(stop.statement, self.condition, self.call)
         launch = self.launch.ref.site
         if launch.scope is stop.scope and launch.statement == stop.statement:
             # The work is launched in the same statement, so the wait has to be part of the read.
-            return Edit(stop.span, f"({self._condition} and {self.call}, {stop.text})[1]")
+            return Edit(stop.span, f"({self.condition} and {self.call}, {stop.text})[1]")
         return self._before(stop)
 
     def _inside_helper(self) -> list[Edit | None]:
@@ -116,7 +120,7 @@ class TimerRepair:
                 return []
             body = closing.scope.nested[timed]
             span = layout.outer_span(Site(timed.body, body))
-            return [insertion(span.start, "("), insertion(span.end, f", {self._condition} and {self.call})")]
+            return [insertion(span.start, "("), insertion(span.end, f", {self.condition} and {self.call})")]
         is_here = opening.scope.module is closing.scope.module is self.interval.stop.scope.module
         if not is_here or ((self.card and not self.card[0].startswith('"')) and self.launch.device.card is not None):
             return []

@@ -9,7 +9,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from torchlint.probes import CollateProbe, ExpressionProbe, IntervalProbe, Measurable
+from torchlint.probes import (
+    DriftProbe,
+    EventProbe,
+    ExpressionProbe,
+    FirstCallProbe,
+    IntervalProbe,
+    Measurable,
+    StepProbe,
+)
 from torchlint.source.edits import Edit, apply_edits, insertion
 from torchlint.source.file import Location, Span
 from torchlint.verify.runtime.plan import HOOKS_NAME as HOOKS
@@ -24,18 +32,6 @@ class Wrap(NamedTuple):
     """Where one read both stops and starts a timer, the stop comes first."""
 
 
-def kind_of(probe: Measurable) -> str:
-    if isinstance(probe, IntervalProbe):
-        return "inherited" if probe.inherited else "interval"
-    return (
-        "expression"
-        if isinstance(probe, ExpressionProbe)
-        else "collate"
-        if isinstance(probe, CollateProbe)
-        else "workers"
-    )
-
-
 def wraps_for(number: int, probe: Measurable) -> Iterator[Wrap]:
     if isinstance(probe, IntervalProbe):
         yield from _timer_wraps(number, probe)
@@ -45,8 +41,23 @@ def wraps_for(number: int, probe: Measurable) -> Iterator[Wrap]:
         arguments = [str(number), *sides, *map(_one_line, probe.operands), *["is_random=True"] * probe.is_random]
         span = probe.site.span
         yield Wrap(probe.site, f"{HOOKS}.compare(", "\n" * (span.end.row - span.start.row) + ")", ", ".join(arguments))
+    elif isinstance(probe, StepProbe):
+        yield from _step_wraps(number, probe)
+    elif isinstance(probe, DriftProbe):
+        yield Wrap(probe.start, f"({HOOKS}.mark({number}, {probe.uses_events}) or ", ")", is_start=True)
+        yield Wrap(probe.site, f"({HOOKS}.read({number}) or ", ")")
+        each_time = f"({HOOKS}.restart({number}) or (" if probe.is_while else f"{HOOKS}.restarting({number}, ("
+        yield Wrap(probe.loop, each_time, "))")
     else:
-        yield Wrap(probe.site, f"{HOOKS}.loader({number}, ", ")")
+        is_deferred = isinstance(probe, (FirstCallProbe, EventProbe))
+        yield Wrap(probe.site, f"{HOOKS}.watch({number}, {'lambda: ' * is_deferred}", ")")
+
+
+def _step_wraps(number: int, probe: StepProbe) -> Iterator[Wrap]:
+    set_up = f"{HOOKS}.once({number}, lambda: {_one_line(probe.set_up)})"
+    for position, (site, corrected) in enumerate(probe.swaps):
+        question = f"{HOOKS}.{'is_corrected' if position else 'step'}({number})"
+        yield Wrap(site, f"((lambda _0: {_one_line(corrected)})({set_up}) if {question} else ", ")")
 
 
 def _timer_wraps(number: int, probe: IntervalProbe) -> Iterator[Wrap]:

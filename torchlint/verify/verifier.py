@@ -11,7 +11,7 @@ from pathlib import Path
 
 from torchlint.analysis.project import File, Project
 from torchlint.diagnostic import Diagnostic
-from torchlint.probes import IntervalProbe, Measurable, Unmeasurable, WorkerSweep
+from torchlint.probes import DriftProbe, IntervalProbe, Measurable, Unmeasurable, WorkerSweep
 from torchlint.report.progress import Progress
 from torchlint.report.text import shown_path, shown_position
 from torchlint.source.edits import Edit
@@ -141,7 +141,11 @@ class Verifier:
         if "FileNotFoundError" in run.ending and folder != script.project.root:
             folder = script.project.root
             self._attempt([each for each in targets if each.result is None], title, command, folder)
-        short = [t for t in targets if t.result and t.result.series and t.result.samples < _FEW_SAMPLES]
+        short = [
+            t
+            for t in targets
+            if t.result and t.result.kind == "interval" and t.result.series and t.result.samples < _FEW_SAMPLES
+        ]
         self._attempt(short if run.ending == "ended" else [], title, command, folder, wants_series=False)
         # Timers that overlap and run only once can't be measured together.
         for target in targets if len(targets) > 1 else ():
@@ -222,7 +226,7 @@ class Verifier:
             os.path.realpath(folder),
             root,
             {os.path.realpath(path): text for path, text in sources.items()},
-            {str(number): instrument.kind_of(probe) for number, probe in probes.items()},
+            {str(number): probe.kind for number, probe in probes.items()},
             self.options.timeout,
             alone,
             environment={**self.machine.environment, **({} if self.options.command else {"PYTHONPATH": root})},
@@ -269,9 +273,10 @@ class Verifier:
 def _alone_plan(target: Target) -> AlonePlan:
     probe = target.probe
     is_timer = isinstance(probe, IntervalProbe)
-    sites = (
-        ([probe.use] if probe.use else [probe.start, probe.stop]) if isinstance(probe, IntervalProbe) else [probe.site]
-    )
+    if isinstance(probe, IntervalProbe):
+        sites = [probe.use] if probe.use else [probe.start, probe.stop]
+    else:
+        sites = [probe.start, probe.site] if isinstance(probe, DriftProbe) else [probe.site]
     scope = scope_at(target.project, sites[-1], is_decorator=getattr(probe, "form", "") == "decorator")
     if scope is None:
         raise CannotReachError(f"{shown_path(sites[-1].path)} can no longer be read")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from torchlint.analysis.loading.loaders import Loader, find_loaders
+from torchlint.analysis.loading.loaders import Loader, loaders_of
 from torchlint.analysis.loading.moves import move_at
 from torchlint.analysis.project import File
 from torchlint.analysis.scopes import FunctionScope, Site
@@ -33,7 +33,7 @@ def gpu_collates(file: File) -> list[GpuCollate]:
 
 def _bound_in(file: File) -> list[GpuCollate]:
     def find() -> list[GpuCollate]:
-        loaders = find_loaders(file.scope, Evaluator(file.project)) if _binds(file) else ()
+        loaders = loaders_of(file) if _binds(file) else ()
         return [GpuCollate(m.ref.site, m.device.place, each) for each in loaders if (m := each.collate_move)]
 
     return file.remember("bound collates", find)

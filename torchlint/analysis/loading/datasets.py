@@ -29,6 +29,7 @@ from torchlint.analysis.values.kinds import (
     of_kind,
 )
 from torchlint.knowledge import hints, readers
+from torchlint.knowledge.libraries import SHARDS_ITSELF
 from torchlint.source.nodes import brief, last_name, literal, method_call, path_of, walk, words_in
 
 _SAMPLE_METHODS = ("__getitem__", "__iter__", "get", "__getitems__", "__next__")
@@ -118,6 +119,13 @@ class Dataset:
         return next(filter(None, costs), None)
 
     @cached_property
+    def has_large_samples(self) -> bool:
+        if self.sample_cost is not None and self.sample_cost.summary in ("decodes an image", "decodes video"):
+            return True
+        returned = (containers.tensors_in(calls.returned(frame)) for frame in self._own_frames)
+        return any((tensor.rank or 0) >= 3 for tensors in returned for tensor in tensors)
+
+    @cached_property
     def first_move(self) -> Move | None:
         return next(moves_in(self.sample_frames), None)
 
@@ -138,6 +146,18 @@ class Dataset:
         scopes = [scope for cls in classes.lineage(self.value.cls) for scope in cls.scope.methods.values()]
         scopes += [ref.frame.scope for ref in reach.reached(self._own_frames)]  # type: ignore[misc]
         return bool(self._own_frames) and not any(hints.SHARDING.search(scope.text) for scope in scopes)
+
+    @cached_property
+    def repeats_in_every_worker(self) -> bool:
+        """An unsharded stream still differs between workers if it is random, or if its source shards itself."""
+        if not self.is_unsharded_stream:
+            return False
+        scopes = {frame.scope for frame in self._own_frames} | {
+            ref.frame.scope for ref in reach.reached(self._own_frames)
+        }
+        files = {self.at.frame.scope.module.file, *(scope.module.file for scope in scopes)}
+        is_random = any(hints.RANDOMNESS.search(scope.text) for scope in scopes)
+        return not is_random and not any(file.imported_packages & SHARDS_ITSELF for file in files)
 
     @cached_property
     def shared_handle(self) -> Site | None:
@@ -206,6 +226,8 @@ def _cost_at(ref: Ref, roots: list[Frame], depth: int) -> Cost | None:
 
 
 def _call_cost(call: Ref) -> Cost | None:
+    if calls.is_one_of(call, call.frame.evaluator.project.vocabulary.costly_readers):
+        return Cost("reads a file", call.site)
     for callee, arguments, _ in calls.invocations(call):
         if (
             isinstance(callee, Symbol)

@@ -12,6 +12,7 @@ import libcst as cst
 from torchlint.analysis.loading import consumption, reach
 from torchlint.analysis.loading.datasets import Cost, Dataset, datasets_of, unresolved_media_source
 from torchlint.analysis.loading.moves import Move, moves_in
+from torchlint.analysis.project import File
 from torchlint.analysis.scopes import ModuleScope, Site
 from torchlint.analysis.values import callers, calls, classes, conditions, devices
 from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
@@ -20,6 +21,7 @@ from torchlint.knowledge.libraries import LOADER_PARAMETERS, is_loader_class
 from torchlint.source.nodes import keyword_argument, last_name, literal
 
 _ALIAS = re.compile(r"(\w+) *= *[^\n=]*Loader\b(?!\()")
+_SPAWNS = re.compile(r"""^[^#\n]*set_start_method\(\s*(method=)?['"](spawn|forkserver)""", re.MULTILINE)
 _SUBCLASS = re.compile(r"class (\w+)\([\w., ]*Loader")
 
 
@@ -58,14 +60,20 @@ class Loader:
         return self._implies_workers or (counts is not None and all(each.value != 0 for each in counts))
 
     @property
-    def most_workers(self) -> int | None:
-        counts = self._worker_counts
-        return max(each.value for each in counts if isinstance(each.value, int)) if counts else None
-
-    @property
     def _implies_workers(self) -> bool:
         persistent, prefetch = self.option("persistent_workers"), self.option("prefetch_factor")
         return bool(persistent and persistent.constant is True) or bool(prefetch and isinstance(prefetch.constant, int))
+
+    @property
+    def has_several_workers(self) -> bool:
+        counts = self._worker_counts
+        return counts is not None and all(each.value not in (0, 1) for each in counts)
+
+    @property
+    def starts_workers_by_spawning(self) -> bool:
+        """A spawned worker shares nothing with the main process, and may set CUDA up for itself."""
+        context = self.option("multiprocessing_context")
+        return (context is not None and context.constant != "fork") or bool(_SPAWNS.search(self.site.source.text))
 
     @property
     def worker_setting(self) -> Setting | None:
@@ -76,6 +84,11 @@ class Loader:
     def pins_memory(self) -> bool:
         pin = self.option("pin_memory")
         return pin is not None and pin.constant is True
+
+    @property
+    def never_pins(self) -> bool:
+        pin = self.option("pin_memory")
+        return pin.values == (Const(False),) if pin else not self.arguments.is_open and self.library_class is not None
 
     @cached_property
     def datasets(self) -> list[Dataset]:
@@ -129,9 +142,15 @@ def loader_of(value: Value) -> Loader | None:
     return None
 
 
+def loaders_of(file: File) -> list[Loader]:
+    """A loader made in a function appears once for each caller."""
+    return file.remember("loaders", lambda: list(find_loaders(file.scope, Evaluator(file.project))))
+
+
 def find_loaders(module: ModuleScope, evaluator: Evaluator) -> Iterator[Loader]:
     text = module.file.source.text
     aliases = {each.alias for each in module.file.outline.imports if "Loader" in (each.name or "")}
+    aliases |= module.file.spellings(module.file.project.vocabulary.loader_classes)
     aliases |= {*_ALIAS.findall(text), *_SUBCLASS.findall(text)}
     named = re.compile("|".join(["Loader", *(rf"\b{re.escape(alias)}\b" for alias in sorted(aliases))]))
     for scope in module.search(re.compile(f"{named.pattern}|collate_fn")):
@@ -153,6 +172,8 @@ def _made_by(call: Ref) -> Iterator[Loader]:
     arguments = calls.arguments_of(call)
     if made:
         yield from made
+    elif calls.is_one_of(call, call.frame.evaluator.project.vocabulary.loader_classes):
+        yield Loader(call, arguments, "torch.utils.data.DataLoader")
     elif arguments.get("collate_fn") and _is_some_loader(call) and not calls.entered(call):
         yield Loader(call, arguments, None)
 

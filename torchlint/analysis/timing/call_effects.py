@@ -49,6 +49,8 @@ _OTHER_ACCELERATORS = ("torch.mps.", "torch.xpu.", "torch.npu.", "torch.mtia.", 
 
 
 def of_call(call: Ref) -> list[Event]:
+    if calls.is_one_of(call, call.frame.evaluator.project.vocabulary.waiting_functions):
+        return [Wait(call, is_explicit=True)]
     return [event for invocation in calls.invocations(call) for event in of_invocation(invocation)]
 
 

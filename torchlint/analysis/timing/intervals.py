@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -40,6 +40,8 @@ class Interval:
     closing: Step
     uses: list[Ref]
     """Where the figure is printed, stored or handed on."""
+    differences: list[Ref] = field(default_factory=list)
+    """The subtractions that make the figure."""
 
     @property
     def start(self) -> Site:
@@ -107,7 +109,7 @@ class Interval:
         if found is None or not self._is_its_own_finding(found[0]) or evaluator.fuel <= 0:
             return None
         step, launch = found
-        launch = self._with_known_place(replace(launch, ref=self._shown_for(step, launch)))
+        launch = self.with_known_place(replace(launch, ref=self._shown_for(step, launch)))
         evaluator.refuel()
         if launch.device.place is Place.CPU or self.holds_whole_run or self._catches_up():
             return None
@@ -172,7 +174,7 @@ class Interval:
             return step.site
         return launch.ref
 
-    def _with_known_place(self, launch: Launch) -> Launch:
+    def with_known_place(self, launch: Launch) -> Launch:
         """A backward pass runs where the forward pass before it did."""
         if launch.device.place is Place.GPU:
             return launch
@@ -193,7 +195,7 @@ class Interval:
 
 def intervals_of(timeline: ClockTimeline) -> Iterator[Interval]:
     held = timeline.slots_with_readings()
-    found: dict[tuple[Step, Step], list[Ref]] = {}
+    found: dict[tuple[Step, Step], Interval] = {}
     for step, later, earlier in timeline.differences:
         if later not in held or earlier not in held:
             continue
@@ -206,9 +208,10 @@ def intervals_of(timeline: ClockTimeline) -> Iterator[Interval]:
                 every = timeline.origins(earlier, step, around_loops=True)
                 openings = [each for each in every if closing.loops and _shares_loops(each, closing)]
             for opening in openings or [each for each in nearest if each.order < closing.order]:
-                found.setdefault((opening, closing), []).extend(uses)
-    for (opening, closing), uses in found.items():
-        yield Interval(timeline, opening, closing, uses)
+                interval = found.setdefault((opening, closing), Interval(timeline, opening, closing, []))
+                interval.uses += uses
+                interval.differences.append(step.ref)
+    yield from found.values()
 
 
 def _shares_loops(opening: Step, closing: Step) -> bool:

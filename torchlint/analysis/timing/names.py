@@ -107,6 +107,7 @@ def _aliases(file: File) -> frozenset[str]:
         )
         targets = (_ASSIGNED.search(each.string[max(0, each.start() - 120) : each.start()]) for each in clocks)
         assigned = {target[1] for target in targets if target}
+        imported |= {name for name in file.spellings(file.project.vocabulary.clocks) if name in file.source.text}
         # `time` alone is too common a word, and the pattern for clocks already matches a call to it.
         return frozenset((imported | assigned) - {"time"})
 

@@ -185,7 +185,9 @@ class ClockTimeline(Timeline):
         return bool(clock_pattern(ref.frame.scope.module.file).search(f"{spelling}("))
 
     def _clock_call(self, ref: Ref) -> bool:
-        if CLOCKS.intersection(calls.library_names(ref)):
+        if CLOCKS.intersection(calls.library_names(ref)) or calls.is_one_of(
+            ref, ref.frame.evaluator.project.vocabulary.clocks
+        ):
             self._write(ref, (ref.frame, ref.node), None)
             self.reads.add(self.steps[-1])
             return True

@@ -35,6 +35,7 @@ from torchlint.analysis.values.kinds import (
 from torchlint.knowledge import hints
 from torchlint.knowledge.libraries import is_light_module
 from torchlint.knowledge.tensors import NETWORK_SETUP
+from torchlint.source.nodes import last_name, path_of
 
 _MAX_PARTIALS = 4
 
@@ -147,6 +148,19 @@ def library_names(call: Ref) -> list[str]:
         for each in invoking(call.at(func).values, Arguments(), call)
         if isinstance(each.callee, Symbol)
     ]
+
+
+def is_one_of(call: Ref, names: frozenset[str]) -> bool:
+    """Whether the callee's dotted name, as written or as defined, ends in one of these."""
+    if not names:
+        return False
+    found = [path_of(cst.ensure_type(call.node, cst.Call).func) or last_name(call.node)]
+    for callee in (each.callee for each in invocations(call)):
+        if isinstance(callee, (Function, Class)):
+            found.append(callee.scope.dotted_name)
+        elif isinstance(callee, Symbol):
+            found.append(callee.name)
+    return any(f".{each}".endswith(f".{name}") for each in found for name in names)
 
 
 def result(node: cst.Call, frame: Frame) -> Values:

@@ -26,6 +26,8 @@ def lines(result: Verification) -> Iterator[Line]:
         yield [(f"  {result.verdict}", style), (f" on {conditions(result)}", "")]
     if result.verdict == CRASHES:
         yield [("    as written: ", ""), (result.reason or "", "red")]
+    elif result.checked and result.verdict != NOT_VERIFIED:
+        yield [(f"    {result.reason}", "")]
     yield from _bars(result)
     if len(result.series) > 4:
         yield [
@@ -53,7 +55,7 @@ def conditions(result: Verification) -> str:
 def effect(result: Verification) -> str:
     if result.ratio is None or result.verdict not in (CONFIRMED, FIX_IS_SLOWER):
         return ""
-    word = {"interval": "longer", "inherited": "shorter"}.get(result.kind, "faster")
+    word = {"interval": "longer", "inherited": "shorter", "drift": "shorter"}.get(result.kind, "faster")
     return (
         f"{significant(result.ratio, 2)}\N{MULTIPLICATION SIGN} {'slower' if result.verdict == FIX_IS_SLOWER else word}"
     )

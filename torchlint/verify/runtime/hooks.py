@@ -4,21 +4,34 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+from . import loaders, timers, values
 from .expression import ExpressionProbe
+from .importing import after_import
 from .interval import IntervalProbe
-from .loaders import CollateProbe, LoaderProbe, WorkerSweep
 from .plan import Plan
-from .probe import Probe, Stage, now_ms
+from .probe import Probe, Stage, Watcher, now_ms
+from .steps import StepProbe
 
 _KINDS: dict[str, type[Probe]] = {
     "interval": IntervalProbe,
     "inherited": IntervalProbe,
+    "drift": timers.DriftProbe,
+    "first-call": timers.FirstCallProbe,
+    "events": timers.EventProbe,
     "expression": ExpressionProbe,
-    "workers": WorkerSweep,
-    "collate": CollateProbe,
+    "step": StepProbe,
+    "workers": loaders.WorkerSweep,
+    "collate": loaders.CollateProbe,
+    "host": loaders.HostLoadingProbe,
+    "pinning": loaders.PinningProbe,
+    "repeats": values.RepeatsProbe,
+    "agreement": values.AgreementProbe,
+    "download": values.DownloadProbe,
+    "order": values.OrderProbe,
+    "replay": values.ReplayProbe,
 }
 _REPEATING_MS = 8000
 
@@ -30,6 +43,8 @@ class Hooks:
         self.plan = plan
         self.stage = Stage(folder, plan.wants_series)
         self._in_use: set[int] = set()
+        if "events" in plan.probes.values():
+            after_import("torch", timers.give_events_twins)
 
     def probe(self, number: int, kind: type[P]) -> P:
         probes = self.stage.probes
@@ -102,6 +117,28 @@ class Hooks:
     ) -> Any:
         return self.probe(number, ExpressionProbe).compare(written, corrected, operands, is_random)
 
-    def loader(self, number: int, loader: Any) -> Any:
-        self.probe(number, LoaderProbe).watch(loader)
-        return loader
+    def watch(self, number: int, subject: Any) -> Any:
+        return self.probe(number, Watcher).watch(subject)
+
+    def step(self, number: int) -> bool:
+        return self.probe(number, StepProbe).step()
+
+    def is_corrected(self, number: int) -> bool:
+        return self.probe(number, StepProbe).is_corrected
+
+    def once(self, number: int, make: Callable[[], Any]) -> Any:
+        return self.probe(number, StepProbe).once(make)
+
+    def mark(self, number: int, uses_events: bool) -> None:
+        self.probe(number, timers.DriftProbe).mark(uses_events)
+
+    def read(self, number: int) -> None:
+        self.probe(number, timers.DriftProbe).read()
+
+    def restart(self, number: int) -> None:
+        self.probe(number, timers.DriftProbe).restart()
+
+    def restarting(self, number: int, items: Iterable[Any]) -> Iterator[Any]:
+        for item in items:
+            yield item
+            self.restart(number)

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
+from .batches import tensors
 from .errors import describe
 from .missing import Missing
 from .plan import DONE, ENOUGH, MEASURING, Record
-from .probe import Probe, now_ms, torch, wait
+from .probe import Probe, Watcher, now_ms, torch, wait
 
 _ROUNDS = 20
 _FEWEST_ROUNDS = 3
@@ -22,15 +23,18 @@ _OBSERVED_BATCHES = 12
 _OBSERVING_MS = 4000
 
 
-class LoaderProbe(Probe):
+class LoaderProbe(Watcher):
     """Learns when the program iterates over its loader, or over a framework's copy of it."""
 
     loader: Any = None
-    _is_measuring = False
+    is_measuring = False
 
-    def watch(self, loader: Any) -> None:
-        if not self.is_active or self.loader is not None:
-            return
+    def watch(self, subject: Any) -> Any:
+        if self.is_active and self.loader is None:
+            self._adopt(subject)
+        return subject
+
+    def _adopt(self, loader: Any) -> None:
         if isinstance(loader, Missing) or isinstance(getattr(loader, "dataset", None), Missing):
             self.give_up(f"its dataset depends on {getattr(loader, 'dataset', loader).cause}")
             return
@@ -41,7 +45,7 @@ class LoaderProbe(Probe):
         self.loader, iterate = loader, base.__iter__
 
         def watched(each: Any) -> Any:
-            is_ours = self.is_active and not self._is_measuring and each.dataset is loader.dataset
+            is_ours = self.is_active and not self.is_measuring and each.dataset is loader.dataset
             return self.iterating(each, lambda: iterate(each)) if is_ours else iterate(each)
 
         base.__iter__ = watched
@@ -51,18 +55,18 @@ class LoaderProbe(Probe):
         """The loader has been constructed."""
 
     def iterating(self, loader: Any, begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
-        raise NotImplementedError
+        return begin()
 
     def _sweep(self, trials: Iterator[Record]) -> None:
         self.disturb()
-        self._is_measuring, began = True, now_ms()
+        self.is_measuring, began = True, now_ms()
         self.record["trials"] = []
         for trial in trials:
             self.record["trials"].append(trial)
             self.save(MEASURING)
             if now_ms() - began > _SWEEP_MS and len(self.record["trials"]) > 1:
                 break
-        self._is_measuring = False
+        self.is_measuring = False
 
 
 class WorkerSweep(LoaderProbe):
@@ -74,10 +78,10 @@ class WorkerSweep(LoaderProbe):
         self.save(ENOUGH)
 
     def _trials(self, loader: Any) -> Iterator[Record]:
-        written = _trial(_variant(loader, loader.num_workers, loader.pin_memory))
+        written = _trial(variant_of(loader, loader.num_workers, loader.pin_memory))
         yield written
         for workers in _worker_counts() if "error" not in written else ():
-            yield _trial(_variant(loader, workers, loader.pin_memory))
+            yield _trial(variant_of(loader, workers, loader.pin_memory))
 
     def iterating(self, loader: Any, begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         if self.record.pop("problem", None):  # the dataset may have been completed since
@@ -130,21 +134,51 @@ class CollateProbe(LoaderProbe):
         return begin()
 
     def _trials(self, loader: Any) -> Iterator[Record]:
-        yield _trial(_variant(loader, loader.num_workers, loader.pin_memory))
+        yield _trial(variant_of(loader, loader.num_workers, loader.pin_memory))
         counts = _worker_counts()[:3]
         for workers, is_pinned in [(0, False), (counts[0], False), *((count, True) for count in counts)]:
-            corrected = _variant(loader, workers, is_pinned)
-            corrected.collate_fn = _OnHost(loader.collate_fn)
+            corrected = variant_of(loader, workers, is_pinned)
+            vars(corrected).update(self._on_host(loader))
             yield _trial(corrected, _upload)
+
+    def _on_host(self, loader: Any) -> dict[str, Any]:
+        return {"collate_fn": _OnHost(loader.collate_fn)}
+
+
+class HostLoadingProbe(CollateProbe):
+    def _on_host(self, loader: Any) -> dict[str, Any]:
+        initializer = loader.worker_init_fn and _OnHost(loader.worker_init_fn)
+        return {**super()._on_host(loader), "dataset": _DatasetOnHost(loader.dataset), "worker_init_fn": initializer}
+
+
+class PinningProbe(CollateProbe):
+    def _trials(self, loader: Any) -> Iterator[Record]:
+        return (_trial(variant_of(loader, loader.num_workers, is_pinned), _upload) for is_pinned in (False, True))
+
+
+class _DatasetOnHost:
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __getitem__(self, index: Any) -> Any:
+        return _OnHost(self._dataset.__getitem__)(index)
+
+    def __iter__(self) -> Iterator[Any]:
+        samples, end = iter(self._dataset), object()
+        while (sample := _OnHost(lambda default: next(samples, default))(end)) is not end:
+            yield sample
 
 
 class _OnHost:
-    """A collate function, with every CUDA device that it names replaced by the CPU."""
+    """A function of one argument, with every CUDA device that it names replaced by the CPU."""
 
-    def __init__(self, collate: Callable[[Any], Any]) -> None:
-        self._collate = collate
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
 
-    def __call__(self, samples: Any) -> Any:
+    def __call__(self, argument: Any) -> Any:
         library = torch()
 
         def on_host(value: Any) -> Any:
@@ -158,16 +192,12 @@ class _OnHost:
                 return function(*map(on_host, args), **keywords)
 
         with Redirect():
-            return self._collate(samples)
+            return self._function(argument)
 
 
-def _upload(batch: Any, depth: int = 0) -> None:
-    if torch().is_tensor(batch):
-        batch.to("cuda", non_blocking=True)
-    elif depth < 4:
-        parts = batch.values() if isinstance(batch, dict) else getattr(batch, "__dict__", {}).values()
-        for part in batch if isinstance(batch, (list, tuple)) else parts:
-            _upload(part, depth + 1)
+def _upload(batch: Any) -> None:
+    for tensor in tensors(batch):
+        tensor.to("cuda", non_blocking=True)
 
 
 def _worker_counts() -> list[int]:
@@ -175,7 +205,7 @@ def _worker_counts() -> list[int]:
     return [count for count in (2, 4, 8, 16) if count <= cores] if cores > 3 else [1, 2]
 
 
-def _variant(loader: Any, workers: int, is_pinned: bool) -> Any:
+def variant_of(loader: Any, workers: int, is_pinned: bool) -> Any:
     variant = copy.copy(loader)
     vars(variant).update(num_workers=workers, pin_memory=is_pinned, persistent_workers=False, _iterator=None)
     if workers:

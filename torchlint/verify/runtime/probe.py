@@ -7,7 +7,7 @@ import sys
 import time
 from typing import Any
 
-from .plan import DONE, MEASURING, Record, claim, write_record
+from .plan import DONE, ENOUGH, MEASURING, Record, claim, write_record
 
 NOT_ON_GPU = "the code never used the GPU in this run; give it the flags that do, after `--`"
 
@@ -51,6 +51,8 @@ class Stage:
         """Counts what probes have added to the program. A sample across someone else's addition is void."""
         self.holder: Probe | None = None
         """The probe whose timer is open with waits added."""
+        self.stepper: Probe | None = None
+        """The probe that is alternating its loop's steps."""
         self.ticks = 0
 
 
@@ -81,3 +83,15 @@ class Probe:
 
     def disturb(self) -> None:
         self.stage.disturbances += 1
+
+
+class Watcher(Probe):
+    """A probe that is handed one expression's value, or a function that evaluates it, and stands in for it."""
+
+    def watch(self, subject: Any) -> Any:
+        raise NotImplementedError
+
+    def count(self, wrong: int, checked: int, outcome: str, *, is_done: bool, is_race: bool = False) -> None:
+        """For a probe of values rather than times. A race that didn't show proves nothing."""
+        self.record.update(wrong=wrong, checked=checked, outcome=outcome, is_race=is_race)
+        self.save(DONE if is_done else ENOUGH)

@@ -14,12 +14,21 @@ CONFIRMED, NO_DIFFERENCE, CRASHES = "confirmed", "no-difference", "crashes"
 FIX_IS_SLOWER, NOT_VERIFIED = "fix-is-slower", "not-verified"
 
 _PREDICTED_CRASH = re.compile(r"re-initialize CUDA|cannot pin|CUDA.*initialization error|CUDA driver initialization")
+_UNREADABLE_EVENTS = re.compile(r"must be completed|enable_timing|not ready|invalid resource handle")
 _CLEARLY_LONGER = 1.2
+_READINGS = ("inherited", "drift", "first-call", "events")
+"""These compare two readings of a timer, so the corrected one can't be the slower code."""
 _LABELS = {
     "interval": ("your timer reads", "the work takes"),
     "inherited": ("your timer reads", "its own work takes"),
     "workers": ("a batch as written", "a batch at best"),
     "collate": ("a batch as written", "collated on the CPU"),
+    "host": ("a batch as written", "loaded on the CPU"),
+    "pinning": ("a batch as written", "pinned"),
+    "drift": ("your timer reads", "started each time"),
+    "first-call": ("the first call", "the later calls"),
+    "events": ("your timer reads", "after a wait"),
+    "step": ("a step as written", "corrected"),
 }
 
 
@@ -53,6 +62,8 @@ class Verification:
     series: list[float] = field(default_factory=list)
     """What a timer reads, call by call, when nothing is added."""
     trials: list[Trial] = field(default_factory=list)
+    checked: int = 0
+    """For a probe of values: how many it compared. `reason` then says what it found."""
 
     @property
     def labels(self) -> tuple[str, str]:
@@ -64,7 +75,7 @@ class Verification:
 
     @property
     def samples(self) -> int:
-        return min((each.count for each in (self.as_written, self.corrected) if each), default=0)
+        return min((each.count for each in (self.as_written, self.corrected) if each), default=self.checked)
 
     @property
     def ratio(self) -> float | None:
@@ -129,10 +140,18 @@ def judge(record: Record, reached_by: str, stand_ins: list[str]) -> Verification
     )
     if found.reason:
         return found
-    judged = _judge_loader(found, record) if "trials" in record else _judge_pair(found, record)
+    if "checked" in record:
+        judged: Verification | None = _judge_values(found, record)
+    elif found.kind == "events" and "error" in record:
+        verdict = CRASHES if _UNREADABLE_EVENTS.search(record["error"]) else NOT_VERIFIED
+        judged = replace(
+            found, verdict=verdict, reason=record["error"], corrected=Measurement.of(_warm(record["corrected"]))
+        )
+    else:
+        judged = _judge_loader(found, record) if "trials" in record else _judge_pair(found, record)
     if judged is None:
         return None
-    if any(each and each.is_noisy for each in (judged.as_written, judged.corrected)):
+    if judged.kind != "drift" and any(each and each.is_noisy for each in (judged.as_written, judged.corrected)):
         judged = replace(judged, notes=[*judged.notes, "the samples are noisy"])
     if stand_ins and judged.clears_finding:
         reason = (
@@ -142,10 +161,17 @@ def judge(record: Record, reached_by: str, stand_ins: list[str]) -> Verification
     return judged
 
 
+def _judge_values(found: Verification, record: Record) -> Verification:
+    found = replace(found, reason=record["outcome"], checked=record["checked"])
+    if not record["wrong"] and record["is_race"]:
+        return replace(found, reason=f"{found.reason}, which doesn't rule a race out")
+    return replace(found, verdict=CONFIRMED if record["wrong"] else NO_DIFFERENCE)
+
+
 def _compared(found: Verification, written: Measurement, corrected: Measurement, step_ms: float | None) -> Verification:
     if not differ(written, corrected, step_ms):
         verdict = NO_DIFFERENCE
-    elif found.kind == "inherited":
+    elif found.kind in _READINGS:
         verdict = CONFIRMED if corrected.median < written.median else NO_DIFFERENCE
     else:
         verdict = CONFIRMED if corrected.median < written.median else FIX_IS_SLOWER
@@ -160,6 +186,10 @@ def _judge_pair(found: Verification, record: Record) -> Verification | None:
         written, corrected = _warm(written), _warm(corrected)
         if len(record["corrected"]) == 1:
             found = replace(found, notes=["only one cold sample exists, since the code ran once"])
+    if found.kind == "drift":  # a growing series has no noise to speak of, only its growth
+        total, true = (Measurement(statistics.mean(side), 0, len(side)) for side in (written, corrected))
+        verdict = CONFIRMED if differ(total, true) else NO_DIFFERENCE
+        return replace(found, verdict=verdict, as_written=Measurement.of(written), corrected=Measurement.of(corrected))
     if found.kind == "interval":
         return _judge_timer(found, written, corrected)
     steps = record.get("steps")

@@ -10,17 +10,16 @@ from itertools import pairwise
 import libcst as cst
 
 from torchlint.analysis.scopes import ModuleScope, Scope, Site
-from torchlint.analysis.triggers import has_chained_conversion
-from torchlint.analysis.values import calls, conditions, devices, library
+from torchlint.analysis.spotting import has_chained_conversion
+from torchlint.analysis.transfers.links import Link, factory_name, is_conversion, link_at, widens_bytes
+from torchlint.analysis.values import conditions, devices, library
 from torchlint.analysis.values.classes import is_network
-from torchlint.analysis.values.devices import Conversion
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import SOME_CARD, Object, Place, Tensor, Unknown, of_kind, without_none
 from torchlint.knowledge import hints
-from torchlint.knowledge.tensors import DTYPE_BYTES, RANDOM_FACTORIES, SHAPE_FACTORIES
-from torchlint.source.nodes import code_of, keyword_argument, last_name, method_call, path_of, statements
+from torchlint.knowledge.tensors import DTYPE_BYTES, RANDOM_FACTORIES
+from torchlint.source.nodes import last_name, method_call, path_of, statements
 
-_PLAIN_KEYWORDS = frozenset({"device", "dtype", "non_blocking"})
 _MODULE_METHODS = frozenset(
     {"eval", "train", "parameters", "forward", "load_state_dict", "state_dict", "encode", "decode"}
 )
@@ -32,28 +31,6 @@ class Shape(Enum):
     UPLOAD_THEN_CAST = auto()
     DOWNLOAD_THEN_CAST = auto()
     FRESH = auto()
-
-
-@dataclass(frozen=True)
-class Link:
-    call: Ref
-    asks: Conversion
-
-    @property
-    def node(self) -> cst.Call:
-        return cst.ensure_type(self.call.node, cst.Call)
-
-    @property
-    def receiver(self) -> Ref:
-        return self.call.at(cst.ensure_type(self.node.func, cst.Attribute).value)
-
-    @property
-    def device_text(self) -> str:
-        return code_of(self.asks.device_argument.node) if self.asks.device_argument else '"cuda"'
-
-    @property
-    def dtype_text(self) -> str:
-        return code_of(self.asks.dtype_argument.node) if self.asks.dtype_argument else ""
 
 
 @dataclass(frozen=True)
@@ -91,7 +68,7 @@ def find_chains(module: ModuleScope, evaluator: Evaluator) -> Iterator[Chain]:
             continue  # Triton and its relatives have a `.to` of their own
         for site, nodes in _runs(scope):
             evaluator.refuel()
-            links = [_link(Ref(node, evaluator.frame(scope))) for node in nodes]
+            links = [link_at(Ref(node, evaluator.frame(scope))) for node in nodes]
             for first, second in pairwise(links):
                 shape = _shape(first, second) if first and second else None
                 if shape and first and second and _is_tensor(site, first, second) and conditions.is_live(first.call):
@@ -99,25 +76,9 @@ def find_chains(module: ModuleScope, evaluator: Evaluator) -> Iterator[Chain]:
                     break
 
 
-def factory_name(ref: Ref) -> str | None:
-    """`zeros` for `torch.zeros(...)`, if the call could be given a device and a dtype."""
-    node = ref.node
-    if not isinstance(node, cst.Call) or any(arg.star == "**" for arg in node.args):
-        return None
-    if any(keyword_argument(node, name) for name in ("generator", "out", "requires_grad", "pin_memory", "device")):
-        return None
-    names = {name.removeprefix("torch.") for name in calls.library_names(ref)}
-    return names.pop() if len(names) == 1 and names <= SHAPE_FACTORIES else None
-
-
-def _is_conversion(node: cst.CSTNode | None) -> bool:
-    call = method_call(node) if node else None
-    return call is not None and call[1] in ("to", "cuda")
-
-
 def _links_ending_at(node: cst.CSTNode) -> list[cst.CSTNode]:
     found = []
-    while _is_conversion(node) and (call := method_call(node)):
+    while is_conversion(node) and (call := method_call(node)):
         found.append(node)
         node = call[0]
     return found[::-1]
@@ -126,27 +87,18 @@ def _links_ending_at(node: cst.CSTNode) -> list[cst.CSTNode]:
 def _runs(scope: Scope) -> Iterator[tuple[Site, list[cst.CSTNode]]]:
     parents = scope.index.parents
     for call in scope.index.calls:
-        is_outermost = not (type(parents.get(call)) is cst.Attribute and _is_conversion(parents.get(parents[call])))
+        is_outermost = not (type(parents.get(call)) is cst.Attribute and is_conversion(parents.get(parents[call])))
         if is_outermost and len(links := _links_ending_at(call)) > 1:
             yield Site(call, scope), links
     for block in (node for node in scope.index.order if type(node) in (cst.Module, cst.IndentedBlock)):
         for earlier, later in pairwise(statements(block)):
-            if type(earlier) is not cst.Assign or type(later) is not cst.Assign or not _is_conversion(earlier.value):
+            if type(earlier) is not cst.Assign or type(later) is not cst.Assign or not is_conversion(earlier.value):
                 continue
             links = _links_ending_at(later.value)
             if len(links) == 1 and len(earlier.targets) == len(later.targets) == 1 and (call_ := method_call(links[0])):
                 paths = {path_of(node) for node in (earlier.targets[0].target, later.targets[0].target, call_[0])}
                 if len(paths) == 1 and None not in paths:
                     yield Site(later, scope), [earlier.value, links[0]]
-
-
-def _link(call: Ref) -> Link | None:
-    node = cst.ensure_type(call.node, cst.Call)
-    if any(arg.star or (arg.keyword and arg.keyword.value not in _PLAIN_KEYWORDS) for arg in node.args):
-        return None
-    asks = devices.conversion(last_name(node.func), calls.arguments_of(call))
-    is_plain = asks.is_understood and len(node.args) <= 3 and (asks.device or asks.dtype)
-    return Link(call, asks) if is_plain and bool(asks.device) >= bool(asks.device_argument) else None
 
 
 def _shape(first: Link, second: Link) -> Shape | None:
@@ -164,7 +116,8 @@ def _shape(first: Link, second: Link) -> Shape | None:
     if factory and not (factory in RANDOM_FACTORIES and "float" not in (dtype.name or "float")):
         return Shape.FRESH
     if before.dtype:
-        return Shape.CAST_THEN_UPLOAD
+        # Merging would keep the widening on the host, which is a mistake of its own.
+        return None if after.is_blocking and widens_bytes(first.receiver, dtype.name) else Shape.CAST_THEN_UPLOAD
     source = DTYPE_BYTES.get(library.dtype_held(first.receiver.values) or "")
     widens = source is not None and source < DTYPE_BYTES.get(dtype.name or "", 4)
     return None if widens else Shape.UPLOAD_THEN_CAST
@@ -196,7 +149,7 @@ def _is_tensor(site: Site, first: Link, second: Link) -> bool:
 
 
 def _looks_like_module(site: Site, receiver: cst.CSTNode) -> bool:
-    while _is_conversion(receiver) and (call := method_call(receiver)):
+    while is_conversion(receiver) and (call := method_call(receiver)):
         receiver = call[0]
     name = last_name(receiver)
     if isinstance(receiver, cst.Call):

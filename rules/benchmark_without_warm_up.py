@@ -1,0 +1,73 @@
+"""Checks for a synchronized benchmark that times a model's first call.
+
+## Why it matters
+
+The first call loads kernels, picks algorithms and allocates memory. It can take hundreds of times as long as the
+following ones, and so spoils even a mean over many calls.
+
+## Example
+
+```python
+import time
+import torch
+
+net = torch.nn.Conv2d(3, 64, 7).cuda().eval()
+picture = torch.rand(1, 3, 512, 512, device="cuda")
+torch.cuda.synchronize()
+start = time.perf_counter()
+net(picture)
+torch.cuda.synchronize()
+print(time.perf_counter() - start)
+```
+
+## Use instead
+
+```python
+import time
+import torch
+
+net = torch.nn.Conv2d(3, 64, 7).cuda().eval()
+picture = torch.rand(1, 3, 512, 512, device="cuda")
+net(picture)
+torch.cuda.synchronize()
+start = time.perf_counter()
+net(picture)
+torch.cuda.synchronize()
+print(time.perf_counter() - start)
+```
+
+## Details
+
+The model must be made in the function that times it, since one that is passed in may have run before. Training loops
+are left alone, as are loops that print each reading, drop the first ones or take a median. The fix calls the model
+once before. It is unsafe, since a model may keep state.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.probes import FirstCallProbe
+from torchlint.rule import Finding, Related, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL105", "benchmark-without-warm-up", Severity.NOTE, trigger=triggers.clocks)
+def check(module: Module) -> Iterator[Finding]:
+    from torchlint.analysis.timing.starts import cold_call
+    from torchlint.repair.starts import warmed_up
+
+    for interval in module.intervals:
+        if launch := cold_call(interval):
+            yield Finding(
+                interval.start,
+                f"this times the first call of {launch.description}, with its one-off start-up",
+                help="call the model a few times before starting the timer",
+                related=[Related(launch.ref.site, "first call")],
+                fix=warmed_up(interval, launch),
+                probe=FirstCallProbe(launch.ref.site.location),
+            )

@@ -1,0 +1,80 @@
+"""Checks for a dataset, transform or `worker_init_fn` that uses CUDA inside a loader's workers.
+
+## Why it matters
+
+A forked worker can't use CUDA once the main process has, and raises. A spawned one makes a CUDA context of its own,
+which takes seconds and more than a gigabyte of GPU memory.
+
+## Example
+
+```python
+import torch
+from torch.utils.data import DataLoader
+
+class Rows(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4096
+
+    def __getitem__(self, index):
+        return torch.tensor([index] * 256).cuda()
+
+if __name__ == "__main__":
+    net = torch.nn.Embedding(4096, 64).cuda()
+    for batch in DataLoader(Rows(), batch_size=64, num_workers=2):
+        net(batch)
+```
+
+## Use instead
+
+```python
+import torch
+from torch.utils.data import DataLoader
+
+class Rows(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4096
+
+    def __getitem__(self, index):
+        return torch.tensor([index] * 256)
+
+if __name__ == "__main__":
+    net = torch.nn.Embedding(4096, 64).cuda()
+    for batch in DataLoader(Rows(), batch_size=64, num_workers=2):
+        net(batch.cuda())
+```
+
+## Details
+
+The finding is at the move, in the dataset's file. If the move is in a general helper elsewhere, it is at the
+dataset's call to that helper. It is a note when the device can't be resolved. Loaders without workers are left alone,
+and so are those that ask for spawned workers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.probes import HostLoadingProbe
+from torchlint.rule import Finding, Related, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL202", "cuda-in-worker", Severity.ERROR, trigger=triggers.workers)
+def check(module: Module) -> Iterator[Finding]:
+    for hazard in module.worker_hazards:
+        if hazard.move is not None:
+            yield Finding(
+                hazard.site,
+                f"{'this' if hazard.is_shown else 'if this device is a GPU, this'} uses CUDA inside the loader's workers",
+                help="return CPU tensors, and upload them in the loop: `batch = batch.to(device, non_blocking=True)`",
+                related=[
+                    Related(hazard.move.ref.site, "the move"),
+                    Related(hazard.loader.site, "this loader has workers"),
+                ],
+                severity=None if hazard.is_shown else Severity.NOTE,
+                probe=HostLoadingProbe(hazard.loader.site.location),
+            )

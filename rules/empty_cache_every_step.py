@@ -1,0 +1,66 @@
+"""Checks for `torch.cuda.empty_cache()` on every step.
+
+## Why it matters
+
+It hands the allocator's cached blocks back to the driver, so the next step has to ask for them again, and both wait
+for the GPU. It gives PyTorch no more memory: the allocator frees its cache by itself before it runs out.
+
+## Example
+
+```python
+import torch
+
+net = torch.nn.Linear(4096, 4096).cuda()
+rows = torch.rand(8192, 4096, device="cuda")
+for step in range(500):
+    net(rows).square().mean().backward()
+    torch.cuda.empty_cache()
+```
+
+## Use instead
+
+```python
+import torch
+
+net = torch.nn.Linear(4096, 4096).cuda()
+rows = torch.rand(8192, 4096, device="cuda")
+for step in range(500):
+    net(rows).square().mean().backward()
+```
+
+## Details
+
+The call must run on every step of a training loop, or of a loop over a loader. A call once an epoch, under a
+condition, or after running out of memory is left alone. The fix removes it. It is unsafe in timed code, since the
+call can wait.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.probes import StepProbe
+from torchlint.rule import Finding, Related, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL304", "empty-cache-every-step", Severity.WARNING, trigger=triggers.mentions_all("empty_cache"))
+def check(module: Module) -> Iterator[Finding]:
+    from torchlint.analysis.repetition import repetition_of
+    from torchlint.repair.transfers import without_call
+
+    for call in module.calls_to({"torch.cuda.empty_cache", "torch.accelerator.empty_cache"}):
+        repetition = repetition_of(call, always=True)
+        if repetition and (repetition.is_training or repetition.is_over_batches):
+            yield Finding(
+                call.site,
+                "the allocator's cache is emptied on every step",
+                help="remove the call, or make it once an epoch",
+                related=[Related(repetition.cause, repetition.description)],
+                fix=without_call(call.site, is_safe=not module.is_timed(call.site)),
+                probe=StepProbe(((call.site.location, "None"),)),
+            )

@@ -1,0 +1,76 @@
+"""Checks for `elapsed_time` on CUDA events that can't give a time yet, or ever.
+
+## Why it matters
+
+Recording an event only queues it. `elapsed_time` raises if either event hasn't been reached by the GPU, and if either
+was made without `enable_timing=True`.
+
+## Example
+
+```python
+import torch
+
+net = torch.nn.Linear(4096, 4096).cuda()
+rows = torch.rand(16384, 4096, device="cuda")
+start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+for _ in range(50):
+    start.record()
+    net(rows)
+    end.record()
+    print(start.elapsed_time(end))
+```
+
+## Use instead
+
+```python
+import torch
+
+net = torch.nn.Linear(4096, 4096).cuda()
+rows = torch.rand(16384, 4096, device="cuda")
+start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+for _ in range(50):
+    start.record()
+    net(rows)
+    end.record()
+    end.synchronize()
+    print(start.elapsed_time(end))
+```
+
+## Details
+
+Any wait after the end event is recorded will do, but a wait for the start event will not. Code that polls with
+`query()` is left alone, and so is an event that another function records. The fix waits for the end event, and adds
+`enable_timing=True`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.probes import EventProbe
+from torchlint.rule import Finding, Related, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL103", "event-read-too-early", Severity.ERROR, trigger=triggers.mentions_all("elapsed_time"))
+def check(module: Module) -> Iterator[Finding]:
+    from torchlint.repair.starts import readable_events
+
+    for timer in module.event_timers:
+        if timer.untimed_events:
+            message, advice = "these events keep no time, so this raises", "make both with `enable_timing=True`"
+            related = [Related(each.site, "made without timing") for each in timer.untimed_events]
+        elif timer.is_read_early and timer.end_record:
+            message = "the time is read before the GPU has reached the end event, which raises"
+            advice = f"call `{timer.end.site.text}.synchronize()` first"
+            related = [Related(timer.end_record.site, "nothing waits for this")]
+        else:
+            continue
+        site = timer.read.site
+        yield Finding(
+            site, message, help=advice, related=related, fix=readable_events(timer), probe=EventProbe(site.location)
+        )

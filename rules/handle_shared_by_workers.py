@@ -1,0 +1,89 @@
+"""Checks for a file that a dataset opens in `__init__` and its loader's workers then read.
+
+## Why it matters
+
+Forked workers share the file's position and the library's state, so one worker's seek moves another's read. That
+gives wrong samples or errors, only now and then. Where workers are spawned, the handle can't be pickled.
+
+## Example
+
+```python
+import tempfile
+import torch
+from torch.utils.data import DataLoader
+
+class Records(torch.utils.data.Dataset):
+    def __init__(self, path):
+        self.file = open(path, "rb")
+
+    def __len__(self):
+        return 4096
+
+    def __getitem__(self, index):
+        self.file.seek(index * 16384)
+        return sum(self.file.read(16384))
+
+if __name__ == "__main__":
+    with tempfile.NamedTemporaryFile() as archive:
+        archive.write(torch.rand(4096, 4096).numpy().tobytes())
+        for batch in DataLoader(Records(archive.name), batch_size=64, shuffle=True, num_workers=4):
+            batch.cuda()
+```
+
+## Use instead
+
+```python
+import tempfile
+import torch
+from torch.utils.data import DataLoader
+
+class Records(torch.utils.data.Dataset):
+    def __init__(self, path):
+        self.path, self.file = path, None
+
+    def __len__(self):
+        return 4096
+
+    def __getitem__(self, index):
+        if self.file is None:
+            self.file = open(self.path, "rb")
+        self.file.seek(index * 16384)
+        return sum(self.file.read(16384))
+
+if __name__ == "__main__":
+    with tempfile.NamedTemporaryFile() as archive:
+        archive.write(torch.rand(4096, 4096).numpy().tobytes())
+        for batch in DataLoader(Records(archive.name), batch_size=64, shuffle=True, num_workers=4):
+            batch.cuda()
+```
+
+## Details
+
+This covers plain, gzip, zip and tar files, `h5py.File` and `cv2.VideoCapture`. A file that `__init__` reads and
+closes is left alone, and so is a loader without workers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.probes import AgreementProbe
+from torchlint.rule import Finding, Related, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL209", "handle-shared-by-workers", Severity.WARNING, trigger=triggers.workers)
+def check(module: Module) -> Iterator[Finding]:
+    for hazard in module.worker_hazards:
+        if hazard.move is None:
+            yield Finding(
+                hazard.site,
+                "this file is opened once, and then shared by the loader's workers",
+                help="keep the path, and open the file on first use in `__getitem__`",
+                related=[Related(hazard.loader.site, "this loader has workers")],
+                probe=AgreementProbe(hazard.loader.site.location),
+            )

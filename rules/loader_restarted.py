@@ -1,0 +1,67 @@
+"""Checks for `next(iter(loader))` on every step.
+
+## Why it matters
+
+Each `iter()` starts a new epoch: it shuffles the indices, starts the workers, and throws away what they fetched
+ahead. Without shuffling, every step also gets the same batch.
+
+## Example
+
+```python
+import torch
+from torch.utils.data import DataLoader
+
+if __name__ == "__main__":
+    loader = DataLoader(torch.rand(4096, 256), batch_size=64, shuffle=True, num_workers=2)
+    net = torch.nn.Linear(256, 1).cuda()
+    for step in range(500):
+        net(next(iter(loader)).cuda()).mean().backward()
+```
+
+## Use instead
+
+```python
+import itertools
+import torch
+from torch.utils.data import DataLoader
+
+if __name__ == "__main__":
+    loader = DataLoader(torch.rand(4096, 256), batch_size=64, shuffle=True, num_workers=2)
+    net = torch.nn.Linear(256, 1).cuda()
+    batches = itertools.chain.from_iterable(itertools.repeat(loader))
+    for step in range(500):
+        net(next(batches).cuda()).mean().backward()
+```
+
+## Details
+
+One batch drawn for a look, once an epoch or after a `StopIteration` is left alone. The fix keeps one endless
+iterator. It is unsafe, since the steps then get other batches.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.rule import Finding, Related, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL205", "loader-restarted", Severity.WARNING, trigger=triggers.restarts)
+def check(module: Module) -> Iterator[Finding]:
+    from torchlint.repair.loaders import one_iterator
+
+    for restart in module.loader_restarts:
+        fix, probe = one_iterator(restart)
+        yield Finding(
+            restart.draw.site,
+            "the loader is started afresh for every batch",
+            help="call `iter()` once, before the loop, and again only when it runs out",
+            related=[Related(restart.repetition.cause, restart.repetition.description)],
+            fix=fix,
+            probe=probe,
+        )

@@ -1,0 +1,68 @@
+"""Checks for a tensor that is made on the CPU and moved at once, on every step.
+
+## Why it matters
+
+The CPU fills the tensor and then copies it, and the copy also waits for all the GPU's queued work. With `device=`, it
+is one quick kernel.
+
+## Example
+
+```python
+import torch
+
+net = torch.nn.Linear(4096, 4096).cuda()
+for _ in range(200):
+    net(torch.zeros(1024, 4096).cuda())
+```
+
+## Use instead
+
+```python
+import torch
+
+net = torch.nn.Linear(4096, 4096).cuda()
+for _ in range(200):
+    net(torch.zeros(1024, 4096, device="cuda"))
+```
+
+## Details
+
+This covers `zeros`, `ones`, `full`, `empty`, `eye`, `arange`, `linspace` and the random factories, in a loop that
+runs a model, in a `forward`, in what those call, or in a timed interval. One-off set-up and values that are cached
+are left alone.
+
+The fix is unsafe for random factories, since the GPU has another stream of numbers, for fractional steps, and in
+timed code, where the upload may be the subject. There is none where a timer relies on the upload's wait.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.rule import Finding, Related, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL302", "made-on-cpu-then-moved", Severity.WARNING, trigger=triggers.moved_factories)
+def check(module: Module) -> Iterator[Finding]:
+    from torchlint.analysis.repetition import repetition_of
+    from torchlint.repair.transfers import made_on_device
+
+    for upload in module.moved_factories:
+        site, repetition = upload.call.site, repetition_of(upload.call, always=False)
+        is_timed = module.is_timed(site)
+        if repetition is None and not is_timed:
+            continue
+        fix, probe = made_on_device(upload, is_timed=is_timed)
+        yield Finding(
+            site,
+            f"this tensor is made on the CPU and then moved, {'on every step' if repetition else 'in timed code'}",
+            help=f"make it on the device, with `device={upload.link.device_text}`",
+            related=[Related(repetition.cause, repetition.description)] if repetition else [],
+            fix=None if module.is_awaited_for_a_timer(site) else fix,
+            probe=probe,
+        )

@@ -1,0 +1,67 @@
+"""Checks for an unchanged host tensor that is uploaded again on every step.
+
+## Why it matters
+
+Each upload copies the same bytes, and waits for the GPU's queued work first.
+
+## Example
+
+```python
+import torch
+
+net = torch.nn.Linear(4096, 4096).cuda()
+rows = torch.rand(256, 4096, device="cuda")
+prior = torch.eye(4096)
+for step in range(500):
+    net(rows) @ prior.cuda()
+```
+
+## Use instead
+
+```python
+import torch
+
+net = torch.nn.Linear(4096, 4096).cuda()
+rows = torch.rand(256, 4096, device="cuda")
+prior = torch.eye(4096, device="cuda")
+for step in range(500):
+    net(rows) @ prior
+```
+
+## Details
+
+This covers a variable that is made before the loop, and a plain tensor attribute that `__init__` sets and `forward`
+uploads, which should be a buffer. A tensor that the loop may write to is left alone. The fix uploads a variable once,
+before the loop. It is unsafe, since the steps then share one copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.rule import Finding, Related, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL308", "same-upload-every-step", Severity.NOTE, trigger=triggers.uploaded_variables)
+def check(module: Module) -> Iterator[Finding]:
+    from torchlint.repair.transfers import uploaded_once
+
+    for upload in module.repeated_uploads:
+        source, repetition = upload.link.receiver.site, upload.needless_repetition
+        fix, probe = uploaded_once(upload)
+        is_attribute = "." in source.text
+        yield Finding(
+            upload.call.site,
+            f"`{source.text}` never changes, and is uploaded again on every step",
+            help="keep it on the device; in a module, with `register_buffer`"
+            if is_attribute
+            else "upload it once, before the loop",
+            related=[Related(repetition.cause, repetition.description)] if repetition else [],
+            fix=None if module.is_awaited_for_a_timer(upload.call.site) else fix,
+            probe=probe,
+        )

@@ -1,0 +1,72 @@
+"""Checks for a shuffling `DistributedSampler` that is never told the epoch.
+
+## Why it matters
+
+The sampler shuffles with its seed plus the epoch that `set_epoch` gave it. Without that call, every epoch has the
+same order, and each rank sees only the same part of the data.
+
+## Example
+
+```python
+import torch
+from torch.utils.data import DataLoader, DistributedSampler
+
+rows = torch.rand(4096, 256)
+sampler = DistributedSampler(rows, num_replicas=2, rank=0)
+loader = DataLoader(rows, batch_size=64, sampler=sampler)
+net = torch.nn.Linear(256, 1).cuda()
+for epoch in range(10):
+    for batch in loader:
+        net(batch.cuda()).mean().backward()
+```
+
+## Use instead
+
+```python
+import torch
+from torch.utils.data import DataLoader, DistributedSampler
+
+rows = torch.rand(4096, 256)
+sampler = DistributedSampler(rows, num_replicas=2, rank=0)
+loader = DataLoader(rows, batch_size=64, sampler=sampler)
+net = torch.nn.Linear(256, 1).cuda()
+for epoch in range(10):
+    sampler.set_epoch(epoch)
+    for batch in loader:
+        net(batch.cuda()).mean().backward()
+```
+
+## Details
+
+A loop that trains on the sampler for several epochs must be in sight. Any `set_epoch` in the files on the way
+silences the rule, and so does Lightning or Accelerate, which call it themselves. The fix is unsafe, since it changes
+the order of the data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.probes import OrderProbe
+from torchlint.rule import Finding, Related, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL206", "sampler-epoch-not-set", Severity.WARNING, trigger=triggers.mentions_all("DistributedSampler"))
+def check(module: Module) -> Iterator[Finding]:
+    from torchlint.analysis.repetition import header_of
+    from torchlint.repair.loaders import set_epoch
+
+    for stuck in module.stuck_samplers:
+        yield Finding(
+            stuck.sampler.site,
+            "nothing calls `set_epoch`, so every epoch is shuffled the same way",
+            help="call `sampler.set_epoch(epoch)` at the start of each epoch",
+            related=[Related(header_of(stuck.epochs).site, "this loop runs the epochs")],
+            fix=set_epoch(stuck),
+            probe=OrderProbe(stuck.sampler.site.location),
+        )

@@ -1,0 +1,62 @@
+"""Checks for a tensor that is built from `array.tolist()`, or from a list of arrays.
+
+## Why it matters
+
+Torch then reads the numbers one by one, as Python objects. From a single array, it copies one block of memory.
+
+## Example
+
+```python
+import numpy as np
+import torch
+
+for _ in range(50):
+    rows = [np.zeros(1024) for _ in range(256)]
+    torch.tensor(rows, dtype=torch.float32).cuda()
+```
+
+## Use instead
+
+```python
+import numpy as np
+import torch
+
+for _ in range(50):
+    rows = [np.zeros(1024) for _ in range(256)]
+    torch.tensor(np.array(rows), dtype=torch.float32).cuda()
+```
+
+## Details
+
+Lists of numbers, NumPy's scalars among them, are left alone. The fix goes through `numpy.array`. It is safe when the
+call names its dtype, and NumPy is imported already.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.rule import Finding, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL303", "tensor-through-lists", Severity.WARNING, trigger=triggers.lists_of_arrays)
+def check(module: Module) -> Iterator[Finding]:
+    from torchlint.repair.transfers import built_from_arrays
+
+    for detour in module.list_detours:
+        fix, probe = built_from_arrays(detour)
+        source = "`.tolist()`" if detour.array else "a list of arrays"
+        yield Finding(
+            detour.call.site,
+            f"this tensor is built number by number, from {source}",
+            help="pass the array itself, with the dtype that you want"
+            if detour.array
+            else "join them with `numpy.array` first",
+            fix=fix,
+            probe=probe,
+        )

@@ -1,0 +1,69 @@
+"""Checks for an `IterableDataset` under several workers that never shards.
+
+## Why it matters
+
+Each worker runs its own copy of the stream from the start, so with four workers every sample comes four times an
+epoch.
+
+## Example
+
+```python
+import torch
+from torch.utils.data import DataLoader
+
+class Numbers(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return iter(range(4096))
+
+if __name__ == "__main__":
+    for batch in DataLoader(Numbers(), batch_size=64, num_workers=4):
+        batch.cuda()
+```
+
+## Use instead
+
+```python
+import torch
+from torch.utils.data import DataLoader
+
+class Numbers(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        worker = torch.utils.data.get_worker_info()
+        return iter(range(worker.id, 4096, worker.num_workers) if worker else range(4096))
+
+if __name__ == "__main__":
+    for batch in DataLoader(Numbers(), batch_size=64, num_workers=4):
+        batch.cuda()
+```
+
+## Details
+
+A loader with a `worker_init_fn` is left alone, since that may shard. So are random streams, which differ between
+workers, and streams over libraries that shard by themselves, such as Hugging Face's `datasets` and `webdataset`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.probes import RepeatsProbe
+from torchlint.rule import Finding, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL208", "unsharded-iterable", Severity.ERROR, trigger=triggers.loaders)
+def check(module: Module) -> Iterator[Finding]:
+    for loader in module.loaders:
+        if not loader.has_several_workers or loader.option("worker_init_fn") or loader.is_in_test:
+            continue
+        if loader.datasets and all(each.repeats_in_every_worker for each in loader.datasets):
+            yield Finding(
+                loader.site,
+                f"`{loader.datasets[0].name}` never shards, so every worker yields the same samples",
+                help="in `__iter__`, give each worker its own part with `torch.utils.data.get_worker_info()`",
+                probe=RepeatsProbe(loader.site.location),
+            )

@@ -1,0 +1,58 @@
+"""Checks for uint8 data that is cast to a wider dtype before it is uploaded.
+
+## Why it matters
+
+The CPU does the cast, and then up to eight times as many bytes are copied. A blocking `.to(device, dtype)` casts on
+the CPU too.
+
+## Example
+
+```python
+import torch
+
+video = torch.zeros(20, 32, 3, 224, 224, dtype=torch.uint8)
+for frames in video:
+    pixels = frames.float().cuda()
+```
+
+## Use instead
+
+```python
+import torch
+
+video = torch.zeros(20, 32, 3, 224, 224, dtype=torch.uint8)
+for frames in video:
+    pixels = frames.cuda().float()
+```
+
+## Details
+
+The same file must show that the data is uint8. Non-blocking uploads, which cast on the GPU, are left alone, as is a
+dataset's own code. The fix is safe.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.rule import Finding, Severity, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL306", "widened-before-upload", Severity.WARNING, trigger=triggers.widened_bytes)
+def check(module: Module) -> Iterator[Finding]:
+    from torchlint.repair.transfers import widened_on_device
+
+    for upload in module.widened_uploads:
+        fix, probe = widened_on_device(upload)
+        yield Finding(
+            upload.call.site,
+            "uint8 data is widened on the CPU, and then uploaded",
+            help="upload the bytes first, and cast them on the GPU",
+            fix=fix,
+            probe=probe,
+        )

@@ -1,0 +1,59 @@
+"""What a dataset does that goes wrong in workers. The dataset and its loader are often in different files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torchlint.analysis.loading import reach
+from torchlint.analysis.loading.loaders import Loader, loaders_of
+from torchlint.analysis.loading.moves import Move, moves_in
+from torchlint.analysis.project import File
+from torchlint.analysis.scopes import Site
+from torchlint.analysis.triggers import loaders_with_workers, may_hold_worker_hazard
+from torchlint.analysis.values.frames import Frame
+from torchlint.analysis.values.kinds import Place
+
+
+class Hazard(NamedTuple):
+    site: Site
+    loader: Loader
+    move: Move | None = None
+    """For a use of CUDA; None for a file handle that the workers share."""
+
+    @property
+    def is_shown(self) -> bool:
+        return self.move is None or self.move.device.place is Place.GPU
+
+
+def worker_hazards(file: File) -> list[Hazard]:
+    """Those that this file holds. They are judged from here, so they don't depend on which other files are checked."""
+    users = (file.project.file(path) for path in loaders_with_workers(file))
+    found = (each for user in users if user and user.parses for each in _caused_by(user))
+    return [each for each in found if each.site.scope.module.file is file]
+
+
+def _caused_by(file: File) -> list[Hazard]:
+    def find() -> list[Hazard]:
+        return [
+            each for loader in loaders_of(file) if loader.has_workers and not loader.is_in_test for each in _of(loader)
+        ]
+
+    return file.remember("worker hazards", find)
+
+
+def _of(loader: Loader) -> Iterator[Hazard]:
+    if not loader.starts_workers_by_spawning:
+        initializer = loader.option("worker_init_fn")
+        starting = reach.frames_for(initializer) if initializer else []
+        moves = [(each.first_move, each.sample_frames) for each in loader.datasets]
+        for move, roots in [*moves, (next(moves_in(starting), None), starting)]:
+            if move is not None and (site := _reported_at(move, roots)):
+                yield Hazard(site, loader, move)
+        yield from (Hazard(each.shared_handle, loader) for each in loader.datasets if each.shared_handle)
+
+
+def _reported_at(move: Move, roots: list[Frame]) -> Site | None:
+    """A move in a general helper is right for its other callers, so the site is then the dataset's call to it."""
+    sites = (ref.site for ref in reach.way_to(move.ref, roots))
+    return next((site for site in sites if may_hold_worker_hazard(site.scope.module.file)), None)

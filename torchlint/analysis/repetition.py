@@ -1,0 +1,141 @@
+"""Whether code runs on every step of a training or inference loop, rather than once or once an epoch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.analysis.scopes import FunctionScope, Site
+from torchlint.analysis.timing import queue
+from torchlint.analysis.timing.call_effects import is_loader
+from torchlint.analysis.timing.events import Enter, Launch, Work
+from torchlint.analysis.timing.regularity import is_occasional
+from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
+from torchlint.analysis.values import callers, conditions
+from torchlint.analysis.values.conditions import Guard
+from torchlint.analysis.values.frames import Ref
+from torchlint.analysis.values.kinds import Sequence
+from torchlint.knowledge import hints
+from torchlint.knowledge.libraries import STEP_METHODS
+from torchlint.source.nodes import path_of, walk, words_in
+
+_MAX_CALLERS_UP = 2
+
+
+class Repetition(NamedTuple):
+    cause: Site
+    """The loop's header, or the name of a method that is called for each batch."""
+    loop: Ref | None = None
+    is_training: bool = False
+    is_over_batches: bool = False
+
+    @property
+    def description(self) -> str:
+        return "this loop repeats it" if self.loop else "this runs for every batch"
+
+
+def repetition_of(ref: Ref, *, always: bool, depth: int = 0) -> Repetition | None:
+    """With `always`, the code must run on every step; without, it may be one of the step's regular branches."""
+    scope = ref.frame.scope
+    if any(type(above) is cst.ExceptHandler for above in scope.ancestors(ref.node)) or not conditions.is_live(ref):
+        return None
+    for node in loops_around(ref):
+        timeline = timeline_of(ref.frame)
+        loop = next((each for each in timeline.loops if each.ref.node is node), None) if timeline else None
+        if timeline is None or loop is None or not _is_regular(ref, node, always):
+            return None
+        if found := _as_steps(loop, timeline):
+            return found
+        if _holds_an_epoch(loop, timeline):
+            return None
+    if not isinstance(scope, FunctionScope) or not _is_regular(ref, scope.body, always):
+        return None
+    if scope.owner and scope.name in STEP_METHODS and isinstance(scope.node, cst.FunctionDef):
+        return Repetition(Site(scope.node.name, scope.parent), None, "train" in scope.name, scope.name != "forward")
+    if depth >= _MAX_CALLERS_UP or scope.name == "__init__" or any("cache" in name for name in scope.decorator_names):
+        return None
+    calls = (frame.call for frame in callers.frames_of(scope, ref.frame.evaluator) if frame.call)
+    return next(filter(None, (repetition_of(call, always=always, depth=depth + 1) for call in calls)), None)
+
+
+def loops_around(ref: Ref) -> Iterator[cst.For | cst.While]:
+    """The loops whose body holds `ref`, innermost first."""
+    for child, parent in pairwise((ref.node, *ref.frame.scope.ancestors(ref.node))):
+        if isinstance(parent, (cst.For, cst.While)) and child is parent.body:
+            yield parent
+
+
+def is_within(ref: Ref, outer: cst.CSTNode) -> bool:
+    return ref.node is outer or outer in ref.frame.scope.ancestors(ref.node)
+
+
+def is_rebound_in(ref: Ref, loop: cst.CSTNode) -> bool:
+    """Whether the loop assigns any variable or attribute that `ref` reads."""
+    bindings = ref.frame.scope.index.bindings
+    paths = {path for node in walk(ref.node) if (path := path_of(node))}
+    return any(is_within(ref.at(each.statement), loop) for path in paths for each in bindings.get(path, ()))
+
+
+def header_of(loop: Ref) -> Ref:
+    node = loop.node
+    return loop.at(node.test if isinstance(node, cst.While) else node.iter)  # type: ignore[attr-defined]
+
+
+def _is_regular(ref: Ref, within: cst.CSTNode, always: bool) -> bool:
+    around = set(ref.frame.scope.ancestors(ref.node))
+    for guard in conditions.guards(ref):
+        if not is_within(guard.test, within) or conditions.truth(guard.test.node, guard.test.frame) is not None:
+            continue
+        encloses = ref.frame.scope.index.parents[guard.test.node] in around
+        if (always and encloses) or is_occasional(guard) or (encloses and _fills_a_gap(guard)):
+            return False
+    return True
+
+
+def _fills_a_gap(guard: Guard) -> bool:
+    """A test of state that the function itself keeps, as in `if self.table is None: self.table = ...`."""
+    bindings = guard.test.frame.scope.index.bindings
+    kept = (path_of(node) for node in walk(guard.test.node) if type(node) is cst.Attribute)
+    words = words_in(guard.test.node)
+    return any(bindings.get(path or "") for path in kept) or "hasattr" in words or any(map(hints.CACHE.search, words))
+
+
+def _work_of(steps: list[Step]) -> set[Work]:
+    events = queue.all_events(steps, into_models=False)
+    return {event.work for event in events if isinstance(event, Launch)} & {Work.MODEL, Work.TRAINING}
+
+
+def _is_stepping(loop: Loop, timeline: Timeline) -> bool:
+    work = _work_of(queue.steps_of(loop, timeline))
+    return Work.TRAINING in work or bool(work and loop.over is not None and is_loader(loop.over))
+
+
+def _calls_a_run(step: Step) -> bool:
+    events = queue.all_events([step], into_models=False)
+    inner = (timeline_of(event.frame) for event in events if isinstance(event, Enter) and not event.at_least)
+    return any(_is_stepping(loop, timeline) for timeline in inner if timeline for loop in timeline.loops)
+
+
+def _inner_runs(loop: Loop, timeline: Timeline) -> list[Loop]:
+    return [each for each in timeline.loops if loop.first < each.first <= loop.last and _is_stepping(each, timeline)]
+
+
+def _holds_an_epoch(loop: Loop, timeline: Timeline) -> bool:
+    return bool(_inner_runs(loop, timeline)) or any(map(_calls_a_run, queue.steps_of(loop, timeline)))
+
+
+def _as_steps(loop: Loop, timeline: Timeline) -> Repetition | None:
+    over = loop.over
+    if over is not None and any(isinstance(each, Sequence) and each.is_exact and each.items for each in over.values):
+        return None  # a handful of settings or phases
+    inner = _inner_runs(loop, timeline)
+    own = [
+        s for s in queue.steps_of(loop, timeline) if not any(each in s.loops for each in inner) and not _calls_a_run(s)
+    ]
+    work = _work_of(own)
+    if not work or (Work.TRAINING not in work and _holds_an_epoch(loop, timeline)):
+        return None
+    return Repetition(header_of(loop.ref).site, loop.ref, Work.TRAINING in work, over is not None and is_loader(over))

@@ -1,0 +1,110 @@
+"""Tests on the text of a file or of one function, which spare parsing most code. Needs no libcst."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+from torchlint.analysis.project import File
+from torchlint.knowledge.tensors import DATA_FACTORIES, SHAPE_FACTORIES, TYPED_CONSTRUCTORS
+
+_GAP = r"[\s\\]*"
+_CONVERSION = re.compile(rf"\.{_GAP}(?:to|cuda){_GAP}\(")
+_NEXT_METHOD = re.compile(rf"(?:[\s\\)]|#[^\n]*\n)*\.{_GAP}(\w+){_GAP}\(")
+_REASSIGNMENT = re.compile(rf"(?:[\s\\);]|#[^\n]*\n)*([^=\n#]+?){_GAP}=[\s\\(]*\1{_GAP}\.{_GAP}(?:to|cuda){_GAP}\(")
+_BRACKET = re.compile(r"""[()]|"[^"\n]*"|'[^'\n]*'|#[^\n]*""")
+_OPENING = re.compile(rf"{_GAP}\(")
+_RECEIVER = re.compile(rf"((?:self\.)?\w+){_GAP}$")
+_MAKERS = "|".join(sorted({*SHAPE_FACTORIES, *DATA_FACTORIES, "Tensor", "from_numpy", "stack", "cat"}))
+_MADE = re.compile(rf" *(?::[^=\n]+)?=(?!=)[^\n]*(?:{_MAKERS}){_GAP}\(")
+_ARGUMENT = re.compile(rf"{_GAP}\({_GAP}(?:data *= *)?(\[|\w+)")
+_ITERATOR = re.compile(rf"iter(?:__)?{_GAP}\((?![\w.]*\.(?:values|keys|items|parameters)\()")
+_LONGEST_ARGUMENTS = 2000
+
+
+def has_conversion(text: str) -> bool:
+    return bool(_CONVERSION.search(text))
+
+
+def _end_of_call(text: str, inside: int) -> int | None:
+    depth = 1
+    for token in _BRACKET.finditer(text, inside, inside + _LONGEST_ARGUMENTS):
+        depth += {"(": 1, ")": -1}.get(token[0], 0)
+        if depth == 0:
+            return token.end()
+    return None
+
+
+def _is_converted_next(text: str, inside: int, *, at_once: bool) -> bool:
+    """Whether a conversion follows the call whose arguments start at `inside`, in its chain or the next statement."""
+    end = _end_of_call(text, inside)
+    while end is not None and (method := _NEXT_METHOD.match(text, end)):
+        if method[1] in ("to", "cuda") or at_once:
+            return method[1] in ("to", "cuda")
+        end = _end_of_call(text, method.end())
+    again = _REASSIGNMENT.match(text, end, end + _LONGEST_ARGUMENTS) if end else None
+    return again is not None and text.rfind(again[1], max(0, inside - _LONGEST_ARGUMENTS), inside) >= 0
+
+
+def has_chained_conversion(text: str) -> bool:
+    return any(_is_converted_next(text, each.end(), at_once=True) for each in _CONVERSION.finditer(text))
+
+
+def _ends_of(word: str, text: str) -> list[int]:
+    """Searching for plain words is many times quicker than one pattern for them all."""
+    found, at = [], text.find(word)
+    while at >= 0:
+        found.append(at + len(word))
+        at = text.find(word, at + 1)
+    return found
+
+
+def has_moved_factory(text: str, factories: Collection[str]) -> bool:
+    if not has_conversion(text):
+        return False
+    openings = (_OPENING.match(text, end) for name in factories for end in _ends_of(name, text))
+    return any(each and _is_converted_next(text, each.end(), at_once=False) for each in openings)
+
+
+def mentions_bytes(text: str) -> bool:
+    return any(word in text for word in ("uint8", "imread", "ByteTensor", ".byte"))
+
+
+def uploaded_host_variables(text: str) -> set[str]:
+    """The variables that are given a new tensor somewhere, and that an upload reads without replacing them."""
+    uploaded = set()
+    for conversion in _CONVERSION.finditer(text):
+        line = text[text.rfind("\n", 0, conversion.start()) + 1 : conversion.start()][-200:]
+        if (name := _RECEIVER.search(line)) and line[: name.start()].strip() != f"{name[1]} =":
+            uploaded.add(name[1])
+    return {name for name in uploaded if any(_is_made_on_host(text, end) for end in _ends_of(name, text))}
+
+
+def _is_made_on_host(text: str, after_name: int) -> bool:
+    made = _MADE.match(text, after_name)
+    return made is not None and "device" not in text[made.start() : _end_of_call(text, made.end())]
+
+
+def may_build_from_lists(text: str, file: File) -> bool:
+    """A tensor is built from `.tolist()`, or from a list in a file that works with arrays."""
+    whole = file.source.text
+    has_arrays = any(word in whole for word in ("numpy", "cv2", "np."))
+    if not has_arrays and "tolist" not in text:
+        return False
+    builders = {"ensor", "asarray", *file.spellings({*DATA_FACTORIES, *TYPED_CONSTRUCTORS})} - {*TYPED_CONSTRUCTORS}
+    for given in (_ARGUMENT.match(text, end) for name in builders - {"tensor"} for end in _ends_of(name, text)):
+        if given is None:
+            continue
+        arguments = text[given.start(1) : _end_of_call(text, given.start(1))]
+        is_list = re.match(r"\[\s*[^\d\s\]-]", arguments) or (given[1] != "[" and f"{given[1]} = [" in whole)
+        if "tolist" in arguments or (has_arrays and is_list):
+            return True
+    return False
+
+
+def has_fresh_iterator(text: str) -> bool:
+    return "next" in text and bool(_ITERATOR.search(text))
+
+
+def may_train(text: str) -> bool:
+    return "oader" in text or "backward" in text

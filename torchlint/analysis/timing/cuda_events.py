@@ -1,0 +1,112 @@
+"""Timers made of two CUDA events."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import libcst as cst
+
+from torchlint.analysis.repetition import is_rebound_in, is_within, loops_around
+from torchlint.analysis.scopes import ModuleScope
+from torchlint.analysis.timing import queue
+from torchlint.analysis.timing.events import Opaque, Wait
+from torchlint.analysis.timing.timeline import Step, timeline_of
+from torchlint.analysis.values import conditions
+from torchlint.analysis.values.frames import Evaluator, Ref
+from torchlint.analysis.values.kinds import Const, Object, Unknown, of_kind, without_none
+from torchlint.source.nodes import code_of, method_call
+
+_EVENT_CLASSES = ("torch.cuda.Event", "torch.cuda.streams.Event", "torch.Event")
+
+
+@dataclass(eq=False)
+class EventTimer:
+    read: Ref
+    """`start.elapsed_time(end)`."""
+    start: Ref
+    end: Ref
+
+    @cached_property
+    def untimed_events(self) -> list[Ref]:
+        """The constructions that lack `enable_timing`."""
+        found: list[Ref] = []
+        for side in (self.start, self.end):
+            values = without_none(side.values)
+            untimed = [each.call for each in of_kind(values, Object) if each.call and _lacks_timing(each)]
+            found += untimed if len(untimed) == len(values) else []
+        return list({each.node: each for each in found}.values())
+
+    @cached_property
+    def _steps_before(self) -> list[Step]:
+        timeline = timeline_of(self.read.frame)
+        steps = timeline.steps if timeline else []
+        return next((steps[: step.order] for step in steps if step.ref.node is self.read.node), [])
+
+    def _last_record(self, event: Ref) -> Step | None:
+        return next((step for step in reversed(self._steps_before) if _records(step.ref, event)), None)
+
+    @property
+    def start_record(self) -> Ref | None:
+        step = self._last_record(self.start)
+        return step.ref if step else None
+
+    @property
+    def end_record(self) -> Ref | None:
+        step = self._last_record(self.end)
+        return step.ref if step else None
+
+    @cached_property
+    def is_read_early(self) -> bool:
+        record = self._last_record(self.end)
+        if record is None or re.search(r"\.query\(|sleep\(", self.read.frame.scope.text):
+            return False
+        since = [step for step in self._steps_before[record.order + 1 :] if not self._waits_for_start(step.ref)]
+        return not any(isinstance(each, (Wait, Opaque)) for each in queue.all_events(since, into_models=True))
+
+    def _waits_for_start(self, ref: Ref) -> bool:
+        call = method_call(ref.node)
+        return call is not None and call[1] == "synchronize" and code_of(call[0]) == code_of(self.start.node)
+
+    @cached_property
+    def outrun_loop(self) -> Ref | None:
+        """A loop that records the end and reads the time on each iteration, and never records the start."""
+        first, second, loop = self.start_record, self.end_record, next(loops_around(self.read), None)
+        if not first or not second or not loop or not is_within(second, loop) or is_rebound_in(self.start, loop):
+            return None
+        calling = (self.read.at(call) for call in self.read.frame.scope.index.calls)
+        is_renewed = any(_records(each, self.start) and is_within(each, loop) for each in calling)
+        return None if is_renewed else self.read.at(loop)
+
+
+def find_event_timers(module: ModuleScope, evaluator: Evaluator) -> Iterator[EventTimer]:
+    for node, scope in module.calls_named({"elapsed_time"}):
+        evaluator.refuel()
+        read, call = Ref(node, evaluator.frame(scope)), method_call(node)
+        if call and isinstance(node, cst.Call) and len(node.args) == 1 and conditions.is_live(read):
+            start = read.at(call[0])
+            if all(isinstance(each, Unknown) or _is_event(each) for each in without_none(start.values)):
+                yield EventTimer(read, start, read.at(node.args[0].value))
+
+
+def _is_event(value: object) -> bool:
+    return isinstance(value, Object) and value.name in _EVENT_CLASSES
+
+
+def _lacks_timing(event: Object) -> bool:
+    given = event.arguments.get("enable_timing", None if event.name == "torch.Event" else 0)
+    return _is_event(event) and (given.values == (Const(False),) if given else not event.arguments.is_open)
+
+
+def _records(ref: Ref, event: Ref) -> bool:
+    call = method_call(ref.node)
+    if call is None or not isinstance(ref.node, cst.Call) or call[1] not in ("record", "record_event"):
+        return False
+    recorded = ref.at(ref.node.args[0].value if call[1] == "record_event" and ref.node.args else call[0])
+    if code_of(recorded.node) == code_of(event.node):
+        return True
+    # Events kept in lists go by other names when they are read.
+    origins = {each.call for each in of_kind(recorded.values, Object) if each.call}
+    return type(recorded.node) is cst.Subscript and any(each.call in origins for each in of_kind(event.values, Object))

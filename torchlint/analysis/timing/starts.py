@@ -1,0 +1,174 @@
+"""What can be wrong at a timer's start: queued work, a start that is never renewed, or a cold model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.analysis.bindings import How
+from torchlint.analysis.repetition import is_within
+from torchlint.analysis.timing import queue
+from torchlint.analysis.timing.events import Enter, Event, Launch, Opaque, Wait, Work
+from torchlint.analysis.timing.intervals import Form, Interval
+from torchlint.analysis.timing.regularity import excludes_gpu
+from torchlint.analysis.timing.timeline import Loop, Step
+from torchlint.analysis.values import calls
+from torchlint.analysis.values.frames import Ref
+from torchlint.analysis.values.kinds import Instance, Object
+from torchlint.knowledge import hints
+from torchlint.source.nodes import last_name, method_call, path_of, words_in
+
+_SUMS = frozenset({"sum", "mean", "average", "fmean", "median", "nanmean"})
+_DROPS_OUTLIERS = frozenset({"median", "min", "percentile", "quantile", "sorted", "sort"})
+
+
+class Inheritance(NamedTuple):
+    launch: Launch
+    """Queued before the start."""
+    wait: Wait
+    """Inside the interval."""
+
+
+def inheritance(interval: Interval) -> Inheritance | None:
+    """Earlier work that the interval waits for, and so is charged for."""
+    if interval.is_back_to_back or interval.is_cumulative or interval.launches_block or interval.form is Form.CALL:
+        return None
+    if any(map(excludes_gpu, interval.closing.guards)):
+        return None
+    interval.timeline.frame.evaluator.refuel()
+    queued = queue.backlog(interval.opening, lambda _: True, interval.terms).launches
+    # A step's timer that holds its own last launch gains from the step before what it loses to the next.
+    if not queued or any(interval.holds(step) for step, _ in queued):
+        return None
+    first = next(_decisive_events(interval), None)
+    if not isinstance(first, Wait) or not first.is_sure or _only_waits(interval):
+        return None
+    launch = interval.with_known_place(max((each for _, each in queued), key=lambda each: each.device.place))
+    if not launch.device.is_gpu or interval.holds_whole_run or interval.unwaited_launch:
+        return None
+    return Inheritance(launch, first)
+
+
+def _decisive_events(interval: Interval) -> Iterator[Event]:
+    for event in queue.all_events(interval.steps, into_models=False, terms=interval.terms):
+        if isinstance(event, (Wait, Opaque)) or (isinstance(event, Launch) and event.is_substantial):
+            yield event
+
+
+def _only_waits(interval: Interval) -> bool:
+    """A timer around a bare `synchronize()` is there to measure the queue."""
+    own = [step for step in interval.steps if step.use is None and type(step.ref.node) is cst.Call]
+    calling = (step for step in own if last_name(step.ref.node) != "is_available")
+    return all(any(isinstance(each, Wait) and each.is_explicit for each in step.events) for step in calling)
+
+
+class Drift(NamedTuple):
+    loop: Loop
+    total: Ref
+    """Where the growing readings are added up."""
+
+
+def drift(interval: Interval) -> Drift | None:
+    """A start that is set once, though each iteration's reading is added up as if it were that iteration's time."""
+    loop = next((each for each in interval.closing.loops if each not in interval.opening.loops), None)
+    if loop is None or not isinstance(loop.ref.node, (cst.For, cst.While)) or not _comes_round(interval.closing, loop):
+        return None
+    interval.timeline.frame.evaluator.refuel()
+    timeline = interval.timeline
+    starts = {earlier for step, _, earlier in timeline.differences if step.ref in interval.differences}
+    if any(target in starts and loop in step.loops for step, (target, _) in timeline.writes.items()):
+        return None
+    totals = (total for figure in interval.differences if (total := _total_of(figure, loop.ref.node)))
+    return next((Drift(loop, total) for total in totals), None)
+
+
+def leaves_work_queued(interval: Interval) -> bool:
+    return bool(queue.backlog(interval.closing, interval.holds, interval.terms).launches)
+
+
+def _comes_round(step: Step, loop: Loop) -> bool:
+    """Whether the loop can go on after `step`, which a last reading before a `break` rules out."""
+    seen, pending = set(), [step]
+    while pending:
+        following = [each for each in pending.pop().after if loop in each.loops and each not in seen]
+        seen.update(following)
+        pending += following
+    return step in seen
+
+
+def _total_of(figure: Ref, loop: cst.CSTNode, depth: int = 0) -> Ref | None:
+    index = figure.frame.scope.index
+    parent = index.parents.get(figure.node)
+    if isinstance(parent, cst.BinaryOperation) and isinstance(parent.operator, (cst.Multiply, cst.Divide)):
+        is_unit = any(isinstance(side, cst.BaseNumber) for side in (parent.left, parent.right))
+        return _total_of(figure.at(parent), loop, depth) if is_unit else None
+    if isinstance(parent, cst.AugAssign) and isinstance(parent.operator, cst.AddAssign):
+        resets = (b for b in index.bindings.get(path_of(parent.target) or "", ()) if b.how is How.ASSIGNED)
+        return None if any(is_within(figure.at(b.statement), loop) for b in resets) else figure.at(parent)
+    if isinstance(parent, cst.Assign) and isinstance(name := parent.targets[0].target, cst.Name) and depth < 2:
+        is_only = len(index.bindings[name.value]) == 1
+        loads = (figure.at(each) for each in index.names[name.value] if is_only and each is not name)
+        return next(filter(None, (_total_of(each, loop, depth + 1) for each in loads if is_within(each, loop))), None)
+    call = index.parents[parent] if isinstance(parent, cst.Arg) and parent.keyword is None else None
+    receiver, method = (method_call(call) if call else None) or (figure.node, "")
+    if call and method == "update" and _is_meter(figure.at(receiver)):
+        return figure.at(call)
+    summing = (each for each in index.calls if method == "append" and last_name(each.func) in _SUMS)
+    return next((figure.at(each) for each in summing if last_name(receiver) in words_in(each)), None)
+
+
+def _is_meter(ref: Ref) -> bool:
+    kinds = [each.cls.scope.name if isinstance(each, Instance) else getattr(each, "name", "") for each in ref.values]
+    return any(map(hints.METER.search, [*kinds, last_name(ref.node)]))
+
+
+def cold_call(interval: Interval) -> Launch | None:
+    """The model call that a synchronized benchmark times, if it is that model's first."""
+    scope = interval.timeline.frame.scope
+    if interval.form not in (Form.READS, Form.WITH) or interval.is_cumulative or interval.is_back_to_back:
+        return None
+    if hints.WARM_UP.search(scope.text) or (interval.closing.loops and _discards_samples(interval)):
+        return None
+    interval.timeline.frame.evaluator.refuel()
+    barriers = queue.backlog(interval.closing, interval.holds, interval.terms).barriers
+    if not barriers or not all(isinstance(each, Wait) and each.is_explicit for _, each in barriers):
+        return None
+    timed = [(step, each) for step in interval.steps for each in _launches(step)]
+    step, launch = next(((step, each) for step, each in timed if each.work is Work.MODEL), (None, None))
+    if step is None or launch is None or not launch.device.is_gpu or not _is_made_here(launch.ref):
+        return None
+    if any(each.work is Work.TRAINING for _, each in timed) or not all(map(queue.is_repetition, step.loops)):
+        return None
+    earlier = queue.all_events(interval.timeline.steps[: step.order], into_models=False)
+    may_have_run = any(isinstance(e, Opaque) or (isinstance(e, Launch) and e.work is Work.MODEL) for e in earlier)
+    return None if may_have_run or interval.unwaited_launch else launch
+
+
+def _launches(step: Step) -> Iterator[Launch]:
+    found = (event.at_least if isinstance(event, Enter) else event for event in step.events)
+    return (each for each in found if isinstance(each, Launch))
+
+
+def _is_made_here(call: Ref) -> bool:
+    """A model that arrives from elsewhere may have run there."""
+    models = [each.callee for each in calls.invocations(call)] if isinstance(call.node, cst.Call) else []
+    return bool(models) and all(
+        isinstance(each, (Object, Instance)) and each.call and call.frame in each.call.frame.callers()
+        for each in models
+    )
+
+
+def _discards_samples(interval: Interval) -> bool:
+    """Readings that are listed one by one, or that a slice, a median or a test thins out, show the steady time."""
+    index = interval.timeline.frame.scope.index
+    if any(type(node) is cst.Slice and node.lower is not None for node in index.order):
+        return True
+    names = {last_name(call.func) for call in index.calls}
+    loop = interval.closing.loops[-1].ref.node
+    own = [step for step in interval.timeline.steps if interval.closing.loops[-1] in step.loops]
+    is_listed = any(last_name(step.ref.node) in ("print", "info") for step in own)
+    counters = set(words_in(loop.target)) if isinstance(loop, cst.For) else set()
+    is_tested = any(counters.intersection(words_in(guard.test.node)) for step in own for guard in step.guards)
+    return bool(names & _DROPS_OUTLIERS) or is_listed or is_tested

@@ -1,0 +1,189 @@
+"""Single uploads, and what is done to the data just before."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import libcst as cst
+
+from torchlint.analysis import spotting
+from torchlint.analysis.bindings import How
+from torchlint.analysis.repetition import Repetition, is_rebound_in, is_within, repetition_of
+from torchlint.analysis.scopes import FunctionScope, ModuleScope
+from torchlint.analysis.transfers.links import Link, factory_name, is_conversion, link_at, widens_bytes
+from torchlint.analysis.values import conditions, devices
+from torchlint.analysis.values.frames import Evaluator, Ref
+from torchlint.analysis.values.kinds import Place, Tensor
+from torchlint.knowledge.tensors import CAST_METHODS, DTYPE_BYTES, METADATA, METADATA_METHODS, SHAPE_FACTORIES, VIEWS
+from torchlint.source.nodes import last_name, method_call, path_of, statements
+
+_RESHAPES = (VIEWS | {"repeat"}) - {"requires_grad_", "share_memory_", "get", "pop", "values", "items"}
+
+
+@dataclass(eq=False)
+class Upload:
+    link: Link
+
+    @property
+    def call(self) -> Ref:
+        return self.link.call
+
+    @cached_property
+    def is_real(self) -> bool:
+        """It runs, and it isn't bound for the CPU."""
+        device = self.link.asks.device
+        return device is not None and device.place is not Place.CPU and conditions.is_live(self.call)
+
+    @cached_property
+    def factory(self) -> Ref | None:
+        """The shape factory whose tensor this moves at once: in the same expression, or in the statement before."""
+        made = _beneath(self.link.receiver, _RESHAPES | set(CAST_METHODS))
+        return made if factory_name(made) else None
+
+    @cached_property
+    def spans_statements(self) -> bool:
+        return self.factory is not None and not is_within(self.factory, self.call.node)
+
+    @cached_property
+    def widening(self) -> Ref | None:
+        """The call that casts bytes up on the host: this one, or one just before it."""
+        if not self.link.asks.is_blocking:
+            return None
+        cast = self.call if self.link.asks.dtype else _beneath(self.link.receiver, _RESHAPES)
+        receiver, method = method_call(cast.node) or (cast.node, "")
+        asked = link_at(cast) if method == "to" else None
+        if asked and cast != self.call and asked.asks.device:
+            return None
+        dtype = asked.asks.dtype.name if asked and asked.asks.dtype else CAST_METHODS.get(method)
+        return cast if dtype in DTYPE_BYTES and widens_bytes(cast.at(receiver), dtype) else None
+
+    @cached_property
+    def needless_repetition(self) -> Repetition | None:
+        """What repeats the upload, if it is of the same unchanged host tensor each time."""
+        source = self.link.receiver
+        values = source.values
+        if not values or not all(isinstance(each, Tensor) and each.is_certain for each in values):
+            return None
+        if not devices.of(values).is_host:
+            return None
+        found = repetition_of(self.call, always=True)
+        if found and type(source.node) is cst.Attribute and _is_set_once(source):
+            return found
+        if found and found.loop and found.loop.frame is source.frame and type(source.node) is cst.Name:
+            return None if _may_change_in(source, found.loop.node) else found
+        return None
+
+
+def moved_factories(module: ModuleScope, evaluator: Evaluator) -> Iterator[Upload]:
+    factories = module.file.spellings(SHAPE_FACTORIES)
+    found = _uploads(module, evaluator, lambda text: spotting.has_moved_factory(text, factories), _follows_factory)
+    return (each for each in found if each.factory and each.is_real)
+
+
+def widened_uploads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Upload]:
+    """A dataset's own uploads are left to the rules about workers."""
+    found = _uploads(module, evaluator, spotting.has_conversion, _follows_cast)
+    return (each for each in found if each.call.frame.scope.name != "__getitem__" and each.widening and each.is_real)
+
+
+def repeated_uploads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Upload]:
+    variables = spotting.uploaded_host_variables(module.file.source.text)
+
+    def in_text(text: str) -> bool:
+        return any(name in text for name in variables) and spotting.has_conversion(text)
+
+    found = _uploads(module, evaluator, in_text, lambda call: _moves_one_of(call, variables))
+    return (each for each in found if each.is_real and each.needless_repetition)
+
+
+def _uploads(
+    module: ModuleScope, evaluator: Evaluator, in_text: Callable[[str], bool], is_candidate: Callable[[Ref], bool]
+) -> Iterator[Upload]:
+    """The uploads whose call passes a test of its syntax, which keeps the many others from being evaluated."""
+    for scope in module.search(in_text):
+        for node in scope.index.calls:
+            call = Ref(node, evaluator.frame(scope))
+            if is_conversion(node) and is_candidate(call):
+                evaluator.refuel()
+                if (link := link_at(call)) and link.asks.device:
+                    yield Upload(link)
+
+
+def _follows_factory(call: Ref) -> bool:
+    receiver = call.at(call.node.func.value)  # type: ignore[attr-defined]
+    made = _beneath(receiver, _RESHAPES | set(CAST_METHODS)).node
+    above = call.frame.scope.index.parents.get(call.node)
+    is_chained = type(above) is cst.Attribute and above.attr.value in ("to", "cuda")
+    return type(made) is cst.Call and call.frame.scope.module.imported_name(made) in SHAPE_FACTORIES and not is_chained
+
+
+def _follows_cast(call: Ref) -> bool:
+    node = cst.ensure_type(call.node, cst.Call)
+    beneath = method_call(_beneath(call.at(node.func.value), _RESHAPES).node)  # type: ignore[attr-defined]
+    return len(node.args) > 1 or (beneath is not None and beneath[1] in {"to", *CAST_METHODS})
+
+
+def _moves_one_of(call: Ref, variables: set[str]) -> bool:
+    source = call.at(call.node.func.value)  # type: ignore[attr-defined]
+    path, scope = path_of(source.node), call.frame.scope
+    if path not in variables or _is_replaced_by(call, source):
+        return False
+    if type(source.node) is cst.Attribute:
+        return isinstance(scope, FunctionScope) and path == f"{scope.self_name}.{last_name(source.node)}"
+    loop = next((above for above in scope.ancestors(call.node) if type(above) in (cst.For, cst.While)), None)
+    return type(source.node) is cst.Name and loop is not None and not is_rebound_in(source, loop)
+
+
+def _beneath(ref: Ref, methods: frozenset[str]) -> Ref:
+    """What these methods are called on, following a variable that the statement just before assigns."""
+    node = ref.node
+    if type(node) is cst.Name and (earlier := _assigned_just_before(ref)):
+        node = earlier
+    while (call := method_call(node)) and call[1] in methods:
+        node = call[0]
+    return ref.at(node)
+
+
+def _assigned_just_before(name: Ref) -> cst.BaseExpression | None:
+    """The first value in `x = ...` followed by `x = x.to(...)`."""
+    above = list(name.frame.scope.ancestors(name.node))
+    if len(above) < 5 or type(later := above[2]) is not cst.Assign or not _assigns(later, name.node):
+        return None
+    block = statements(above[4] if type(above[3]) is cst.SimpleStatementLine else above[3])
+    earlier = block[block.index(later) - 1] if later in block[1:] else None
+    return earlier.value if type(earlier) is cst.Assign and _assigns(earlier, name.node) else None
+
+
+def _assigns(statement: cst.Assign, target: cst.CSTNode) -> bool:
+    return [path_of(each.target) for each in statement.targets] == [path_of(target)]
+
+
+def _is_replaced_by(call: Ref, source: Ref) -> bool:
+    above = call.frame.scope.index.parents.get(call.node)
+    return type(above) is cst.Expr or (type(above) is cst.Assign and _assigns(above, source.node))
+
+
+def _may_change_in(name: Ref, loop: cst.CSTNode) -> bool:
+    """Any use in the loop but uploading it or asking for its size may write to it."""
+    index = name.frame.scope.index
+    uses = (index.parents[each] for each in index.names[last_name(name.node)] if is_within(name.at(each), loop))
+    harmless = {"to", "cuda", *METADATA, *METADATA_METHODS}
+    return not all(type(each) is cst.Attribute and each.attr.value in harmless for each in uses)
+
+
+def _is_set_once(attribute: Ref) -> bool:
+    """Only `__init__` assigns it, and nothing in the file writes to it or registers it as a buffer."""
+    scope, name = attribute.frame.scope, last_name(attribute.node)
+    constructor = scope.owner.methods.get("__init__") if isinstance(scope, FunctionScope) and scope.owner else None
+    if constructor is None or constructor is scope:
+        return False
+    bindings = constructor.index.bindings.get(f"{constructor.self_name}.{name}", ())
+    writes = re.compile(rf"""\.{name}\b(\[[^\n=]*\]|\.data)? *([-+*/]?=(?!=)|\.\w+_\()|['"]{name}['"]""")
+    is_elsewhere = any(
+        writes.search(each.text) for each in constructor.parent.nested.values() if each is not constructor
+    )
+    is_exposed = re.search(rf"""(?<!self)\.{name} *=(?!=)|buffer\(\s*['"]{name}""", scope.module.file.source.text)
+    return bool(bindings) and all(each.how is How.ASSIGNED for each in bindings) and not (is_elsewhere or is_exposed)

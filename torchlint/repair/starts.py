@@ -1,0 +1,104 @@
+"""Starting a timer again, warming a model up before it, and making CUDA events readable."""
+
+from __future__ import annotations
+
+import libcst as cst
+
+from torchlint.analysis.repetition import header_of, is_within
+from torchlint.analysis.scopes import Site
+from torchlint.analysis.timing.cuda_events import EventTimer
+from torchlint.analysis.timing.events import Launch
+from torchlint.analysis.timing.intervals import Form, Interval
+from torchlint.analysis.values.frames import Ref
+from torchlint.probes import DriftProbe
+from torchlint.repair import layout
+from torchlint.repair.timers import TimerRepair
+from torchlint.rule import Fix
+from torchlint.source.edits import Edit, insertion
+from torchlint.source.file import Location
+from torchlint.source.nodes import last_name, path_of, statements, walk, words_in
+
+_MODES = frozenset({"no_grad", "inference_mode", "autocast"})
+
+
+def _restart(start: Site, loop: Ref) -> Edit | None:
+    """The starting statement once more, as the loop's last."""
+    statement, body = start.statement, loop.node.body  # type: ignore[attr-defined]
+    is_plain = isinstance(statement.node, (cst.Assign, cst.Expr)) and statement.node.value is start.node
+    if not is_plain or "\n" in statement.text or any(type(each) is cst.Continue for each in walk(body)):
+        return None
+    return (
+        layout.line_after(loop.site.at(statements(body)[-1]), statement.text)
+        if start.scope is loop.frame.scope
+        else None
+    )
+
+
+def restarted(start: Site, loop: Ref) -> Fix | None:
+    """Unsafe: only the author knows whether the figure should hold the whole iteration."""
+    return layout.fix_of(
+        "start the timer again at the end of each iteration", [_restart(start, loop)], start, is_safe=False
+    )
+
+
+def warmed_up(interval: Interval, launch: Launch) -> Fix | None:
+    """Unsafe: the model runs once more, which matters if it keeps state."""
+    call, start = launch.ref, interval.start.statement
+    index = call.frame.scope.index
+    if interval.form is not Form.READS or call.frame.scope is not start.scope or "\n" in call.site.text:
+        return None
+    first = start.at(interval.opening.loops[0].ref.node) if interval.opening.loops else start
+    read = {path for node in walk(call.node) if (path := path_of(node))}
+    if any(
+        index.order[first.node] <= index.order[b.statement] <= index.order[call.node]
+        for path in read
+        for b in index.bindings.get(path, ())
+    ):
+        return None
+    managers = (above for above in call.frame.scope.ancestors(call.node) if isinstance(above, cst.With))
+    items = [item.item for each in managers if not is_within(call.at(first.node), each) for item in each.items]
+    if not all(last_name(item) in _MODES for item in items):
+        return None
+    repair, unit = TimerRepair(interval, launch), layout.indent_unit(first)
+    modes = ", ".join(call.site.at(item).text for item in reversed(items))
+    lines = [f"with {modes}:", f"{unit}{call.site.text}  # warm-up"] if modes else [f"{call.site.text}  # warm-up"]
+    edit = layout.lines_before(first, *lines, f"if {repair.condition}:", f"{unit}{repair.call}")
+    return layout.fix_of("call the model once before timing it", [*repair.imports, edit], start, is_safe=False)
+
+
+def readable_events(timer: EventTimer) -> Fix | None:
+    read = timer.read.site
+    if any(each.site.source is not read.source for each in timer.untimed_events):
+        return None
+    edits: list[Edit | None] = [edit for each in timer.untimed_events for edit in _with_timing(each.site)]
+    if timer.is_read_early:
+        edits += _wait_for(timer)
+    loop, start = timer.outrun_loop, timer.start_record
+    if loop and start:  # or the figure that no longer raises would be wrong
+        edits.append(_restart(start.site, loop))
+    return layout.fix_of("time the events, and wait for the second", edits, read, is_safe=loop is None)
+
+
+def _with_timing(event: Site) -> list[Edit]:
+    arguments = cst.ensure_type(event.node, cst.Call).args
+    if arguments and arguments[0].keyword is None and event.at(arguments[0].value).text == "False":
+        return [Edit(event.at(arguments[0].value).span, "True")]
+    return layout.with_keywords(event, {"enable_timing": "True"})
+
+
+def _wait_for(timer: EventTimer) -> list[Edit | None]:
+    read, end = timer.read.site, timer.end.site
+    if path_of(end.node) is None and not (isinstance(end.node, cst.Subscript) and len(words_in(end.node)) <= 3):
+        return [None]
+    wait = f"{end.text}.synchronize()"
+    is_local = any(
+        isinstance(each, (cst.BaseComp, cst.IfExp, cst.BooleanOperation)) for each in read.scope.ancestors(read.node)
+    )
+    above = None if is_local or isinstance(read.scope.node, cst.Lambda) else layout.lines_before(read.statement, wait)
+    return [above] if above else [insertion(read.span.start, f"({wait} or "), insertion(read.span.end, ")")]
+
+
+def drift_probe(start: Site, stop: Site, loop: Ref, *, uses_events: bool) -> DriftProbe:
+    header = header_of(loop).site
+    around = Location(header.source.path, layout.outer_span(header))
+    return DriftProbe(start.location, stop.location, around, isinstance(loop.node, cst.While), uses_events)

@@ -1,0 +1,141 @@
+"""Making tensors where they are needed, and moving them less."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import libcst as cst
+
+from torchlint.analysis.repetition import is_rebound_in
+from torchlint.analysis.scopes import Site
+from torchlint.analysis.transfers.downloads import EarlyRead
+from torchlint.analysis.transfers.links import factory_name
+from torchlint.analysis.transfers.lists import ListDetour
+from torchlint.analysis.transfers.uploads import Upload
+from torchlint.analysis.values import calls
+from torchlint.analysis.values.frames import Ref
+from torchlint.analysis.values.kinds import Tensor, of_kind
+from torchlint.knowledge.tensors import EXACT_FACTORIES, RANDOM_FACTORIES, TYPED_CONSTRUCTORS
+from torchlint.probes import ExpressionProbe, Probe, StepProbe, Unmeasurable
+from torchlint.repair import layout
+from torchlint.repair.calls import expression_probe, method_span, tail_text, without_method
+from torchlint.rule import Fix
+from torchlint.source.edits import Edit, insertion
+from torchlint.source.nodes import code_of, keyword_argument, last_name, statements, words_in
+
+Repair = tuple[Fix | None, Probe]
+
+
+def made_on_device(upload: Upload, *, is_timed: bool) -> Repair:
+    link, factory = upload.link, upload.factory
+    assert factory is not None
+    move, made = upload.call.site, factory.site
+    card = link.asks.device_argument if last_name(link.node) == "cuda" else None
+    is_own_device = upload.spans_statements and last_name(link.receiver.node) in words_in(link.node)[2:]
+    if (card and card.constant is None) or is_own_device:
+        return None, Unmeasurable("the device can't be named where the tensor is made")
+    name = factory_name(factory) or ""
+    edits = layout.with_keywords(made, {"device": link.device_text})
+    cast = f".to({link.dtype_text})" if link.dtype_text else ""
+    operands = [made.at(arg.value) for arg in cst.ensure_type(made.node, cst.Call).args]
+    if upload.spans_statements:
+        removal = Edit(method_span(move), cast) if cast else layout.without_statement(move.statement)
+        whole = made.at(cst.ensure_type(made.statement.node, cst.Assign).value)
+        probe = expression_probe(whole, operands, edits)
+        probe = replace(probe, written=probe.written + tail_text(link), corrected=probe.corrected + cast)
+    else:
+        removal = Edit(method_span(move), cast) if cast else without_method(move)
+        probe = expression_probe(move, operands, [*edits, removal])
+    is_exact = name in {*EXACT_FACTORIES, "full"} or (name == "arange" and _counts_by_one(factory))
+    fix = layout.fix_of("make the tensor on the device", [*edits, removal], move, is_safe=is_exact and not is_timed)
+    return fix, replace(probe, is_random=name in RANDOM_FACTORIES | {"empty"})
+
+
+def _counts_by_one(call: Ref) -> bool:
+    """A fractional step can round differently on the GPU."""
+    arguments = calls.arguments_of(call)
+    step = arguments.get("step", 2)
+    return not arguments.is_open and (step is None or isinstance(step.constant, int))
+
+
+def widened_on_device(upload: Upload) -> Repair:
+    cast, link, move = upload.widening, upload.link, upload.call.site
+    assert cast is not None
+    source = cast.site.at(cst.ensure_type(cst.ensure_type(cast.node, cst.Call).func, cst.Attribute).value)
+    if cast == upload.call:
+        edits = [Edit(method_span(move), f".to({link.device_text}).to({link.dtype_text})")]
+    else:
+        widening = move.source.excerpt(method_span(cast.site))
+        edits = [without_method(cast.site), insertion(move.span.end, widening)]
+    fix = layout.fix_of("upload first, then cast", edits, move, is_safe=True)
+    if cast.site.statement == move.statement:
+        return fix, expression_probe(move, [source], edits)
+    whole = move.at(cst.ensure_type(cast.site.statement.node, cst.Assign).value)
+    probe = expression_probe(whole, [source], edits[:1])
+    return fix, replace(
+        probe, written=probe.written + tail_text(link), corrected=probe.corrected + tail_text(link) + edits[1].content
+    )
+
+
+def uploaded_once(upload: Upload) -> Repair:
+    """Unsafe: every step then shares one copy, which none may change."""
+    site, repetition = upload.call.site, upload.needless_repetition
+    probe = StepProbe(((site.location, "_0"),), site.text)
+    loop = repetition.loop if repetition else None
+    if (
+        loop is None
+        or loop.frame is not upload.call.frame
+        or is_rebound_in(upload.call, loop.node)
+        or "\n" in site.text
+    ):
+        return None, probe
+    name = layout.unused_name(f"{last_name(upload.link.receiver.node)}_on_device", site)
+    edits = [layout.lines_before(loop.site, f"{name} = {site.text}"), Edit(site.span, name)]
+    return layout.fix_of("upload it once, before the loop", edits, site, is_safe=False), probe
+
+
+def built_from_arrays(detour: ListDetour) -> Repair:
+    """Without a dtype of its own, the tensor would take the array's rather than that of Python's numbers."""
+    call, data = detour.call.site, detour.data.site
+    dtype = TYPED_CONSTRUCTORS.get(detour.builder.rpartition(".")[2])
+    has_dtype = dtype is not None or keyword_argument(cst.ensure_type(call.node, cst.Call), "dtype") is not None
+    if detour.array is not None and (not has_dtype or of_kind(detour.array.values, Tensor)):
+        return None, Unmeasurable("the corrected form depends on the dtype and device that you want")
+    numpy, imports = layout.imported("numpy", call.scope)
+    span = layout.outer_span(data)
+    # `numpy.array` also copies, as the lists did, and does away with negative strides, which torch refuses.
+    edits = [insertion(span.start, f"{numpy}.array("), insertion(span.end, ")")]
+    if detour.array is not None:
+        edits.insert(1, without_method(data))
+    fix = layout.fix_of("build it from one array", [*imports, *edits], call, is_safe=has_dtype and not imports)
+    operand = detour.array.site if detour.array else data
+    listed = "_0.tolist()" if detour.array else "_0"
+    whole = expression_probe(call, [data], [])
+    written, corrected = (whole.written.replace("_0", each, 1) for each in (listed, "__import__('numpy').array(_0)"))
+    return fix, ExpressionProbe(call.location, (operand.text,), written, corrected)
+
+
+def awaited_download(early: EarlyRead) -> Fix | None:
+    """A blocking download needs no name for its card or its stream, and runs without a GPU."""
+    flag = calls.arguments_of(early.download).get("non_blocking", 1)
+    site = early.download.site
+    if flag is None or code_of(flag.node) != "True":
+        return None
+    return layout.fix_of("make the download block", [Edit(flag.site.span, "False")], site, is_safe=False)
+
+
+def without_call(call: Site, *, is_safe: bool) -> Fix | None:
+    statement = call.statement
+    if not isinstance(statement.node, cst.Expr) or statement.node.value is not call.node:
+        return None
+    block = next(each for each in call.scope.ancestors(statement.node) if isinstance(each, (cst.BaseSuite, cst.Module)))
+    others = [each for each in statements(block) if code_of(each).strip() != code_of(statement.node).strip()]
+    edit = (layout.without_statement(statement) if others else None) or Edit(statement.span, "pass")
+    return layout.fix_of("remove the call", [edit], call, is_safe=is_safe)
+
+
+def totals_on_device(reads: list[Ref]) -> Repair:
+    """Unsafe: the total becomes a tensor, which whatever uses it later must accept."""
+    edits = [Edit(method_span(each.site), ".detach()") for each in reads]
+    swaps = tuple((each.site.location, f"{each.site.text.rpartition('item')[0]}detach()") for each in reads)
+    return layout.fix_of("add up on the GPU", edits, reads[0].site, is_safe=False), StepProbe(swaps)
