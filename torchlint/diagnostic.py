@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.probes import Probe
 from torchlint.rule import Fix, Severity
-from torchlint.source.file import Location, Position, SourceFile, Span
+from torchlint.source.file import CellPlace, Location, Position, SourceFile, Span
 
 if TYPE_CHECKING:
     from torchlint.verify.runtime.verdicts import Verification
@@ -22,13 +22,31 @@ class Excerpt:
 
     path: Path
     span: Span
+    """In a notebook, rows are those of the module that it is read as. Reports use `shown`."""
     lines: tuple[str, ...]
     message: str = ""
+    cell: CellPlace | None = None
 
     @classmethod
     def of(cls, source: SourceFile, span: Span, message: str = "") -> Excerpt:
-        lines = source.lines[span.start.row - 1 : span.end.row][:_MOST_LINES]
-        return cls(source.path, span, tuple(lines), message)
+        lines = source.written_lines(span.start.row, span.end.row)[:_MOST_LINES]
+        return cls(source.path, span, tuple(lines), message, source.cell_place(span.start.row))
+
+    @property
+    def cell_number(self) -> int | None:
+        return self.cell.number if self.cell else None
+
+    @property
+    def shown(self) -> Span:
+        """The span as its author sees it: in a notebook, rows count from the top of the cell."""
+        return self.cell.within(self.span) if self.cell else self.span
+
+    @property
+    def file_row(self) -> int:
+        """The line of the file itself, which for a notebook is a line of its JSON."""
+        if self.cell is None:
+            return self.start.row
+        return min(self.cell.first_file_row + self.shown.start.row - 1, self.cell.last_file_row)
 
     @property
     def start(self) -> Position:

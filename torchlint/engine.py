@@ -79,7 +79,9 @@ class Engine:
         try:
             source = read_source(path)
             file = self.project_of(path).add(source)
-            return list(self._findings(file, [rule for rule in registry.installed_rules() if rule.code in codes]))
+            broken = source.broken_cells if registry.UNREADABLE_FILE.code in codes else ()
+            rules = [rule for rule in registry.installed_rules() if rule.code in codes]
+            return [*(_unreadable(path, source, each) for each in broken), *self._findings(file, rules)]
         except SourceError as error:
             return [_unreadable(path, source, error)] if registry.UNREADABLE_FILE.code in codes else []
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import sys
 import threading
 from collections.abc import Callable
@@ -25,7 +26,8 @@ def on_large_stack(work: Callable[[], T]) -> T:
 
     limit, size = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-    thread = threading.Thread(target=run, daemon=True)  # a daemon, so that Ctrl-C needn't wait for it
+    # A daemon, so that Ctrl-C needn't wait for it.
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True)
     thread.start()
     threading.stack_size(size)
     thread.join()

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from torchlint.diagnostic import Diagnostic, Excerpt
 from torchlint.report.concise import STYLES, heading
-from torchlint.report.text import Line, printable, shown_path, width
+from torchlint.report.text import Line, printable, shown_file, width
 
 _GUTTER = "blue"
 _WIDEST = 160
@@ -18,11 +18,11 @@ def render(diagnostics: list[Diagnostic]) -> Iterator[Line]:
         yield heading(diagnostic)
         site = diagnostic.site
         marks = [each for each in (site, *diagnostic.related) if each.lines]
-        marks.sort(key=lambda each: (each.path != site.path, each.path, each.start))
-        margin = " " * (max((len(str(each.start.row)) for each in marks), default=1) + 1)
-        for path, in_file in groupby(marks, key=lambda each: each.path):
-            if path != site.path:
-                yield [(f"{margin}--> ", _GUTTER), (shown_path(path), "bold")]
+        marks.sort(key=lambda each: (shown_file(each) != shown_file(site), each.path, each.start))
+        margin = " " * (max((len(str(each.shown.start.row)) for each in marks), default=1) + 1)
+        for file, in_file in groupby(marks, key=shown_file):
+            if file != shown_file(site):
+                yield [(f"{margin}--> ", _GUTTER), (file, "bold")]
             yield from _source(list(in_file), diagnostic, margin)
         yield [(f"{margin} = ", _GUTTER), ("help: ", "bold"), (diagnostic.help, "")]
         if diagnostic.verification:
@@ -35,7 +35,7 @@ def render(diagnostics: list[Diagnostic]) -> Iterator[Line]:
 def _source(marks: list[Excerpt], diagnostic: Diagnostic, margin: str) -> Iterator[Line]:
     previous = None
     for mark in marks:
-        row = mark.start.row
+        row = mark.shown.start.row
         line, before, marked = _cut(mark)
         if previous is not None and row > previous + 1:
             yield [(f"{margin} :", _GUTTER)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from torchlint.diagnostic import Diagnostic
+from torchlint.diagnostic import Diagnostic, Excerpt
 from torchlint.report.text import shown_path
 from torchlint.rule import Fix
 
@@ -21,18 +21,24 @@ def as_dict(diagnostic: Diagnostic) -> dict[str, Any]:
         "name": diagnostic.name,
         "severity": str(diagnostic.severity),
         "filename": shown_path(site.path),
-        "cell": None,
-        "location": site.start._asdict(),
-        "end_location": site.span.end._asdict(),
+        "cell": site.cell_number,
+        "location": site.shown.start._asdict(),
+        "end_location": site.shown.end._asdict(),
         "message": diagnostic.message,
         "help": diagnostic.help,
-        "related": [
-            {"filename": shown_path(each.path), **each.start._asdict(), "message": each.message}
-            for each in diagnostic.related
-        ],
+        "related": [_related(each) for each in diagnostic.related],
         "fix": diagnostic.fix and _fix(diagnostic.fix),
         "verification": diagnostic.verification and diagnostic.verification.as_dict(),
     }
+
+
+def _related(place: Excerpt) -> dict[str, Any]:
+    position = {**_cell(place.cell_number), **place.shown.start._asdict()}
+    return {"filename": shown_path(place.path), **position, "message": place.message}
+
+
+def _cell(number: int | None) -> dict[str, int]:
+    return {} if number is None else {"cell": number}
 
 
 def _fix(fix: Fix) -> dict[str, Any]:

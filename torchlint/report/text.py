@@ -31,8 +31,14 @@ def shown_path(path: Path) -> str:
     return (path.relative_to(working_folder) if path.is_relative_to(working_folder) else path).as_posix()
 
 
+def shown_file(site: Excerpt) -> str:
+    path = shown_path(site.path)
+    # GitHub's runner would take a line that starts with `::` for a command.
+    return "./" * path.lstrip().startswith("::") + path + (f":cell {site.cell.number}" if site.cell else "")
+
+
 def shown_position(site: Excerpt) -> str:
-    return f"{shown_path(site.path)}:{site.start.row}:{site.start.column}"
+    return f"{shown_file(site)}:{site.shown.start.row}:{site.shown.start.column}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,16 +5,20 @@ from __future__ import annotations
 import codecs
 import re
 import stat
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 MAX_BYTES = 4_000_000
+NOTEBOOK_SUFFIX = ".ipynb"
 
 _CODING_LINE = re.compile(rb"^[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)")
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_UNDECODED = re.compile("[\ud800-\udfff]")
 LINE_END = re.compile(r"\r\n|\r|\n")
+_UNSAVED: ContextVar[Mapping[Path, bytes]] = ContextVar("unsaved")
 
 
 class Position(NamedTuple):
@@ -36,6 +40,30 @@ class Location(NamedTuple):
     span: Span
 
 
+class TimingMagic(NamedTuple):
+    """`%time`, `%timeit` or their `%%` forms. The module has a `pass` where the span starts."""
+
+    name: Literal["time", "timeit"]
+    span: Span
+    """The magic's word. In `y = %time f(x)` it includes the target."""
+    last_row: int
+    """The last row that it times."""
+    is_cell: bool
+
+
+class CellPlace(NamedTuple):
+    number: int
+    """From 1, counting cells of every kind."""
+    rows_above: int
+    """In the module that the notebook is read as."""
+    first_file_row: int
+    last_file_row: int
+    """The lines of the notebook's JSON that hold the cell's source."""
+
+    def within(self, span: Span) -> Span:
+        return Span(*(Position(max(each.row - self.rows_above, 1), each.column) for each in span))
+
+
 class SourceError(Exception):
     """A file that can't be read or parsed."""
 
@@ -45,19 +73,28 @@ class SourceError(Exception):
         self.position = Position(max(row, 1), max(column, 1))
 
 
-@dataclass(eq=False)
 class SourceFile:
-    path: Path
-    raw: bytes
-    encoding: str
-    decoded: str
-    """Encodes back to `raw`, so it keeps the file's line ends and any undecodable bytes."""
+    timing_magics: tuple[TimingMagic, ...] = ()
+    broken_cells: tuple[SourceError, ...] = ()
+
+    def __init__(self, path: Path, raw: bytes, encoding: str, decoded: str) -> None:
+        self.path = path
+        self.raw = raw
+        self.encoding = encoding
+        self.decoded = decoded
+        """Keeps the file's line ends and any undecodable bytes."""
+        self.unparsed_bodies: dict[int, SourceError] = {}
+        """By first row, the function bodies that were asked for and that libcst couldn't take."""
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the file as it was read."""
+        return digest_of(self.raw)
 
     @cached_property
     def text(self) -> str:
         """What is parsed. Its rows and columns are those of `decoded`."""
-        text = self.decoded.replace("\r\n", "\n").replace("\r", "\n")
-        return text if text.isascii() else _UNDECODED.sub("\ufffd", text)
+        return parsable(self.decoded)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -73,18 +110,56 @@ class SourceFile:
         lines[0] = lines[0][span.start.column - 1 :]
         return "\n".join(lines)
 
+    def written_lines(self, first: int, last: int) -> list[str]:
+        """These rows as their author sees them."""
+        return self.lines[first - 1 : last]
+
+    def cell_place(self, row: int) -> CellPlace | None:
+        return None
+
+    def ends_cell(self, row: int) -> bool:
+        """Whether `row` is in a notebook's cell, with no code after it there."""
+        return False
+
+
+def parsable(decoded: str) -> str:
+    text = decoded.replace("\r\n", "\n").replace("\r", "\n")
+    return text if text.isascii() else _UNDECODED.sub("\ufffd", text)
+
+
+def digest_of(raw: bytes) -> str:
+    import hashlib
+
+    return hashlib.sha256(raw).hexdigest()
+
+
+def too_large(what: str, limit: int) -> SourceError:
+    return SourceError(f"{what} is larger than the limit of {limit // 1_000_000} MB")
+
+
+@contextmanager
+def unsaved(contents: Mapping[Path, bytes]) -> Iterator[None]:
+    """Have every reader see these contents in place of what is on disk."""
+    token = _UNSAVED.set(contents)
+    try:
+        yield
+    finally:
+        _UNSAVED.reset(token)
+
 
 def read_source(path: Path) -> SourceFile:
     return decode_source(path, read_bytes(path))
 
 
 def read_bytes(path: Path) -> bytes:
+    if (content := _UNSAVED.get({}).get(path)) is not None:
+        return content
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise SourceError("not a regular file")
-        if status.st_size > MAX_BYTES:
-            raise SourceError(f"file is larger than the limit of {MAX_BYTES // 1_000_000} MB")
+        if status.st_size > MAX_BYTES and path.suffix != NOTEBOOK_SUFFIX:
+            raise too_large("file", MAX_BYTES)
         return path.read_bytes()
     except OSError as error:
         dangling = isinstance(error, FileNotFoundError) and path.is_symlink()
@@ -93,6 +168,12 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode_source(path: Path, raw: bytes) -> SourceFile:
+    if path.suffix == NOTEBOOK_SUFFIX:
+        from torchlint.source.notebook import Notebook
+
+        return Notebook(path, raw)
+    if len(raw) > MAX_BYTES:
+        raise too_large("file", MAX_BYTES)
     if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         raise SourceError("file is UTF-32, which Python can't run; save it as UTF-8")
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

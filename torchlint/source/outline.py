@@ -56,14 +56,38 @@ def outline(source: SourceFile) -> Outline:
         tree = _parse(source.text)
     except SyntaxError as error:
         return Outline(imports=scan_imports(source.text), rejection=_explain(error, source.text))
-    except (RecursionError, MemoryError) as error:
-        raise SourceError("code is nested too deeply to parse") from error
     result = Outline()
     for statement in _statements(tree.body, into_definitions=True):
         result.imports.extend(_imports(statement))
     result.definitions = list(_definitions(tree.body, source, result.bodies))
     result.bodies.sort()
     return result
+
+
+def is_accepted_by_ast(text: str) -> bool:
+    try:
+        _parse(text)
+    except (SyntaxError, SourceError):
+        return False
+    return True
+
+
+def syntax_problem(text: str) -> SourceError | None:
+    """Why `text` isn't Python of any version, if it isn't."""
+    try:
+        _parse(text)
+    except SourceError as error:
+        return error
+    except SyntaxError as error:
+        from torchlint.source.tree import is_accepted_by_libcst
+
+        return None if not text.endswith("\\") and is_accepted_by_libcst(text) else _explain(error, text)
+    return None
+
+
+def merge_conflict(text: str) -> SourceError | None:
+    marker = _MERGE_MARKER.search(text)
+    return marker and SourceError("unresolved merge conflict", text.count("\n", 0, marker.start()) + 1)
 
 
 def import_lines(text: str) -> Iterator[str]:
@@ -86,19 +110,24 @@ def scan_imports(text: str) -> list[Import]:
 def _imports_in(line: str) -> list[Import]:
     try:
         return [each for statement in _parse(line).body for each in _imports(statement)]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except (SyntaxError, SourceError):
         return []
 
 
 def _parse(text: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return ast.parse(text)
+        try:
+            return ast.parse(text)
+        except (RecursionError, MemoryError) as error:
+            raise SourceError("code is nested too deeply to parse") from error
+        except ValueError as error:  # how older Pythons refuse a null character
+            raise SyntaxError(str(error)) from error
 
 
 def _explain(error: SyntaxError, text: str) -> SourceError:
-    if marker := _MERGE_MARKER.search(text):
-        return SourceError("unresolved merge conflict", text.count("\n", 0, marker.start()) + 1)
+    if conflict := merge_conflict(text):
+        return conflict
     reason = error.msg
     if reason.startswith("Missing parentheses in call to"):
         reason = f"this is Python 2 ({reason.partition('.')[0].lower()})"

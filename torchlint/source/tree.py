@@ -21,15 +21,11 @@ class Chunk:
     def __init__(self, source: SourceFile, lines: Sequence[str], rows: Sequence[int]) -> None:
         self._source = source
         self._rows = rows
-        # A form feed resets the indentation, and libcst misplaces what follows one.
-        self.text = "\n".join(_without_leading_form_feed(line) if "\f" in line else line for line in lines) + "\n"
+        self.text = _joined(lines)
         try:
-            self.module = cst.parse_module(self.text)
-        except cst.ParserSyntaxError as error:
-            row = rows[min(error.raw_line, len(rows)) - 1]
-            raise SourceError(f"libcst can't parse this: {error.message.splitlines()[0]}", row) from error
-        except (cst.CSTValidationError, SyntaxError) as error:
-            raise SourceError(f"libcst can't parse this: {error}", rows[0]) from error
+            self.module = _parse(self.text)
+        except SourceError as error:
+            raise SourceError(error.reason, rows[min(error.position.row, len(rows)) - 1]) from error
 
     def span(self, node: cst.CSTNode) -> Span:
         found = self._ranges[node]
@@ -85,8 +81,35 @@ class Tree:
 
     def parse_body(self, body: Body) -> tuple[Chunk, cst.BaseSuite]:
         lines = ["if 1:", *self.source.lines[body.first - 1 : body.last]]
-        chunk = Chunk(self.source, lines, range(body.first - 1, body.last + 1))
+        try:
+            chunk = Chunk(self.source, lines, range(body.first - 1, body.last + 1))
+        except SourceError as error:
+            row = max(error.position.row, body.first)
+            self.source.unparsed_bodies[body.first] = SourceError(f"function wasn't checked: {error.reason}", row)
+            raise
         return chunk, cst.ensure_type(chunk.module.body[0], cst.If).body
+
+
+def is_accepted_by_libcst(text: str) -> bool:
+    try:
+        _parse(_joined(text.split("\n")))
+    except SourceError:
+        return False
+    return True
+
+
+def _parse(text: str) -> cst.Module:
+    try:
+        return cst.parse_module(text)
+    except cst.ParserSyntaxError as error:
+        raise SourceError(f"libcst can't parse this: {error.message.splitlines()[0]}", error.raw_line) from error
+    except (cst.CSTValidationError, cst.CSTLogicError, SyntaxError) as error:
+        raise SourceError(f"libcst can't parse this: {error}") from error
+
+
+def _joined(lines: Sequence[str]) -> str:
+    # A form feed resets the indentation, and libcst misplaces what follows one.
+    return "\n".join(_without_leading_form_feed(line) if "\f" in line else line for line in lines) + "\n"
 
 
 def _without_leading_form_feed(line: str) -> str:
