@@ -37,6 +37,8 @@ class ExpressionProbe:
     written: str
     corrected: str
     is_random: bool = False
+    is_host_work: bool = False
+    """Whether it can be measured before the program has used the GPU."""
     kind: ClassVar[str] = "expression"
 
 

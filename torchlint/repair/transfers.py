@@ -112,7 +112,7 @@ def built_from_arrays(detour: ListDetour) -> Repair:
     listed = "_0.tolist()" if detour.array else "_0"
     whole = expression_probe(call, [data], [])
     written, corrected = (whole.written.replace("_0", each, 1) for each in (listed, "__import__('numpy').array(_0)"))
-    return fix, ExpressionProbe(call.location, (operand.text,), written, corrected)
+    return fix, ExpressionProbe(call.location, (operand.text,), written, corrected, is_host_work=True)
 
 
 def awaited_download(early: EarlyRead) -> Fix | None:

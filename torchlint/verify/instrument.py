@@ -38,7 +38,8 @@ def wraps_for(number: int, probe: Measurable) -> Iterator[Wrap]:
     elif isinstance(probe, ExpressionProbe):
         parameters = ", ".join(f"_{at}" for at in range(len(probe.operands)))
         sides = [f"lambda {parameters}: {_one_line(text)}" for text in (probe.written, probe.corrected)]
-        arguments = [str(number), *sides, *map(_one_line, probe.operands), *["is_random=True"] * probe.is_random]
+        traits = [f"{name}=True" for name in ("is_random", "is_host_work") if getattr(probe, name)]
+        arguments = [str(number), *sides, *map(_one_line, probe.operands), *traits]
         span = probe.site.span
         yield Wrap(probe.site, f"{HOOKS}.compare(", "\n" * (span.end.row - span.start.row) + ")", ", ".join(arguments))
     elif isinstance(probe, StepProbe):

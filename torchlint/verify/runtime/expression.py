@@ -23,7 +23,12 @@ class ExpressionProbe(Probe):
     _last_seen: float | None = None
 
     def compare(
-        self, written: Callable[..., Any], corrected: Callable[..., Any], operands: tuple[Any, ...], is_random: bool
+        self,
+        written: Callable[..., Any],
+        corrected: Callable[..., Any],
+        operands: tuple[Any, ...],
+        is_random: bool = False,
+        is_host_work: bool = False,
     ) -> Any:
         result = written(*operands)
         if not self.is_active:
@@ -32,6 +37,8 @@ class ExpressionProbe(Probe):
             self._add_step(now_ms() - self._last_seen)
         elif isinstance(result, Missing):
             self.give_up(f"its input depends on {result.cause}")
+        elif not is_host_work and not uses_gpu():
+            self.give_up(NOT_ON_GPU)
         else:
             self.disturb()
             self._measure(lambda: written(*operands), lambda: corrected(*operands), result, is_random)
@@ -46,9 +53,6 @@ class ExpressionProbe(Probe):
     def _measure(self, written: Callable[[], Any], corrected: Callable[[], Any], result: Any, is_random: bool) -> None:
         if not torch().is_tensor(result):
             self.give_up(f"the value is a `{type(result).__name__}`, not a tensor")
-            return
-        if not uses_gpu():
-            self.give_up(NOT_ON_GPU)
             return
         try:
             difference = _difference(result, corrected(), is_random)

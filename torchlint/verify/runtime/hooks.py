@@ -113,9 +113,9 @@ class Hooks:
         written: Callable[..., Any],
         corrected: Callable[..., Any],
         *operands: Any,
-        is_random: bool = False,
+        **traits: bool,
     ) -> Any:
-        return self.probe(number, ExpressionProbe).compare(written, corrected, operands, is_random)
+        return self.probe(number, ExpressionProbe).compare(written, corrected, operands, **traits)
 
     def watch(self, number: int, subject: Any) -> Any:
         return self.probe(number, Watcher).watch(subject)
