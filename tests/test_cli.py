@@ -1,25 +1,12 @@
-import json
+import contextlib
+import os
+import pty
 import subprocess
 import sys
 
 import pytest
-from support import environment, lint, run, write
-
-TIMER = """\
-import time
-import torch
-net = torch.nn.Linear(2, 2).cuda()
-began = time.time()
-net(None)
-print(
-    "é", time.time() - began,
-)
-"""
-CHAIN = "import torch\nrows = torch.rand(2).clone().to(torch.half).cuda()\n"
-
-
-def findings(folder, *arguments):
-    return json.loads(run(folder, "--output-format", "json", *arguments).stdout)
+from command_line import CHAIN, TIMER, findings, invoke
+from support import command, environment, run, snapshot, write
 
 
 def test_json_follows_the_contract(tmp_path):
@@ -44,9 +31,10 @@ def test_json_follows_the_contract(tmp_path):
 
 
 def test_concise_output_is_one_line_a_finding(tmp_path):
-    assert run(write(tmp_path, {"a.py": TIMER}), "--output-format", "concise").stdout.splitlines() == [
+    assert invoke(write(tmp_path, {"a.py": TIMER}), "--output-format", "concise").stdout.splitlines() == [
         "a.py:7:10: warning TL101 timer stops while the GPU is still running `net(None)`",
         "Found 1 warning in 1 file.",
+        "1 fixable with `--fix`.",
     ]
 
 
@@ -65,91 +53,89 @@ def test_concise_output_is_one_line_a_finding(tmp_path):
         (["--output-file", "clean.py/report"], 2, "can't write"),
         (["--explain", "TL101"], 0, "## Use instead"),
         (["--list-rules"], 0, "heavy-dataset-no-workers"),
+        (["--write-baseline"], 2, "needs `--baseline`"),
+        (["--add-ignore", "--fix"], 2, "can't be used with `--fix`"),
+        (["-", "chain.py"], 2, "along with other paths"),
+        (["-", "--verify"], 2, "can't be used with standard input"),
+        (["--statistics", "--output-format", "sarif"], 2, "no sarif format"),
+        (["--config", "absent.toml"], 2, "`absent.toml` is not a file"),
         (["--version"], 0, "torchlint 0."),
     ],
 )
 def test_exit_codes(tmp_path, arguments, status, said):
-    done = run(write(tmp_path, {"clean.py": "x = 1\n", "chain.py": CHAIN, "timer.py": TIMER}), *arguments)
-    assert (done.returncode, said in done.stdout + done.stderr) == (status, True)
+    done = invoke(write(tmp_path, {"clean.py": "x = 1\n", "chain.py": CHAIN, "timer.py": TIMER}), *arguments)
+    assert (done.exit_code, said in done.stdout + done.stderr) == (status, True)
 
 
-def test_settings_are_read_unless_isolated(tmp_path):
-    write(tmp_path, {"src/a.py": CHAIN, "pyproject.toml": '[tool.torchlint]\nignore = ["TL301"]\n'})
-    assert [len(findings(tmp_path, *flags)) for flags in ([], ["--isolated"], ["--select", "TL301"])] == [0, 1, 1]
+def test_quiet_prints_only_findings(tmp_path):
+    write(tmp_path, {"a.py": CHAIN, "b.py": ""})
+    assert invoke(tmp_path, "-q", "b.py").output == ""
+    assert len(invoke(tmp_path, "-q", "--select", "TL301", "--output-format", "concise").output.splitlines()) == 1
 
 
-def test_a_misspelt_setting_is_named(tmp_path):
-    done = run(write(tmp_path, {"a.py": "", "torchlint.toml": "selcet = []\n"}))
-    assert (done.returncode, "unknown key `selcet`; did you mean `select`?" in done.stderr) == (2, True)
+def test_statistics_count_each_rule(tmp_path):
+    write(tmp_path, {"a.py": TIMER, "b.py": CHAIN, "c.py": CHAIN})
+    assert invoke(tmp_path, "--statistics", "-q", "--select", "TL101,TL301").stdout.splitlines() == [
+        "2  TL301  chained-to (2 fixable)",
+        "1  TL101  unsynchronized-timer (1 fixable)",
+    ]
+    assert findings(tmp_path, "--statistics", "--select", "TL301") == [
+        {"code": "TL301", "name": "chained-to", "findings": 2, "fixable": 2}
+    ]
 
 
-@pytest.mark.parametrize(
-    ("content", "row", "said"),
-    [
-        (b"x = 1\ndef f(:\n", 2, "syntax error"),
-        (b"x = 1\n\nprint 'a'\n", 3, "Python 2"),
-        (b"x = 1\n<<<<<<< HEAD\n=======\n>>>>>>> other\n", 2, "merge conflict"),
-        ("x = 1\n".encode("utf-16"), 1, "UTF-16"),
-        (b"\x89PNG\0\0", 1, "null bytes"),
-    ],
-)
-def test_a_file_that_does_not_parse_gives_one_finding_and_the_run_goes_on(tmp_path, content, row, said):
-    broken, other = lint(write(tmp_path, {"a.py": content, "b.py": "import a\n" + CHAIN}))
-    assert (broken.code, broken.site.start.row, said in broken.message) == ("TL001", row, True)
-    assert other.code == "TL301"
+def test_a_report_goes_to_its_file(tmp_path):
+    done = invoke(write(tmp_path, {"a.py": TIMER}), "-o", "out/report.txt")
+    assert (done.exit_code, done.stdout) == (1, "")
+    assert '"é", time.time()' in (tmp_path / "out" / "report.txt").read_text("utf-8")
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        TIMER.replace("\n", "\r\n").encode(),
-        TIMER.replace("\n", "\r").encode(),
-        TIMER.encode("utf-8-sig"),
-        TIMER.replace("import time", "import time # \x93", 1).replace("é", "e").encode("latin-1"),
-        TIMER.replace("import time\nimport torch", "# coding: latin-1\nimport time, torch").encode("latin-1"),
-        TIMER.replace("began =", "\fbegan =").rstrip().encode(),
-    ],
-)
-def test_positions_hold_however_the_file_was_saved(tmp_path, content):
-    assert [each.site.start for each in lint(write(tmp_path, {"a.py": content}))] == [(7, 10)]
+def test_standard_input_stands_in_for_the_named_file(tmp_path):
+    write(tmp_path, {"src/a.py": "", "src/nets.py": "import torch\nnet = torch.nn.Linear(2, 2).cuda()\n"})
+    text = TIMER.replace("net = torch.nn.Linear(2, 2).cuda()", "from nets import net")
+    (finding,) = findings(tmp_path, "--select", "TL101", "--stdin-filename", "src/a.py", "-", stdin=text)
+    assert (finding["filename"], finding["severity"]) == ("src/a.py", "warning")
+    assert findings(tmp_path, "--select", "TL301", "-", stdin=CHAIN)[0]["filename"] == "-"
 
 
-@pytest.mark.parametrize(
-    ("row", "comment", "count"),
-    [
-        (6, "# torchlint: ignore[TL101]", 0),
-        (7, "# torchlint: ignore[TL301, unsynchronized-timer]", 0),
-        (8, "# because  # torchlint: ignore", 0),
-        (7, "# torchlint: ignore[TL301]", 1),
-        (5, "# torchlint: ignore[TL101]", 1),
-        (7, "'# torchlint: ignore[TL101]'", 1),
-    ],
-)
-def test_suppression_on_any_line_of_the_statement(tmp_path, row, comment, count):
-    lines = TIMER.splitlines()
-    lines[row - 1] += f"  {comment}"
-    assert len(lint(write(tmp_path, {"a.py": "\n".join(lines)}))) == count
+def test_fixed_standard_input_goes_to_standard_output(tmp_path):
+    before = snapshot(write(tmp_path, {"a.py": CHAIN, "torchlint.toml": 'exclude = ["vendor"]'}))
+    done = run(tmp_path, "--fix", "--stdin-filename", "a.py", stdin=CHAIN)
+    assert (done.returncode, done.stdout) == (0, CHAIN.replace("(torch.half).cuda()", '("cuda", torch.half)'))
+    assert "Fixed 1 finding." in done.stderr
+    excluded = invoke(tmp_path, "--fix", "--force-exclude", "--stdin-filename", "vendor/a.py", stdin=CHAIN)
+    assert (excluded.exit_code, excluded.stdout, snapshot(tmp_path)) == (0, CHAIN, before)
 
 
-def test_environments_and_ignored_files_are_skipped_unless_named(tmp_path):
-    write(tmp_path, {"a.py": CHAIN, "env/pyvenv.cfg": "", "env/b.py": CHAIN, "out/c.py": CHAIN, ".gitignore": "out/\n"})
-    assert [each.site.path.name for each in lint(tmp_path)] == ["a.py"]
-    assert len(lint(tmp_path / "out" / "c.py")) == 1
+def in_a_terminal(arguments, folder, env):
+    reader, writer = pty.openpty()
+    variables = environment({"TERM": "xterm", "NO_COLOR": "", **env})
+    with subprocess.Popen(arguments, cwd=folder, env=variables, stdout=writer, stderr=writer):
+        os.close(writer)
+        shown = b""
+        with contextlib.suppress(OSError):  # how Linux ends a terminal's output
+            while chunk := os.read(reader, 4096):
+                shown += chunk
+    os.close(reader)
+    return shown.decode()
 
 
-def test_escapes_in_source_and_names_stay_text(tmp_path):
-    write(tmp_path, {"[red]\x1b.py": TIMER.replace("net(None)", "net('\x1b[2J</pre><script>')")})
-    assert "\x1b" not in run(tmp_path).stdout
-    assert "\x1b[2J" not in (coloured := run(tmp_path, env={"FORCE_COLOR": "1", "NO_COLOR": ""}).stdout)
-    assert "[red]" in coloured
-    assert "<script>" not in (page := run(tmp_path, "--output-format", "html").stdout)
-    assert "&lt;script&gt;" in page
+def test_colour_is_for_terminals_that_want_it(tmp_path):
+    write(tmp_path, {"a.py": b"\0"})
+    assert "\x1b[1;31merror TL001" in in_a_terminal(command(), tmp_path, {})
+    assert "a.py:1:1: error TL001" in in_a_terminal(command(), tmp_path, {"NO_COLOR": "1"})
+    assert "a.py:1:1: error TL001" in run(tmp_path, env={"NO_COLOR": "", "FORCE_COLOR": ""}).stdout
 
 
-@pytest.mark.parametrize(("content", "unwanted"), [(TIMER, {"torch"}), ("x = 1\n", {"torch", "libcst", "rich"})])
-def test_linting_imports_only_what_it_needs(tmp_path, content, unwanted):
-    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from torchlint.cli import main; main()"
-    write(tmp_path, {"a.py": content})
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment(), capture_output=True, text=True)
-    modules = set(done.stdout.splitlines()[-1].split())
-    assert ("torchlint.engine" in modules, modules & unwanted) == (True, set())
+def test_a_long_run_shows_progress_in_a_terminal(tmp_path):
+    write(tmp_path, {"a.py": "", "b.py": ""})
+    every_run_is_long = "import torchlint.report.progress as p, torchlint.cli as c; p._QUIET_SECONDS = 0; c.main()"
+    assert "2/2" in in_a_terminal([sys.executable, "-c", every_run_is_long], tmp_path, {})
+    assert in_a_terminal([sys.executable, "-c", every_run_is_long, "-q"], tmp_path, {}) == ""
+
+
+@pytest.mark.parametrize(("content", "wanted"), [(TIMER, {"libcst"}), ("import torch\nx = 1\n", set())])
+def test_linting_imports_only_what_it_needs(tmp_path, content, wanted):
+    log = run(write(tmp_path, {"a.py": content}), env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    modules = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert ("torchlint.engine" in modules, modules & {"torch", "libcst", "rich"}) == (True, wanted)

@@ -5,23 +5,37 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from torchlint import __version__, registry
 from torchlint.config import Configuration
-from torchlint.engine import Engine, Outcome, collect
 from torchlint.errors import UsageError
-from torchlint.report.output import FORMATS, report_stream, write_report
-from torchlint.report.progress import Progress
+from torchlint.report.output import FORMATS, TEXT_FORMATS, Style
 from torchlint.report.text import printable
 from torchlint.rule import Severity
+from torchlint.run import EXIT_CLEAN, EXIT_ERROR, EXIT_FINDINGS, EXIT_INTERRUPTED, Request, Run
+from torchlint.workers import default_jobs
 
-EXIT_CLEAN, EXIT_FINDINGS, EXIT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
+if TYPE_CHECKING:
+    from torchlint.verify.verifier import Options
+
+_NEEDS = {
+    **dict.fromkeys(("verify_timeout", "python", "device", "save_snippets"), "verify"),
+    "write_baseline": "baseline",
+}
+_CLASHES = {
+    "config": ("isolated",),
+    "add_ignore": ("fix", "verify"),
+    "write_baseline": ("fix", "diff", "add_ignore", "verify", "output_file"),
+    "verify": ("stdin_filename",),
+    "statistics": ("diff",),
+}
+_FILE = click.Path(path_type=Path, dir_okay=False)
 
 
-def _selectors(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+def _comma_separated(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
     return [each.strip() for text in given for each in text.split(",") if each.strip()] if given else None
 
 
@@ -41,18 +55,44 @@ class Command(click.Command):
 @click.option(
     "--select",
     multiple=True,
-    callback=_selectors,
+    callback=_comma_separated,
     metavar="RULES",
     help="Run only these rules: codes, prefixes or names.",
 )
-@click.option("--extend-select", multiple=True, callback=_selectors, metavar="RULES", help="Run these rules too.")
-@click.option("--ignore", multiple=True, callback=_selectors, metavar="RULES", help="Don't run these rules.")
+@click.option("--extend-select", multiple=True, callback=_comma_separated, metavar="RULES", help="Run these rules too.")
+@click.option("--ignore", multiple=True, callback=_comma_separated, metavar="RULES", help="Don't run these rules.")
 @click.option(
     "--fail-on", type=click.Choice([str(each) for each in Severity]), help="The lowest severity that exits 1."
 )
+@click.option("--fix", is_flag=True, help="Apply the safe fixes.")
+@click.option("--unsafe-fixes", is_flag=True, help="Include the fixes that may change what the code does.")
+@click.option("--diff", is_flag=True, help="Print the fixes as a patch, and write nothing.")
+@click.option("--add-ignore", is_flag=True, help="Add a suppression comment for each finding.")
+@click.option("--baseline", type=_FILE, help="Report only the findings that this file doesn't list.")
+@click.option("--write-baseline", is_flag=True, help="Record the current findings in the --baseline file.")
+@click.option(
+    "--exclude",
+    multiple=True,
+    callback=_comma_separated,
+    metavar="PATTERNS",
+    help="Skip these, in place of the `exclude` setting.",
+)
+@click.option("--extend-exclude", multiple=True, callback=_comma_separated, metavar="PATTERNS", help="Skip these too.")
+@click.option("--force-exclude", is_flag=True, help="Skip excluded paths even when they are named.")
+@click.option("--stdin-filename", type=_FILE, help="Check standard input as the content of this file.")
+@click.option("--config", type=_FILE, help="Use this settings file for every file.")
 @click.option("--isolated", is_flag=True, help="Ignore all settings files.")
 @click.option("--output-format", type=click.Choice(FORMATS), default="full", show_default=True)
-@click.option("--output-file", "-o", type=click.Path(path_type=Path, dir_okay=False), help="Write the report here.")
+@click.option("--output-file", "-o", type=_FILE, help="Write the report here.")
+@click.option("--statistics", is_flag=True, help="Count the findings of each rule.")
+@click.option("--quiet", "-q", is_flag=True, help="Print only findings and errors.")
+@click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The most processes to check files in.  [default: the cores, up to 8]",
+)
 @click.option("--verify", is_flag=True, help="Run the flagged code, or COMMAND, and measure each finding.")
 @click.option(
     "--verify-timeout",
@@ -95,29 +135,50 @@ def _run(options: dict[str, Any]) -> int:
     if options["explain"] or options["list_rules"]:
         _describe_rules(options["explain"])
         return EXIT_CLEAN
-    keys = ("select", "extend_select", "ignore", "fail_on")
+    if options["stdin_filename"] is None and Path("-") in options["paths"]:
+        options["stdin_filename"] = Path("-")
+    _check_combination(options)
+    keys = ("select", "extend_select", "ignore", "exclude", "extend_exclude", "fail_on")
     flags = {key.replace("_", "-"): options[key] for key in keys if options[key] is not None}
-    configuration = Configuration(flags, options["isolated"])
+    configuration = Configuration(flags, options["isolated"], options["config"])
     configuration.for_folder(Path.cwd())
-    for name in ("verify_timeout", "python", "device", "save_snippets"):
-        if options[name] is not None and not options["verify"]:
-            raise UsageError(f"`--{name.replace('_', '-')}` needs `--verify`")
-    engine, progress = Engine(configuration), Progress()
-    paths = collect(options["paths"] or [Path()])
-    with report_stream(options["output_file"]) as stream:
-        with progress.checking(len(paths)) as show:
-            outcome = engine.run(paths, show)
-        was_interrupted = options["verify"] and _verify(outcome, engine, progress, options)
-        write_report(outcome, options["output_format"], stream)
-    for failure in outcome.failures:
-        progress.say(failure)
-    if was_interrupted:
-        return EXIT_INTERRUPTED
-    if outcome.failures:
-        return EXIT_ERROR
-    standing = (each for each in outcome.diagnostics if not each.is_cleared)
-    fails = any(each.severity >= configuration.for_folder(each.site.path.parent).fail_on for each in standing)
-    return EXIT_FINDINGS if fails else EXIT_CLEAN
+    style = Style(*(options[key] for key in ("output_format", "statistics", "quiet", "unsafe_fixes", "add_ignore")))
+    as_given = (
+        "stdin_filename",
+        "force_exclude",
+        "output_file",
+        "fix",
+        "diff",
+        "add_ignore",
+        "baseline",
+        "write_baseline",
+    )
+    request = Request(
+        paths=options["paths"] or (Path(),),
+        configuration=configuration,
+        jobs=options["jobs"] or default_jobs(),
+        style=style,
+        verify=_verify_options(options) if options["verify"] else None,
+        **{key: options[key] for key in as_given},
+    )
+    return Run(request).status()
+
+
+def _check_combination(options: dict[str, Any]) -> None:
+    def flag(name: str) -> str:
+        return "standard input" if name == "stdin_filename" else f"`--{name.replace('_', '-')}`"
+
+    for name, needed in _NEEDS.items():
+        if options[name] and not options[needed]:
+            raise UsageError(f"{flag(name)} needs {flag(needed)}")
+    for name, others in _CLASHES.items():
+        for other in others:
+            if options[name] and options[other]:
+                raise UsageError(f"{flag(name)} can't be used with {flag(other)}")
+    if options["stdin_filename"] and set(options["paths"]) - {Path("-")}:
+        raise UsageError("standard input can't be checked along with other paths")
+    if options["statistics"] and options["output_format"] not in (*TEXT_FORMATS, "json"):
+        raise UsageError(f"`--statistics` has no {options['output_format']} format")
 
 
 def _describe_rules(selector: str | None) -> None:
@@ -126,16 +187,12 @@ def _describe_rules(selector: str | None) -> None:
         if selector:
             click.echo(f"# {rule.code} {rule.name} ({severity})\n\n{rule.page}\n")
         else:
-            click.echo(f"{rule.code}  {rule.name:<27}{severity:<14}{rule.summary}")
+            click.echo(f"{rule.code}  {rule.name:<26} {severity:<15} {rule.summary}")
 
 
-def _verify(outcome: Outcome, engine: Engine, progress: Progress, options: dict[str, Any]) -> bool:
-    """Add the verdicts to `outcome`, and say whether the user interrupted."""
-    from torchlint.verify.verifier import Options, Verifier
+def _verify_options(options: dict[str, Any]) -> Options:
+    from torchlint.verify.verifier import Options
 
     command = click.get_current_context().meta["command"]
     timeout = options["verify_timeout"] or Options.timeout
-    chosen = Options(command, options["python"], options["device"], timeout, options["save_snippets"])
-    verifier = Verifier(chosen, engine.project_of, progress)
-    outcome.diagnostics = verifier.verify(outcome.diagnostics)
-    return verifier.was_interrupted
+    return Options(command, options["python"], options["device"], timeout, options["save_snippets"])

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING
 from torchlint.probes import Probe
 from torchlint.rule import Fix, Severity
 from torchlint.source.file import CellPlace, Location, Position, SourceFile, Span
+from torchlint.source.lexing import without_comments
 
 if TYPE_CHECKING:
+    from torchlint.source.placing import PlacedEdit
     from torchlint.verify.runtime.verdicts import Verification
 
 _MOST_LINES = 30
+_LONGEST_ESSENCE = 200
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,12 @@ class Excerpt:
         return min(self.cell.first_file_row + self.shown.start.row - 1, self.cell.last_file_row)
 
     @property
+    def essence(self) -> str:
+        """The lines without what a formatter or a comment changes, to know them again after they move."""
+        code = without_comments("\n".join(self.lines)).replace("'", '"')
+        return "".join(code.split()).replace(",)", ")")[:_LONGEST_ESSENCE]
+
+    @property
     def start(self) -> Position:
         return self.span.start
 
@@ -69,6 +78,15 @@ class Diagnostic:
     fix: Fix | None = None
     probe: Probe | None = None
     verification: Verification | None = None
+    definition: str = ""
+    """The dotted name of the function or class that holds the site."""
+    edits: tuple[PlacedEdit, ...] = ()
+    """The fix's edits, where they go in the text that the author wrote."""
+    digest: str = ""
+    """Of the content that the finding was made from."""
+
+    def is_fixable(self, *, allows_unsafe: bool = False) -> bool:
+        return self.fix is not None and (self.fix.is_safe or allows_unsafe) and not self.is_cleared
 
     @property
     def identity(self) -> tuple[str, Span, str]:

@@ -3,106 +3,115 @@
 from __future__ import annotations
 
 import gc
-import os
-import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchlint import registry, suppression
-from torchlint.analysis.project import File, Project, find_root
+from torchlint import registry
+from torchlint.analysis.project import Project, find_root
+from torchlint.checker import Checker, RuleError, unreadable
 from torchlint.config import Configuration
 from torchlint.diagnostic import Diagnostic, Excerpt
 from torchlint.errors import UsageError
-from torchlint.rule import Finding, Rule
-from torchlint.source.discovery import python_files
-from torchlint.source.file import SourceError, SourceFile, Span, read_source
+from torchlint.selection import collect, is_excluded
+from torchlint.source.file import SourceError, Span, read_source
 from torchlint.stack import on_large_stack
+
+__all__ = ["Engine", "Outcome", "collect"]
+
+_KEPT_PROJECTS = 2
 
 
 @dataclass
 class Outcome:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
-    """Internal errors. Each names the file that it cost."""
+    """Internal errors and refused writes. Each names the file that it cost."""
     file_count: int = 0
+    fixed_count: int = 0
+    baselined_count: int = 0
 
 
-def collect(paths: Iterable[Path]) -> list[Path]:
-    """The files to check. One that is named is checked whatever it is called."""
-    found: dict[Path, None] = {}
-    for given in paths:
-        if not os.path.lexists(given):
-            raise UsageError(f"`{given}` doesn't exist")
-        path = Path(os.path.abspath(given))
-        found |= dict.fromkeys(python_files(path) if path.is_dir() else [path])
-    return list(found)
+FileResult = list[Diagnostic] | str
+"""A file's findings, or what went wrong."""
 
 
 class Engine:
-    def __init__(self, configuration: Configuration, *, use_triggers: bool = True) -> None:
+    def __init__(self, configuration: Configuration, *, use_triggers: bool = True, jobs: int | None = None) -> None:
+        """With `jobs`, files are checked in up to that many other processes, and otherwise in this one."""
         self.configuration = configuration
         self.use_triggers = use_triggers
+        self.jobs = jobs
         self._projects: dict[Path, Project] = {}
         self._roots: dict[Path, Path] = {}
 
     def run(self, paths: list[Path], on_progress: Callable[[int], None] = lambda _: None) -> Outcome:
-        def check_each() -> Outcome:
-            outcome = Outcome(file_count=len(paths))
-            for done, path in enumerate(paths, 1):
-                try:
-                    outcome.diagnostics += self.check(path)
-                except UsageError:
-                    raise
-                except Exception as error:
-                    outcome.failures.append(_describe_failure(path, error))
-                on_progress(done)
-            outcome.diagnostics = distinct(outcome.diagnostics)
-            return outcome
+        results: dict[Path, FileResult] = {}
+
+        def record(path: Path, result: FileResult) -> None:
+            results[path] = result
+            on_progress(len(results))
+
+        if self.jobs is None:
+            self.check_each(paths, record)
+        else:
+            from torchlint import workers
+
+            workers.check_each(Engine(self.configuration, use_triggers=self.use_triggers), paths, record, self.jobs)
+        in_order = [results[path] for path in paths]
+        found = distinct(each for result in in_order if not isinstance(result, str) for each in result)
+        # Checking one file can lead to a finding in another.
+        wanted = [
+            each for each in found if each.site.path in results or not is_excluded(each.site.path, self.configuration)
+        ]
+        return Outcome(wanted, [result for result in in_order if isinstance(result, str)], len(paths))
+
+    def check_each(self, paths: Iterable[Path], record: Callable[[Path, FileResult], None]) -> None:
+        def work() -> None:
+            for path in paths:
+                record(path, self._result(path))
+                while len(self._projects) > _KEPT_PROJECTS:
+                    del self._projects[next(iter(self._projects))]
 
         with _rare_collections():
-            return on_large_stack(check_each)
+            on_large_stack(work)
 
     def project_of(self, path: Path) -> Project:
         if path.parent not in self._roots:
             settings = self.configuration.for_folder(path.parent)
             self._roots[path.parent] = find_root(path, Path.cwd(), settings.folder)
         root = self._roots[path.parent]
-        if root not in self._projects:
-            self._projects[root] = Project(root)
-        return self._projects[root]
+        project = self._projects.pop(root) if root in self._projects else self._new_project(path)
+        self._projects[root] = project  # the most recent comes last
+        return project
+
+    def _new_project(self, path: Path) -> Project:
+        settings = self.configuration.for_folder(path.parent)
+        return Project(self._roots[path.parent], settings.source_folders, settings.vocabulary)
 
     def check(self, path: Path) -> list[Diagnostic]:
-        codes = self.configuration.for_folder(path.parent).codes
-        source = None
         try:
             source = read_source(path)
-            file = self.project_of(path).add(source)
-            broken = source.broken_cells if registry.UNREADABLE_FILE.code in codes else ()
-            rules = [rule for rule in registry.installed_rules() if rule.code in codes]
-            return [*(_unreadable(path, source, each) for each in broken), *self._findings(file, rules)]
         except SourceError as error:
-            return [_unreadable(path, source, error)] if registry.UNREADABLE_FILE.code in codes else []
+            is_wanted = registry.UNREADABLE_FILE.code in self.configuration.for_folder(path.parent).codes_for(path)
+            return [unreadable(Excerpt(path, Span(error.position, error.position), ()), error)] * is_wanted
+        file = self.project_of(path).add(source)
+        found = Checker(file, self.configuration, use_triggers=self.use_triggers).diagnostics()
+        if file.source.unparsed_bodies:
+            # Checking another file may be what asked for these bodies, and that must not change this file's findings.
+            source.unparsed_bodies = {}
+            file = self._new_project(path).add(source)
+            found = Checker(file, self.configuration, use_triggers=self.use_triggers).diagnostics()
+        return found
 
-    def _findings(self, file: File, rules: list[Rule]) -> Iterator[Diagnostic]:
-        if file.outline.rejection is not None:
-            file.scope  # noqa: B018  libcst has the last word, and raises if it agrees
-        triggered = [rule for rule in rules if not self.use_triggers or rule.trigger(file)]
-        if not triggered:
-            return
-        from torchlint.analysis.module import Module
-
-        module = Module(file)
-        for rule in triggered:
-            yield from (_diagnostic(rule, each) for each in rule.check(module) if self._is_wanted(rule, each))
-
-    def _is_wanted(self, rule: Rule, finding: Finding) -> bool:
-        """The finding's own file has the say, also when checking another one led to it."""
-        file = finding.site.scope.module.file
-        directives = file.remember("directives", lambda: suppression.directives(file.source.text))
-        is_suppressed = any(each.covers(rule, finding.site.span.start.row) for each in directives)
-        return not is_suppressed and rule.code in self.configuration.for_folder(file.path.parent).codes
+    def _result(self, path: Path) -> FileResult:
+        try:
+            return self.check(path)
+        except UsageError:
+            raise
+        except BaseException as error:  # libcst's panics and a rule's `sys.exit()` are no Exceptions
+            return describe_failure(path, error)
 
 
 @contextmanager
@@ -124,28 +133,9 @@ def distinct(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return list(found.values())
 
 
-def _diagnostic(rule: Rule, finding: Finding) -> Diagnostic:
-    site = finding.site
-    related = (each for each in finding.related if each.site != site and not each.site.scope.is_quoted)
-    return Diagnostic(
-        rule.code,
-        rule.name,
-        finding.severity or rule.severity,
-        Excerpt.of(site.source, site.span),
-        finding.message,
-        finding.help,
-        tuple(Excerpt.of(each.site.source, each.site.span, each.message) for each in related),
-        finding.fix,
-        finding.probe,
-    )
+def describe_failure(path: Path, error: BaseException) -> str:
+    import traceback
 
-
-def _unreadable(path: Path, source: SourceFile | None, error: SourceError) -> Diagnostic:
-    rule, span = registry.UNREADABLE_FILE, Span(error.position, error.position)
-    site = Excerpt.of(source, span) if source else Excerpt(path, span, ())
-    return Diagnostic(rule.code, rule.name, rule.severity, site, error.reason, "repair the file, or exclude it")
-
-
-def _describe_failure(path: Path, error: Exception) -> str:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"internal error while checking {path}: {error!r} at {Path(frame.filename).name}:{frame.lineno}"
+    rule, cause = (f" in {error}", error.__cause__ or error) if isinstance(error, RuleError) else ("", error)
+    frame = traceback.extract_tb(cause.__traceback__)[-1]
+    return f"internal error{rule} while checking {path}: {cause!r} at {Path(frame.filename).name}:{frame.lineno}"

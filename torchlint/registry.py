@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import difflib
 import importlib
 import pkgutil
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.metadata import entry_points
 
-from torchlint.errors import UsageError
+from torchlint import unused_suppression
+from torchlint.errors import UsageError, nearest
 from torchlint.rule import Rule, Severity
 
 ENTRY_POINT_GROUP = "torchlint.rules"
@@ -19,7 +19,9 @@ UNREADABLE_FILE = Rule(
     "unreadable-file",
     Severity.ERROR,
     "Reports a file that can't be read or parsed.\n\n"
-    "The message names the cause. The other files are still checked, and names imported from this one are unknown.",
+    "The message names the cause. The other files are still checked, and names imported from this one are unknown.\n"
+    "A notebook's cell or a function's body that can't be parsed is reported by itself, and the rest is checked.\n"
+    "`# torchlint: ignore-file` silences a file that is readable but isn't Python 3.",
     check=lambda module: (),
     trigger=lambda file: False,
 )
@@ -27,7 +29,7 @@ UNREADABLE_FILE = Rule(
 
 @cache
 def installed_rules() -> tuple[Rule, ...]:
-    found = {UNREADABLE_FILE.code: UNREADABLE_FILE}
+    found = {rule.code: rule for rule in (UNREADABLE_FILE, unused_suppression.RULE)}
     points = entry_points(group=ENTRY_POINT_GROUP)
     if not points:
         raise UsageError("no rules are installed; install torchlint with pip rather than running it from its folder")
@@ -59,8 +61,8 @@ def matching(selector: str) -> list[Rule]:
     found = [r for r in rules if wanted.upper() == "ALL" or r.code.startswith(wanted.upper()) or r.name == wanted]
     if not found or not wanted:
         known = [each for rule in rules for each in (rule.code, rule.name)]
-        nearest = difflib.get_close_matches(wanted.upper() if wanted[-1:].isdigit() else wanted, known, 1, 0.5)
-        hint = f"did you mean `{nearest[0]}`?" if nearest else "`--list-rules` shows them all"
+        meant = nearest(wanted.upper() if wanted[-1:].isdigit() else wanted, known, 0.5)
+        hint = f"did you mean `{meant}`?" if meant else "`--list-rules` shows them all"
         raise UsageError(f"no rule matches `{selector}`; {hint}")
     return found
 

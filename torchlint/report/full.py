@@ -25,6 +25,10 @@ def render(diagnostics: list[Diagnostic]) -> Iterator[Line]:
                 yield [(f"{margin}--> ", _GUTTER), (file, "bold")]
             yield from _source(list(in_file), diagnostic, margin)
         yield [(f"{margin} = ", _GUTTER), ("help: ", "bold"), (diagnostic.help, "")]
+        if diagnostic.fix:
+            label = "fix: " if diagnostic.fix.is_safe else "unsafe fix: "
+            title = diagnostic.fix.title
+            yield [(f"{margin} = ", _GUTTER), (label, "bold"), (title[:1].lower() + title[1:], "")]
         if diagnostic.verification:
             from torchlint.verify.runtime import display
 

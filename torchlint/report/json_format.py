@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from torchlint.diagnostic import Diagnostic, Excerpt
 from torchlint.report.text import shown_path
 from torchlint.rule import Fix
+from torchlint.source.placing import PlacedEdit
 
 
 def render(diagnostics: list[Diagnostic]) -> str:
@@ -27,7 +29,7 @@ def as_dict(diagnostic: Diagnostic) -> dict[str, Any]:
         "message": diagnostic.message,
         "help": diagnostic.help,
         "related": [_related(each) for each in diagnostic.related],
-        "fix": diagnostic.fix and _fix(diagnostic.fix),
+        "fix": diagnostic.fix and _fix(diagnostic.fix, diagnostic.edits),
         "verification": diagnostic.verification and diagnostic.verification.as_dict(),
     }
 
@@ -41,12 +43,12 @@ def _cell(number: int | None) -> dict[str, int]:
     return {} if number is None else {"cell": number}
 
 
-def _fix(fix: Fix) -> dict[str, Any]:
+def _fix(fix: Fix, edits: Iterable[PlacedEdit]) -> dict[str, Any]:
     return {
         "applicability": "safe" if fix.is_safe else "unsafe",
         "message": fix.title,
         "edits": [
-            {"content": edit.content, "location": edit.span.start._asdict(), "end_location": edit.span.end._asdict()}
-            for edit in sorted(fix.edits, key=lambda edit: edit.span)
+            {**_cell(cell), "content": content, "location": start._asdict(), "end_location": end._asdict()}
+            for cell, ((start, end), content) in sorted(edits, key=lambda each: (each.cell or 0, each.edit.span))
         ],
     }

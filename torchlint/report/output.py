@@ -4,57 +4,99 @@ from __future__ import annotations
 
 import io
 import os
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from torchlint.engine import Outcome
 from torchlint.errors import UsageError
-from torchlint.report import concise, full, json_format
+from torchlint.report import concise, full
 from torchlint.report.text import Line, counted, write_lines
 
-FORMATS = ("full", "concise", "json", "html")
+TEXT_FORMATS = ("full", "concise")
+FORMATS = (*TEXT_FORMATS, "json", "html", "github", "gitlab", "sarif")
+
+
+class Style(NamedTuple):
+    output_format: str = "full"
+    shows_statistics: bool = False
+    is_quiet: bool = False
+    allows_unsafe: bool = False
+    adds_ignores: bool = False
 
 
 @contextmanager
-def report_stream(path: Path | None) -> Iterator[TextIO]:
+def report_stream(path: Path | None, default: TextIO) -> Iterator[TextIO]:
     """A path that can't be written is refused before the run, and an earlier report survives a run that fails."""
     if path is None:
-        yield sys.stdout
+        yield default
         return
     nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
     if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
         raise UsageError(f"can't write the report to `{path}`")
-    buffer = io.StringIO()
-    yield buffer
+    content = io.BytesIO()
+    stream = io.TextIOWrapper(content, "utf-8", "backslashreplace", write_through=True)
+    yield stream
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(buffer.getvalue(), "utf-8", "backslashreplace")
+        path.write_bytes(content.getvalue())
     except OSError as error:
-        sys.stdout.write(buffer.getvalue())
+        default.buffer.write(content.getvalue())
         raise UsageError(f"can't write the report to `{path}`: {error.strerror}") from error
 
 
-def write_report(outcome: Outcome, output_format: str, stream: TextIO) -> None:
-    if output_format == "json":
-        stream.write(json_format.render(outcome.diagnostics))
-    elif output_format == "html":
+def write_report(outcome: Outcome, style: Style, stream: TextIO) -> None:
+    if style.output_format not in TEXT_FORMATS:
+        stream.write(_document(outcome, style))
+        return
+    if style.shows_statistics:
+        from torchlint.report import statistics
+
+        lines = statistics.as_lines(outcome.diagnostics, allows_unsafe=style.allows_unsafe)
+    else:
+        lines = (full if style.output_format == "full" else concise).render(outcome.diagnostics)
+    write_lines([*lines, *(() if style.is_quiet else _summary(outcome, style))], stream)
+
+
+def _document(outcome: Outcome, style: Style) -> str:
+    from torchlint.report import github, gitlab, json_format, sarif, statistics
+
+    diagnostics = outcome.diagnostics
+    if style.shows_statistics:
+        return statistics.as_json(diagnostics, allows_unsafe=style.allows_unsafe)
+    if style.output_format == "html":
         from torchlint.report import html
 
-        stream.write(html.render(outcome.diagnostics).encode("ascii", "xmlcharrefreplace").decode())
-    else:
-        render = full.render if output_format == "full" else concise.render
-        write_lines([*render(outcome.diagnostics), _summary(outcome)], stream)
+        return html.render(diagnostics).encode("ascii", "xmlcharrefreplace").decode()
+    if style.output_format == "sarif":
+        return sarif.render(outcome)
+    return {"json": json_format.render, "github": github.render, "gitlab": gitlab.render}[style.output_format](
+        diagnostics
+    )
 
 
-def _summary(outcome: Outcome) -> Line:
+def _summary(outcome: Outcome, style: Style) -> Iterator[Line]:
+    if outcome.fixed_count:
+        yield [(f"{'Ignored' if style.adds_ignores else 'Fixed'} {counted(outcome.fixed_count, 'finding')}.", "bold")]
     files = counted(outcome.file_count, "file")
+    if outcome.baselined_count:
+        files += f" ({outcome.baselined_count:,} more in the baseline)"
     counts = Counter(each.severity for each in outcome.diagnostics)
     found = ", ".join(counted(counts[each], str(each)) for each in sorted(counts, reverse=True))
     verdicts = Counter(each.verification.verdict for each in outcome.diagnostics if each.verification)
     measured = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-    line = f"Found {found} in {files}{': ' * bool(measured)}{measured}." if found else f"No findings in {files}."
-    return [(line, "bold")]
+    left = " left" * bool(outcome.fixed_count)
+    line = (
+        f"Found {found}{left} in {files}{': ' * bool(measured)}{measured}."
+        if found
+        else f"No findings{left} in {files}."
+    )
+    yield [(line, "bold")]
+    safe = sum(each.is_fixable() for each in outcome.diagnostics)
+    unsafe = sum(each.is_fixable(allows_unsafe=True) for each in outcome.diagnostics) - safe
+    offers = [f"{safe:,} fixable with `--fix`"] * bool(safe)
+    offers += [f"{unsafe:,} {'more' if safe else 'fixable'} with `--fix --unsafe-fixes`"] * bool(unsafe)
+    if offers and not style.adds_ignores:
+        yield [(f"{', '.join(offers)}.", "")]

@@ -13,18 +13,25 @@ _QUIET_SECONDS = 1.0
 
 
 class Progress:
+    def __init__(self, *, is_quiet: bool = False) -> None:
+        self._is_quiet = is_quiet
+
     def say(self, message: str) -> None:
+        if not self._is_quiet:
+            self.warn(message)
+
+    def warn(self, message: str) -> None:
         print(f"torchlint: {printable(message)}", file=sys.stderr, flush=True)
 
     @contextmanager
     def running(self, title: str, total: int, *, after: float = 0.0) -> Iterator[Callable[[int], None]]:
         """A bar in a terminal, once the work has taken `after` seconds. Yields a function that takes the count done."""
-        began = time.monotonic()
+        began, is_seen = time.monotonic(), sys.stderr.isatty() and not self._is_quiet
         with ExitStack() as stack:
             bars: list[Callable[[int], None]] = []
 
             def show(done: int) -> None:
-                if not bars and sys.stderr.isatty() and time.monotonic() - began >= after:
+                if not bars and is_seen and time.monotonic() - began >= after:
                     bars.append(stack.enter_context(_bar(title, total)))
                 for bar in bars:
                     bar(done)

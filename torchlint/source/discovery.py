@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +23,7 @@ _Ignores = tuple[tuple[str, "GitIgnoreSpec"], ...]
 
 
 def python_files(
-    top: Path, *, is_excluded: Callable[[Path], bool] = lambda _: False, skip_data: bool = False
+    top: Path, *, is_excluded: Callable[[Path, bool], bool] | None = None, skip_data: bool = False
 ) -> Iterator[Path]:
     """The source files under `top`, in a fixed order, without what git ignores and without environments.
 
@@ -42,13 +43,19 @@ def python_files(
             is_folder = entry.is_dir(follow_symlinks=False)
             if entry.name in SKIPPED_FOLDERS if is_folder else not entry.name.endswith(SUFFIXES):
                 continue
-            if _is_ignored(entry.path + "/" * is_folder, ignores) or is_excluded(Path(entry.path)):
+            if _is_ignored(entry.path + "/" * is_folder, ignores) or (
+                is_excluded and is_excluded(Path(entry.path), is_folder)
+            ):
                 continue
             if is_folder:
                 below.append((entry.path, ignores))
             else:
                 yield Path(entry.path)
         pending.extend(reversed(below))
+
+
+def is_environment(folder: Path) -> bool:
+    return any(os.path.lexists(folder / mark) for mark in _ENVIRONMENT_MARKS)
 
 
 def _entries(folder: str, skip_data: bool) -> list[os.DirEntry[str]]:
@@ -90,13 +97,13 @@ def _read_ignores(folder: Path) -> _Ignores:
     def is_valid(line: str) -> bool:
         try:
             GitIgnoreSpec.from_lines([line])
-        except ValueError:
+        except (ValueError, re.error):
             return False
         return True
 
     try:
         spec = GitIgnoreSpec.from_lines(lines)
-    except ValueError:  # git skips a malformed pattern
+    except (ValueError, re.error):  # git skips a malformed pattern
         spec = GitIgnoreSpec.from_lines(filter(is_valid, lines))
     return ((os.path.join(folder, ""), spec),)
 

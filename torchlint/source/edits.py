@@ -18,10 +18,9 @@ def insertion(at: Position, content: str) -> Edit:
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
-    """Apply edits that don't overlap. Insertions at one position keep their order; new lines end as the file's do."""
+    """Apply edits that don't overlap. Insertions at one position keep their order; new lines end as their row does."""
     ends = list(LINE_END.finditer(text))
     starts = [0, *(end.end() for end in ends), len(text)]
-    newline = ends[0][0] if ends else "\n"
 
     def offset(at: Position) -> int:
         return starts[at.row - 1] + at.column - 1
@@ -31,6 +30,7 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     for edit in sorted(edits, key=lambda each: each.span):
         if offset(edit.span.start) < done:
             raise ValueError(f"edits overlap at row {edit.span.start.row}")
+        newline = ends[min(edit.span.start.row, len(ends)) - 1][0] if ends else "\n"
         pieces += [text[done : offset(edit.span.start)], edit.content.replace("\n", newline)]
         done = offset(edit.span.end)
     return "".join([*pieces, text[done:]])

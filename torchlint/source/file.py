@@ -140,11 +140,15 @@ def too_large(what: str, limit: int) -> SourceError:
 @contextmanager
 def unsaved(contents: Mapping[Path, bytes]) -> Iterator[None]:
     """Have every reader see these contents in place of what is on disk."""
-    token = _UNSAVED.set(contents)
+    token = _UNSAVED.set({**unsaved_contents(), **contents})
     try:
         yield
     finally:
         _UNSAVED.reset(token)
+
+
+def unsaved_contents() -> Mapping[Path, bytes]:
+    return _UNSAVED.get({})
 
 
 def read_source(path: Path) -> SourceFile:
@@ -152,7 +156,7 @@ def read_source(path: Path) -> SourceFile:
 
 
 def read_bytes(path: Path) -> bytes:
-    if (content := _UNSAVED.get({}).get(path)) is not None:
+    if (content := unsaved_contents().get(path)) is not None:
         return content
     try:
         status = path.stat()
@@ -185,6 +189,16 @@ def decode_source(path: Path, raw: bytes) -> SourceFile:
         return SourceFile(path, raw, encoding, raw.decode(encoding, "surrogateescape"))
     except (LookupError, UnicodeError) as error:
         raise SourceError(f"can't decode the file as `{encoding}`, which its coding line declares") from error
+
+
+def encoding_for(text: str) -> str:
+    """What a file with this text is saved as: what its coding line declares, if that can hold it."""
+    declared = _declared_encoding(text[:1000].encode("utf-8", "replace"))
+    try:
+        text.encode(declared, "surrogateescape")
+    except (LookupError, UnicodeError):
+        return "utf-8"
+    return declared
 
 
 def _declared_encoding(raw: bytes) -> str:

@@ -52,7 +52,7 @@ class Notebook(SourceFile):
         for number, source, is_python, file_rows in _code_cells(decode_document(raw)):
             written = parsable(source).split("\n")
             plain = magics.plain_cell("\n".join(written)) if is_python else magics.blanked(len(written))
-            first = next((line for line in plain.lines if _is_code(line)), "")
+            first = next((line for line in plain.lines if is_code(line)), "")
             opener = [_INDENTED_CELL_OPENER] * first.startswith((" ", "\t"))
             if problem := syntax_problem("\n".join([*opener, *plain.lines])):
                 row = min(max(problem.position.row - len(opener), 1), len(written))
@@ -79,7 +79,7 @@ class Notebook(SourceFile):
         return self.cell_at(row).place if self.cells else None
 
     def ends_cell(self, row: int) -> bool:
-        return not any(map(_is_code, self.lines[row : self.cell_at(row).last_row]))
+        return not any(map(is_code, self.lines[row : self.cell_at(row).last_row]))
 
     def written_lines(self, first: int, last: int) -> list[str]:
         if not self.cells:
@@ -95,7 +95,7 @@ def decode_document(raw: bytes) -> str:
         raise SourceError("broken notebook: it isn't saved as UTF-8") from error
 
 
-def _is_code(line: str) -> bool:
+def is_code(line: str) -> bool:
     return line.strip()[:1] not in ("", "#")
 
 

@@ -10,6 +10,7 @@ import libcst as cst
 from libcst.metadata import CodePosition, CodeRange, MetadataWrapper, PositionProvider
 
 from torchlint.source.file import Position, SourceError, SourceFile, Span
+from torchlint.source.nesting import check_nesting
 from torchlint.source.outline import Body, Outline
 
 _PLACEHOLDER = "__torchlint_body_"
@@ -99,6 +100,7 @@ def is_accepted_by_libcst(text: str) -> bool:
 
 
 def _parse(text: str) -> cst.Module:
+    check_nesting(text)
     try:
         return cst.parse_module(text)
     except cst.ParserSyntaxError as error:

@@ -1,0 +1,51 @@
+"""Running the command line in this process, which spares each test the import of libcst."""
+
+import importlib
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from torchlint import registry
+from torchlint.analysis import triggers
+from torchlint.cli import main
+from torchlint.rule import Rule, Severity
+
+importlib.import_module("torchlint.analysis.module")  # so that the workers inherit it
+
+TIMER = """\
+import time
+import torch
+net = torch.nn.Linear(2, 2).cuda()
+began = time.time()
+net(None)
+print(
+    "é", time.time() - began,
+)
+"""
+CHAIN = "import torch\nrows = torch.rand(2).clone().to(torch.half).cuda()\n"
+_PLAIN = dict.fromkeys(("FORCE_COLOR", "NO_COLOR", "GITHUB_WORKSPACE", "CI_PROJECT_DIR"))
+
+
+def invoke(folder, *arguments, stdin=None, env=None):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        runner = CliRunner(env={**_PLAIN, **(env or {})}, catch_exceptions=False)
+        return runner.invoke(main, [*map(str, arguments)], input=stdin, prog_name="torchlint")
+
+
+def findings(folder, *arguments, **options):
+    done = invoke(folder, "--output-format", "json", *arguments, **options)
+    assert done.exit_code in (0, 1), done.stderr
+    return json.loads(done.stdout)
+
+
+def places(folder, *arguments):
+    return [(each["filename"], each["code"]) for each in findings(folder, *arguments)]
+
+
+def install_rule(monkeypatch, check, trigger="."):
+    """Add a rule, XX001. Workers have it too where they are forked."""
+    rule = Rule("XX001", "made-up", Severity.WARNING, "Made up.", check, triggers.mentions(trigger))
+    rules = (*registry.installed_rules(), rule)
+    monkeypatch.setattr(registry, "installed_rules", lambda: rules)

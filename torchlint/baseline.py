@@ -1,0 +1,111 @@
+"""Findings that a project has accepted for now, recorded so that moving their lines doesn't bring them back."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from torchlint.diagnostic import Diagnostic
+from torchlint.engine import Outcome
+from torchlint.errors import UsageError
+
+VERSION = 1
+
+
+class Entry(NamedTuple):
+    path: str
+    """From the baseline's folder."""
+    code: str
+    definition: str
+    source: str
+
+
+class Baseline:
+    def __init__(self, file: Path, counts: Counter[Entry]) -> None:
+        self.file = file
+        self.counts = counts
+        self._folder = Path(os.path.abspath(file)).parent
+
+    @classmethod
+    def read(cls, file: Path, *, may_be_missing: bool = False) -> Baseline:
+        if not file.exists():
+            if may_be_missing:
+                return cls(file, Counter())
+            raise UsageError(f"the baseline `{file}` doesn't exist; make it with `--write-baseline`")
+        try:
+            if not file.is_file():
+                raise UsageError("it isn't a regular file")
+            raw = file.read_bytes()
+            return cls(file, Counter() if may_be_missing and not raw else parse(raw))
+        except OSError as error:
+            raise UsageError(f"can't read the baseline `{file}`: {error.strerror}") from error
+        except UsageError as error:
+            raise UsageError(f"`{file}` isn't a usable baseline: {error}") from error
+
+    def without_known(self, outcome: Outcome) -> Outcome:
+        """An entry stands for as many findings as its count, first in its own definition, then in a renamed one."""
+        unclaimed = Counter(self.counts)
+        unmatched = [each for each in outcome.diagnostics if not _claim(unclaimed, self._entry(each))]
+        anywhere: Counter[Entry] = Counter()
+        for entry, count in unclaimed.items():
+            anywhere[entry._replace(definition="")] += count
+        new = [each for each in unmatched if not _claim(anywhere, self._entry(each)._replace(definition=""))]
+        return replace(outcome, diagnostics=new, baselined_count=len(outcome.diagnostics) - len(new))
+
+    def write(self, diagnostics: Iterable[Diagnostic], was_checked: Callable[[Path, str], bool]) -> None:
+        """Entries for the files and rules that this run didn't check are kept, unless their file is gone."""
+        from torchlint.source.rewriting import write_atomically
+
+        kept: Counter[Entry] = Counter()
+        for entry, count in self.counts.items():
+            path = Path(os.path.normpath(self._folder / entry.path))
+            if os.path.lexists(path) and not was_checked(path, entry.code):
+                kept[entry] = count
+        self.counts = kept | Counter(map(self._entry, diagnostics))
+        try:
+            self.file.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(self.file, serialize(self.counts))
+        except OSError as error:
+            raise UsageError(f"can't write the baseline `{self.file}`: {error.strerror}") from error
+
+    def _entry(self, diagnostic: Diagnostic) -> Entry:
+        path = Path(os.path.relpath(diagnostic.site.path, self._folder)).as_posix()
+        return Entry(path, diagnostic.code, diagnostic.definition, diagnostic.site.essence)
+
+
+def _claim(counts: Counter[Entry], entry: Entry) -> bool:
+    is_known = counts[entry] > 0
+    counts[entry] -= is_known
+    return is_known
+
+
+def serialize(counts: Counter[Entry]) -> bytes:
+    """One entry to a line, so that changes merge well."""
+    lines = [f"\n    {json.dumps({**entry._asdict(), 'count': count})}" for entry, count in sorted(counts.items())]
+    return f'{{\n  "version": {VERSION},\n  "findings": [{",".join(lines)}\n  ]\n}}\n'.encode()
+
+
+def parse(raw: bytes) -> Counter[Entry]:
+    try:
+        document = json.loads(raw)
+    except (ValueError, RecursionError) as error:
+        has_markers = b"\n<<<<<<< " in raw
+        raise UsageError("it has an unresolved merge conflict" if has_markers else f"invalid JSON: {error}") from error
+    if not isinstance(document, dict) or "version" not in document:
+        raise UsageError("it has no `version`")
+    if document["version"] != VERSION:
+        raise UsageError(f"it has version {document['version']!r}, and this torchlint reads version {VERSION}")
+    if not isinstance(document.get("findings"), list):
+        raise UsageError("it has no list of `findings`")
+    counts: Counter[Entry] = Counter()
+    for number, item in enumerate(document["findings"], 1):
+        has_text = isinstance(item, dict) and all(isinstance(item.get(name), str) for name in Entry._fields)
+        if not has_text or type(item.get("count")) is not int or item["count"] < 1:
+            raise UsageError(f"finding {number} needs {', '.join(Entry._fields)} as text, and a positive count")
+        counts[Entry(*(item[name] for name in Entry._fields))] += item["count"]
+    return counts

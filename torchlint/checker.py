@@ -1,0 +1,118 @@
+"""One file's findings: triggers, rules and suppression."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from torchlint import registry, suppression, unused_suppression
+from torchlint.analysis.project import File
+from torchlint.config import Configuration
+from torchlint.diagnostic import Diagnostic, Excerpt
+from torchlint.errors import UsageError
+from torchlint.rule import Finding, Fix, Rule
+from torchlint.source.file import SourceError, SourceFile, Span
+from torchlint.suppression import Directive
+
+
+class RuleError(Exception):
+    """A rule raised. This names the rule, and its cause is what was raised."""
+
+
+class Checker:
+    def __init__(self, file: File, configuration: Configuration, *, use_triggers: bool) -> None:
+        self._file = file
+        self._configuration = configuration
+        self._use_triggers = use_triggers
+        self._hidden: dict[Directive, list[Rule]] = defaultdict(list)
+
+    def diagnostics(self) -> list[Diagnostic]:
+        file, source = self._file, self._file.source
+        codes = self._codes(file)
+        installed = registry.installed_rules()
+        is_audited = unused_suppression.RULE.code in codes
+        audited = unused_suppression.rules_named(_directives(file), installed) if is_audited else []
+        try:
+            found = list(self._findings([rule for rule in installed if rule.code in codes or rule in audited]))
+            problems = [*source.broken_cells, *source.unparsed_bodies.values()]
+        except SourceError as error:
+            found, problems, is_audited = [], [error], False
+        for problem in problems:
+            if self._is_wanted(registry.UNREADABLE_FILE, file, problem.position.row):
+                found.append(unreadable(Excerpt.of(source, Span(problem.position, problem.position)), problem))
+        return [*found, *(self._unused_suppressions() if is_audited and not source.unparsed_bodies else ())]
+
+    def _findings(self, rules: list[Rule]) -> Iterator[Diagnostic]:
+        file, module = self._file, None
+        if file.outline.rejection is not None:
+            file.scope  # noqa: B018  libcst has the last word, and raises if it agrees
+        for rule in rules:
+            try:
+                if self._use_triggers and not rule.trigger(file):
+                    continue
+                from torchlint.analysis.module import Module
+
+                module = module or Module(file)
+                for each in rule.check(module):
+                    if self._is_wanted(rule, each.site.scope.module.file, each.site.span.start.row):
+                        yield _diagnostic(rule, each)
+            except (SourceError, UsageError):
+                raise
+            except Exception as error:
+                raise RuleError(rule.code) from error
+
+    def _codes(self, file: File) -> frozenset[str]:
+        return self._configuration.for_folder(file.path.parent).codes_for(file.path)
+
+    def _is_wanted(self, rule: Rule, file: File, row: int) -> bool:
+        """The finding's own file has the say, also when checking another one led to it."""
+        covering = [each for each in _directives(file) if each.covers(rule, row)]
+        for directive in covering if file.path == self._file.path else ():
+            self._hidden[directive].append(rule)
+        return not covering and rule.code in self._codes(file)
+
+    def _unused_suppressions(self) -> Iterator[Diagnostic]:
+        rule, source = unused_suppression.RULE, self._file.source
+        for each in unused_suppression.find(source, _directives(self._file), self._hidden, registry.installed_rules()):
+            site = Excerpt.of(source, each.span)
+            diagnostic = Diagnostic(rule.code, rule.name, rule.severity, site, each.message, "remove it")
+            yield _with_fix(diagnostic, each.fix, source)
+
+
+def _directives(file: File) -> list[Directive]:
+    return file.remember("directives", lambda: suppression.directives(file.source))
+
+
+def unreadable(site: Excerpt, error: SourceError) -> Diagnostic:
+    rule = registry.UNREADABLE_FILE
+    advice = f"repair the {'cell' if site.cell else 'file'}, or exclude {'the notebook' if site.cell else 'it'}"
+    return Diagnostic(rule.code, rule.name, rule.severity, site, error.reason, advice)
+
+
+def _diagnostic(rule: Rule, finding: Finding) -> Diagnostic:
+    site = finding.site
+    related = (each for each in finding.related if each.site != site and not each.site.scope.is_quoted)
+    names, scope = [], site.scope
+    while scope.parent is not None:
+        names.append(scope.name)
+        scope = scope.parent
+    diagnostic = Diagnostic(
+        rule.code,
+        rule.name,
+        finding.severity or rule.severity,
+        Excerpt.of(site.source, site.span),
+        finding.message,
+        finding.help,
+        tuple(Excerpt.of(each.site.source, each.site.span, each.message) for each in related),
+        probe=finding.probe,
+        definition=".".join(reversed(names)),
+    )
+    return _with_fix(diagnostic, finding.fix, site.source)
+
+
+def _with_fix(diagnostic: Diagnostic, fix: Fix | None, source: SourceFile) -> Diagnostic:
+    from torchlint.source.placing import place
+
+    edits = place(source, fix.edits) if fix else None
+    return replace(diagnostic, fix=fix if edits else None, edits=edits or (), digest=source.digest)

@@ -1,0 +1,118 @@
+"""A file's new bytes after some edits, and saving them without losing anything."""
+
+from __future__ import annotations
+
+import ast
+import codecs
+import contextlib
+import os
+import stat
+import tempfile
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchlint.source.edits import apply_edits
+from torchlint.source.file import SourceError, SourceFile, decode_source, read_bytes
+from torchlint.source.notebook import Notebook, decode_document
+from torchlint.source.notebook_json import with_sources
+from torchlint.source.outline import is_accepted_by_ast, syntax_problem
+from torchlint.source.placing import PlacedEdit
+
+CHANGED_SINCE_READ = "it changed since it was read"
+
+
+class RewriteError(Exception):
+    """Why a file is left as it was."""
+
+
+def rewritten(path: Path, raw: bytes, edits: Sequence[PlacedEdit]) -> bytes:
+    source = decode_source(path, raw)
+    try:
+        result = _in_cells(source, raw, edits) if isinstance(source, Notebook) else _in_text(source, edits)
+        edited = decode_source(path, result)
+    except UnicodeEncodeError as error:
+        raise RewriteError(f"the new text can't be written as {source.encoding}") from error
+    except (SourceError, ValueError, IndexError) as error:
+        raise RewriteError(f"the edits don't fit the file: {error}") from error
+    if len(edited.broken_cells) > len(source.broken_cells) or _is_less_valid(edited.text, source.text):
+        raise RewriteError("the result wouldn't be valid Python")
+    return result
+
+
+def _in_text(source: SourceFile, edits: Sequence[PlacedEdit]) -> bytes:
+    # Some encodings have two spellings of one character.
+    if source.decoded.encode(source.encoding, "surrogateescape") != source.raw:
+        raise RewriteError(f"writing it back as {source.encoding} would change other bytes")
+    if "\ufffd" not in source.decoded and any("\ufffd" in each.edit.content for each in edits):
+        raise RewriteError(f"the code to be moved holds bytes that aren't {source.encoding}")
+    return apply_edits(source.decoded, (each.edit for each in edits)).encode(source.encoding, "surrogateescape")
+
+
+def _in_cells(notebook: Notebook, raw: bytes, edits: Sequence[PlacedEdit]) -> bytes:
+    sources = {
+        cell.place.number: apply_edits(cell.source, own)
+        for cell in notebook.cells
+        if (own := [each.edit for each in edits if each.cell == cell.place.number])
+    }
+    encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
+    return with_sources(decode_document(raw), sources).encode(encoding)
+
+
+def _is_less_valid(new: str, old: str) -> bool:
+    """The old text may itself be too new for this Python, or parse and yet not compile."""
+    for passes in (_compiles, is_accepted_by_ast, lambda text: syntax_problem(text) is None):
+        if passes(new):
+            return False
+        if passes(old):
+            return True
+    return True
+
+
+def _compiles(text: str) -> bool:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            compile(text, "<fixed>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return False
+    return True
+
+
+def save_over(path: Path, before: bytes, after: bytes) -> None:
+    """Replace the file's content, provided that it is still `before`."""
+    try:
+        current = read_bytes(path)
+        if current == after:  # it was reached through another link too
+            return
+        if current != before:
+            raise RewriteError(CHANGED_SINCE_READ)
+        if not os.access(path, os.W_OK) or not path.stat().st_mode & 0o222:
+            raise RewriteError("it is read-only")
+        write_atomically(path, after)
+    except SourceError as error:
+        raise RewriteError(error.reason) from error
+    except OSError as error:
+        raise RewriteError(error.strerror or str(error)) from error
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """A reader sees the old content or the new. A link stays a link, and the file keeps its mode and owner."""
+    target = Path(os.path.realpath(path))
+    if not target.exists():
+        target.touch()  # which gives it the user's usual mode
+    status = target.stat()
+    descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=".torchlint-")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        with contextlib.suppress(AttributeError, OSError):  # Windows has no owners, and only root may give files away
+            os.chown(temporary, status.st_uid, status.st_gid)
+        os.chmod(temporary, stat.S_IMODE(status.st_mode))
+        os.replace(temporary, target)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+        raise

@@ -1,0 +1,149 @@
+"""Checking files in other processes: several where the work repays them, and a crash costs only one file."""
+
+from __future__ import annotations
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+
+from torchlint.engine import Engine, FileResult, describe_failure
+from torchlint.errors import UsageError
+from torchlint.source.file import NOTEBOOK_SUFFIX, unsaved, unsaved_contents
+
+BYTES_FOR_A_WORKER = 400_000
+"""Less source than this is checked in about the time that another process takes to import libcst."""
+_MOST_BY_DEFAULT = 8
+_NOTEBOOK_CODE_BYTES = 20_000
+_CAN_FORK = sys.platform == "linux"
+
+
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MOST_BY_DEFAULT)
+
+
+def shares(paths: list[Path], jobs: int) -> list[deque[Path]]:
+    """Runs of neighbouring files, which import the same modules, of about equal size."""
+    sizes = [_size(path) for path in paths]
+    total = sum(sizes)
+    count = max(1, min(jobs, total // BYTES_FOR_A_WORKER))
+    found: list[deque[Path]] = [deque() for _ in range(count)]
+    done = 0
+    for path, size in zip(paths, sizes, strict=True):
+        found[(done + size // 2) * count // (total + 1)].append(path)
+        done += size
+    return [each for each in found if each]
+
+
+def _size(path: Path) -> int:
+    try:
+        size = path.stat().st_size
+    except OSError:
+        return 0
+    return min(size, _NOTEBOOK_CODE_BYTES) if path.suffix == NOTEBOOK_SUFFIX else size
+
+
+def check_each(engine: Engine, paths: list[Path], record: Callable[[Path, FileResult], None], jobs: int) -> None:
+    pending = shares(paths, jobs)
+    if len(pending) == 1 and not _CAN_FORK:  # starting a whole interpreter would double a short run
+        engine.check_each(paths, record)
+        return
+    busy: dict[Connection, _Worker] = {}
+
+    def assign(worker: _Worker) -> None:
+        busy[worker.connection] = worker
+        worker.take_next()
+
+    try:
+        for share in pending:
+            assign(_Worker(engine, share))
+        while busy:
+            for worker in [busy[each] for each in wait(list(busy)) if isinstance(each, Connection)]:
+                record(worker.path, worker.result())
+                if not worker.share:
+                    _take_half(max(pending, key=len), worker.share)
+                if worker.has_died or not worker.share:
+                    busy.pop(worker.connection).stop()
+                if worker.share:
+                    assign(_Worker(engine, worker.share) if worker.has_died else worker)
+    finally:
+        for worker in busy.values():
+            worker.stop()
+
+
+def _take_half(longest: deque[Path], idle: deque[Path]) -> None:
+    for _ in range((len(longest) + 1) // 2):
+        idle.appendleft(longest.pop())
+
+
+class _Worker:
+    """Has one file at a time, so that it is known which one killed it."""
+
+    path: Path
+
+    def __init__(self, engine: Engine, share: deque[Path]) -> None:
+        self.share = share
+        self.has_died = False
+        context = multiprocessing.get_context("fork") if _CAN_FORK else multiprocessing.get_context("spawn")
+        self.connection, far_end = context.Pipe()
+        arguments = (engine, far_end, self.connection, dict(unsaved_contents()))
+        self._process = context.Process(target=_serve, args=arguments, daemon=True)
+        try:
+            self._process.start()
+        except OSError as error:
+            raise UsageError(f"can't start a process to check files in: {error.strerror}") from error
+        far_end.close()
+
+    def take_next(self) -> None:
+        self.path = self.share.popleft()
+        with contextlib.suppress(OSError):  # if it has died, waiting for its result shows that
+            self.connection.send(self.path)
+
+    def result(self) -> FileResult:
+        try:
+            answer: FileResult | UsageError = self.connection.recv()
+        except (EOFError, OSError):
+            self.has_died = True
+            self._process.join()
+            code = self._process.exitcode or 0
+            ending = f"was killed ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
+            return f"internal error while checking {self.path}: its process {ending}"
+        if isinstance(answer, UsageError):
+            raise answer
+        return answer
+
+    def stop(self) -> None:
+        """Killing it saves freeing every syntax tree."""
+        self._process.kill()
+        self._process.join()
+        self.connection.close()
+
+
+def _serve(engine: Engine, connection: Connection, parents_end: Connection, contents: Mapping[Path, bytes]) -> None:
+    parents_end.close()  # or this process would outlive a parent that is killed
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def requests() -> Iterator[Path]:
+        while True:
+            yield connection.recv()
+
+    def reply(path: Path, result: FileResult) -> None:
+        sys.stdout.flush()  # what a rule prints would be lost when the process is killed
+        try:
+            connection.send(result)
+        except OSError:
+            raise
+        except Exception as error:  # a rule's finding may hold something that can't be pickled
+            connection.send(describe_failure(path, error))
+
+    with contextlib.suppress(EOFError, OSError), unsaved(contents):
+        try:
+            engine.check_each(requests(), reply)
+        except UsageError as error:
+            connection.send(error)
