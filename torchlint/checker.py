@@ -27,14 +27,15 @@ class Checker:
         self._use_triggers = use_triggers
         self._hidden: dict[Directive, list[Rule]] = defaultdict(list)
 
+    @property
+    def needs_libcst(self) -> bool:
+        return self._file.outline.rejection is not None or any(map(self._is_triggered, self._rules()))
+
     def diagnostics(self) -> list[Diagnostic]:
         file, source = self._file, self._file.source
-        codes = self._codes(file)
-        installed = registry.installed_rules()
-        is_audited = unused_suppression.RULE.code in codes
-        audited = unused_suppression.rules_named(_directives(file), installed) if is_audited else []
+        is_audited = unused_suppression.RULE.code in self._codes(file)
         try:
-            found = list(self._findings([rule for rule in installed if rule.code in codes or rule in audited]))
+            found = list(self._findings())
             problems = [*source.broken_cells, *source.unparsed_bodies.values()]
         except SourceError as error:
             found, problems, is_audited = [], [error], False
@@ -43,13 +44,22 @@ class Checker:
                 found.append(unreadable(Excerpt.of(source, Span(problem.position, problem.position)), problem))
         return [*found, *(self._unused_suppressions() if is_audited and not source.unparsed_bodies else ())]
 
-    def _findings(self, rules: list[Rule]) -> Iterator[Diagnostic]:
+    def _rules(self) -> list[Rule]:
+        codes, installed = self._codes(self._file), registry.installed_rules()
+        if unused_suppression.RULE.code in codes:
+            codes |= {rule.code for rule in unused_suppression.rules_named(_directives(self._file), installed)}
+        return [rule for rule in installed if rule.code in codes]
+
+    def _is_triggered(self, rule: Rule) -> bool:
+        return not self._use_triggers or rule.trigger(self._file)
+
+    def _findings(self) -> Iterator[Diagnostic]:
         file, module = self._file, None
         if file.outline.rejection is not None:
             file.scope  # noqa: B018  libcst has the last word, and raises if it agrees
-        for rule in rules:
+        for rule in self._rules():
             try:
-                if self._use_triggers and not rule.trigger(file):
+                if not self._is_triggered(rule):
                     continue
                 from torchlint.analysis.module import Module
 

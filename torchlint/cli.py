@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ from torchlint.report.output import FORMATS, TEXT_FORMATS, Style
 from torchlint.report.text import printable
 from torchlint.rule import Severity
 from torchlint.run import EXIT_CLEAN, EXIT_ERROR, EXIT_FINDINGS, EXIT_INTERRUPTED, Request, Run
-from torchlint.workers import default_jobs
+from torchlint.sharing import default_jobs
 
 if TYPE_CHECKING:
     from torchlint.verify.verifier import Options
@@ -126,9 +127,24 @@ def main(**options: Any) -> None:
     except KeyboardInterrupt:
         status = EXIT_INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python reports it again on exit
+        _discard_output()
         status = EXIT_FINDINGS
+    except OSError as error:  # such as a full disk under the report
+        click.echo(f"torchlint: {printable(str(error))}", err=True)
+        status = EXIT_ERROR
+        _discard_output()
+    except Exception:  # left to Python, it would exit 1, which means findings
+        import traceback
+
+        click.echo(f"torchlint: internal error\n{traceback.format_exc()}", err=True, nl=False)
+        status = EXIT_ERROR
     sys.exit(status)
+
+
+def _discard_output() -> None:
+    """Or Python tries to write what is buffered once more on exit, and complains."""
+    with contextlib.suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run(options: dict[str, Any]) -> int:

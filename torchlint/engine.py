@@ -8,19 +8,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchlint import registry
+from torchlint import registry, sharing
 from torchlint.analysis.project import Project, find_root
 from torchlint.checker import Checker, RuleError, unreadable
 from torchlint.config import Configuration
 from torchlint.diagnostic import Diagnostic, Excerpt
 from torchlint.errors import UsageError
 from torchlint.selection import collect, is_excluded
-from torchlint.source.file import SourceError, Span, read_source
+from torchlint.source.file import NOTEBOOK_SUFFIX, SourceError, Span, read_source
 from torchlint.stack import on_large_stack
 
 __all__ = ["Engine", "Outcome", "collect"]
 
 _KEPT_PROJECTS = 2
+_MOST_SCREENED = 10
+"""With more files, testing their triggers twice costs more than starting a worker."""
 
 
 @dataclass
@@ -53,12 +55,14 @@ class Engine:
             results[path] = result
             on_progress(len(results))
 
-        if self.jobs is None:
-            self.check_each(paths, record)
-        else:
+        shares = sharing.shares(paths, self.jobs) if self.jobs else []
+        # A lone worker only guards against libcst crashing, and is only cheap where it can be forked.
+        if len(shares) > 1 or (shares and sharing.CAN_FORK and on_large_stack(lambda: self._needs_libcst(paths))):
             from torchlint import workers
 
-            workers.check_each(Engine(self.configuration, use_triggers=self.use_triggers), paths, record, self.jobs)
+            workers.check_each(self, shares, record)
+        else:
+            self.check_each(paths, record)
         in_order = [results[path] for path in paths]
         found = distinct(each for result in in_order if not isinstance(result, str) for each in result)
         # Checking one file can lead to a finding in another.
@@ -76,6 +80,15 @@ class Engine:
 
         with _rare_collections():
             on_large_stack(work)
+
+    def _needs_libcst(self, paths: list[Path]) -> bool:
+        if len(paths) > _MOST_SCREENED or any(path.suffix == NOTEBOOK_SUFFIX for path in paths):
+            return True
+        try:
+            files = (self.project_of(path).add(read_source(path)) for path in paths)
+            return any(Checker(each, self.configuration, use_triggers=self.use_triggers).needs_libcst for each in files)
+        except BaseException:  # checking the file meets this again, and reports it
+            return True
 
     def project_of(self, path: Path) -> Project:
         if path.parent not in self._roots:

@@ -6,13 +6,10 @@ import importlib
 import pkgutil
 from collections.abc import Iterable, Iterator
 from functools import cache
-from importlib.metadata import entry_points
 
-from torchlint import unused_suppression
+from torchlint import entry_points, unused_suppression
 from torchlint.errors import UsageError, nearest
 from torchlint.rule import Rule, Severity
-
-ENTRY_POINT_GROUP = "torchlint.rules"
 
 UNREADABLE_FILE = Rule(
     "TL001",
@@ -30,14 +27,14 @@ UNREADABLE_FILE = Rule(
 @cache
 def installed_rules() -> tuple[Rule, ...]:
     found = {rule.code: rule for rule in (UNREADABLE_FILE, unused_suppression.RULE)}
-    points = entry_points(group=ENTRY_POINT_GROUP)
-    if not points:
+    references = entry_points.references()
+    if not references:
         raise UsageError("no rules are installed; install torchlint with pip rather than running it from its folder")
-    for point in points:
+    for reference in references:
         try:
-            rules = list(_rules_in(point.load()))
+            rules = list(_rules_in(pkgutil.resolve_name(reference)))
         except Exception as error:
-            raise UsageError(f"can't load the rules in `{point.value}`: {error!r}") from error
+            raise UsageError(f"can't load the rules in `{reference}`: {error!r}") from error
         for rule in rules:
             if found.setdefault(rule.code, rule) is not rule:
                 raise UsageError(f"`{found[rule.code].name}` and `{rule.name}` both have the code {rule.code}")

@@ -6,23 +6,23 @@ import contextvars
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import TypeVar
 
 _STACK_BYTES = 255 << 20  # the most that Windows allows
-_RECURSION_LIMIT = 12_000
+_RECURSION_LIMIT = 20_000
 
 T = TypeVar("T")
 
 
 def on_large_stack(work: Callable[[], T]) -> T:
-    result: Future[T] = Future()
+    results: list[T] = []
+    errors: list[BaseException] = []
 
     def run() -> None:
         try:
-            result.set_result(work())
+            results.append(work())
         except BaseException as error:
-            result.set_exception(error)
+            errors.append(error)
 
     limit, size = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
@@ -32,4 +32,6 @@ def on_large_stack(work: Callable[[], T]) -> T:
     threading.stack_size(size)
     thread.join()
     sys.setrecursionlimit(limit)
-    return result.result()
+    if errors:
+        raise errors[0]
+    return results[0]

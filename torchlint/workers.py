@@ -1,10 +1,9 @@
-"""Checking files in other processes: several where the work repays them, and a crash costs only one file."""
+"""Checking files in other processes, so that several cores are used and a crash costs only one file."""
 
 from __future__ import annotations
 
 import contextlib
 import multiprocessing
-import os
 import signal
 import sys
 from collections import deque
@@ -12,48 +11,13 @@ from collections.abc import Callable, Iterator, Mapping
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+from torchlint import sharing
 from torchlint.engine import Engine, FileResult, describe_failure
 from torchlint.errors import UsageError
-from torchlint.source.file import NOTEBOOK_SUFFIX, unsaved, unsaved_contents
-
-BYTES_FOR_A_WORKER = 400_000
-"""Less source than this is checked in about the time that another process takes to import libcst."""
-_MOST_BY_DEFAULT = 8
-_NOTEBOOK_CODE_BYTES = 20_000
-_CAN_FORK = sys.platform == "linux"
+from torchlint.source.file import unsaved, unsaved_contents
 
 
-def default_jobs() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _MOST_BY_DEFAULT)
-
-
-def shares(paths: list[Path], jobs: int) -> list[deque[Path]]:
-    """Runs of neighbouring files, which import the same modules, of about equal size."""
-    sizes = [_size(path) for path in paths]
-    total = sum(sizes)
-    count = max(1, min(jobs, total // BYTES_FOR_A_WORKER))
-    found: list[deque[Path]] = [deque() for _ in range(count)]
-    done = 0
-    for path, size in zip(paths, sizes, strict=True):
-        found[(done + size // 2) * count // (total + 1)].append(path)
-        done += size
-    return [each for each in found if each]
-
-
-def _size(path: Path) -> int:
-    try:
-        size = path.stat().st_size
-    except OSError:
-        return 0
-    return min(size, _NOTEBOOK_CODE_BYTES) if path.suffix == NOTEBOOK_SUFFIX else size
-
-
-def check_each(engine: Engine, paths: list[Path], record: Callable[[Path, FileResult], None], jobs: int) -> None:
-    pending = shares(paths, jobs)
-    if len(pending) == 1 and not _CAN_FORK:  # starting a whole interpreter would double a short run
-        engine.check_each(paths, record)
-        return
+def check_each(engine: Engine, pending: list[deque[Path]], record: Callable[[Path, FileResult], None]) -> None:
     busy: dict[Connection, _Worker] = {}
 
     def assign(worker: _Worker) -> None:
@@ -90,12 +54,13 @@ class _Worker:
     def __init__(self, engine: Engine, share: deque[Path]) -> None:
         self.share = share
         self.has_died = False
-        context = multiprocessing.get_context("fork") if _CAN_FORK else multiprocessing.get_context("spawn")
+        context = multiprocessing.get_context("fork") if sharing.CAN_FORK else multiprocessing.get_context("spawn")
         self.connection, far_end = context.Pipe()
         arguments = (engine, far_end, self.connection, dict(unsaved_contents()))
         self._process = context.Process(target=_serve, args=arguments, daemon=True)
         try:
-            self._process.start()
+            with _interrupts_held():
+                self._process.start()
         except OSError as error:
             raise UsageError(f"can't start a process to check files in: {error.strerror}") from error
         far_end.close()
@@ -123,6 +88,19 @@ class _Worker:
         self._process.kill()
         self._process.join()
         self.connection.close()
+
+
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A new process inherits this, so Ctrl-C can't reach it before it has chosen to ignore that."""
+    if not sharing.CAN_FORK:
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _serve(engine: Engine, connection: Connection, parents_end: Connection, contents: Mapping[Path, bytes]) -> None:

@@ -28,11 +28,15 @@ def python_files(
     """The source files under `top`, in a fixed order, without what git ignores and without environments.
 
     Links to folders are not followed. With `skip_data`, a huge folder with no source at its start is left unread.
+    Without it, a folder that can't be listed is given as if it were a file, so that it is reported.
     """
     pending = [(str(top), _ignores_above(top))]
     while pending:
         folder, ignores = pending.pop()
         entries = _entries(folder, skip_data)
+        if entries is None:
+            yield from () if skip_data else [Path(folder)]
+            continue
         names = {entry.name for entry in entries}
         if folder != str(top) and names & _ENVIRONMENT_MARKS:
             continue
@@ -58,7 +62,7 @@ def is_environment(folder: Path) -> bool:
     return any(os.path.lexists(folder / mark) for mark in _ENVIRONMENT_MARKS)
 
 
-def _entries(folder: str, skip_data: bool) -> list[os.DirEntry[str]]:
+def _entries(folder: str, skip_data: bool) -> list[os.DirEntry[str]] | None:
     entries: list[os.DirEntry[str]] = []
     try:
         with os.scandir(folder) as scan:
@@ -68,7 +72,7 @@ def _entries(folder: str, skip_data: bool) -> list[os.DirEntry[str]]:
                 if full and not any(each.name.endswith(SUFFIXES) for each in entries):
                     return []
     except OSError:
-        return []
+        return None
     return entries
 
 

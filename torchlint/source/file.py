@@ -160,6 +160,8 @@ def read_bytes(path: Path) -> bytes:
         return content
     try:
         status = path.stat()
+        if stat.S_ISDIR(status.st_mode) and not path.is_symlink():
+            raise SourceError("can't list the folder")
         if not stat.S_ISREG(status.st_mode):
             raise SourceError("not a regular file")
         if status.st_size > MAX_BYTES and path.suffix != NOTEBOOK_SUFFIX:

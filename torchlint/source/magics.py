@@ -8,7 +8,7 @@ from typing import Literal
 
 from torchlint.source.file import Position, Span, TimingMagic
 from torchlint.source.lexing import logical_line_end
-from torchlint.source.outline import is_accepted_by_ast
+from torchlint.source.syntax import is_accepted_by_ast
 
 # The body of any other cell magic is another language, a file's content, or runs in another process.
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "mprun", "snakeviz", "wandb"})

@@ -21,7 +21,8 @@ from torchlint.source.file import (
     parsable,
     too_large,
 )
-from torchlint.source.outline import merge_conflict, syntax_problem
+from torchlint.source.limits import LimitError, check_limits
+from torchlint.source.syntax import merge_conflict, syntax_problem
 
 _INDENTED_CELL_OPENER = "if 1:"
 """IPython runs a cell whose first line is indented. This row, which is in no cell, lets Python read it as it is."""
@@ -54,7 +55,7 @@ class Notebook(SourceFile):
             plain = magics.plain_cell("\n".join(written)) if is_python else magics.blanked(len(written))
             first = next((line for line in plain.lines if is_code(line)), "")
             opener = [_INDENTED_CELL_OPENER] * first.startswith((" ", "\t"))
-            if problem := syntax_problem("\n".join([*opener, *plain.lines])):
+            if problem := _problem_in("\n".join([*opener, *plain.lines])):
                 row = min(max(problem.position.row - len(opener), 1), len(written))
                 problems.append(SourceError(problem.reason, len(lines) + row, problem.position.column))
                 plain, opener = magics.blanked(len(written)), []
@@ -95,6 +96,14 @@ def decode_document(raw: bytes) -> str:
         raise SourceError("broken notebook: it isn't saved as UTF-8") from error
 
 
+def _problem_in(code: str) -> SourceError | None:
+    try:
+        check_limits(code)
+    except LimitError as error:
+        return error
+    return syntax_problem(code)
+
+
 def is_code(line: str) -> bool:
     return line.strip()[:1] not in ("", "#")
 
@@ -128,7 +137,7 @@ def _cells_and_language(document: str) -> tuple[list[dict[str, Any]], str]:
     if not document.strip():  # as an editor makes a new one
         return [], "python"
     try:
-        notebook = json.loads(document)
+        notebook = json.loads(document, object_hook=_without_outputs)
     except json.JSONDecodeError as error:
         if document.startswith("version https://git-lfs"):
             raise SourceError("broken notebook: it is a Git LFS pointer; run `git lfs pull`") from error
@@ -144,6 +153,11 @@ def _cells_and_language(document: str) -> tuple[list[dict[str, Any]], str]:
     language = _text_at(notebook, "metadata", "language_info", "name")
     language = language or _text_at(notebook, "metadata", "kernelspec", "language") or "python"
     return cells, "python" if "python" in language else language
+
+
+def _without_outputs(members: dict[str, Any]) -> dict[str, Any]:
+    members.pop("outputs", None)
+    return members
 
 
 def _text_at(value: object, *keys: str) -> str:

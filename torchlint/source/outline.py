@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
 from torchlint.source.file import SourceError, SourceFile
+from torchlint.source.syntax import explain, top_level_blocks
 
-_MERGE_MARKER = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
 _IMPORT_LINE = re.compile(
     r"\ufeff?[ \t\f]*((?:from[ \t]+[\w.]+[ \t]+)?import\b(?:[ \t]*\([^)]*\)|(?:\\\r?\n|[^\r\n])*))"
 )
@@ -52,42 +51,16 @@ class Outline:
 
 
 def outline(source: SourceFile) -> Outline:
-    try:
-        tree = _parse(source.text)
-    except SyntaxError as error:
-        return Outline(imports=scan_imports(source.text), rejection=_explain(error, source.text))
     result = Outline()
-    for statement in _statements(tree.body, into_definitions=True):
-        result.imports.extend(_imports(statement))
-    result.definitions = list(_definitions(tree.body, source, result.bodies))
+    try:
+        for block in top_level_blocks(source.text):
+            for statement in _statements(block, into_definitions=True):
+                result.imports.extend(_imports(statement))
+            result.definitions += _definitions(block, source, result.bodies)
+    except SyntaxError as error:
+        return Outline(imports=scan_imports(source.text), rejection=explain(error, source.text))
     result.bodies.sort()
     return result
-
-
-def is_accepted_by_ast(text: str) -> bool:
-    try:
-        _parse(text)
-    except (SyntaxError, SourceError):
-        return False
-    return True
-
-
-def syntax_problem(text: str) -> SourceError | None:
-    """Why `text` isn't Python of any version, if it isn't."""
-    try:
-        _parse(text)
-    except SourceError as error:
-        return error
-    except SyntaxError as error:
-        from torchlint.source.tree import is_accepted_by_libcst
-
-        return None if not text.endswith("\\") and is_accepted_by_libcst(text) else _explain(error, text)
-    return None
-
-
-def merge_conflict(text: str) -> SourceError | None:
-    marker = _MERGE_MARKER.search(text)
-    return marker and SourceError("unresolved merge conflict", text.count("\n", 0, marker.start()) + 1)
 
 
 def import_lines(text: str) -> Iterator[str]:
@@ -109,29 +82,9 @@ def scan_imports(text: str) -> list[Import]:
 @lru_cache(maxsize=20_000)
 def _imports_in(line: str) -> list[Import]:
     try:
-        return [each for statement in _parse(line).body for each in _imports(statement)]
+        return [each for block in top_level_blocks(line) for statement in block for each in _imports(statement)]
     except (SyntaxError, SourceError):
         return []
-
-
-def _parse(text: str) -> ast.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            return ast.parse(text)
-        except (RecursionError, MemoryError) as error:
-            raise SourceError("code is nested too deeply to parse") from error
-        except ValueError as error:  # how older Pythons refuse a null character
-            raise SyntaxError(str(error)) from error
-
-
-def _explain(error: SyntaxError, text: str) -> SourceError:
-    if conflict := merge_conflict(text):
-        return conflict
-    reason = error.msg
-    if reason.startswith("Missing parentheses in call to"):
-        reason = f"this is Python 2 ({reason.partition('.')[0].lower()})"
-    return SourceError(f"syntax error: {reason}", error.lineno or 1, error.offset or 1)
 
 
 def _statements(block: list[ast.stmt], *, into_definitions: bool) -> Iterator[ast.AST]:

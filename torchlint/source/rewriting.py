@@ -16,8 +16,8 @@ from torchlint.source.edits import apply_edits
 from torchlint.source.file import SourceError, SourceFile, decode_source, read_bytes
 from torchlint.source.notebook import Notebook, decode_document
 from torchlint.source.notebook_json import with_sources
-from torchlint.source.outline import is_accepted_by_ast, syntax_problem
 from torchlint.source.placing import PlacedEdit
+from torchlint.source.syntax import PIECE_CHARACTERS, is_accepted_by_ast, syntax_problem
 
 CHANGED_SINCE_READ = "it changed since it was read"
 
@@ -61,12 +61,17 @@ def _in_cells(notebook: Notebook, raw: bytes, edits: Sequence[PlacedEdit]) -> by
 
 def _is_less_valid(new: str, old: str) -> bool:
     """The old text may itself be too new for this Python, or parse and yet not compile."""
-    for passes in (_compiles, is_accepted_by_ast, lambda text: syntax_problem(text) is None):
+    is_short = len(old) <= 5 * PIECE_CHARACTERS  # compiling can't be done in pieces
+    for passes in (*[_compiles] * is_short, is_accepted_by_ast, _is_python):
         if passes(new):
             return False
         if passes(old):
             return True
     return True
+
+
+def _is_python(text: str) -> bool:
+    return syntax_problem(text) is None
 
 
 def _compiles(text: str) -> bool:

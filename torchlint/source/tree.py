@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import difflib
+import re
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
 
 import libcst as cst
 from libcst.metadata import CodePosition, CodeRange, MetadataWrapper, PositionProvider
 
 from torchlint.source.file import Position, SourceError, SourceFile, Span
-from torchlint.source.nesting import check_nesting
+from torchlint.source.limits import LimitError, check_limits
 from torchlint.source.outline import Body, Outline
 
 _PLACEHOLDER = "__torchlint_body_"
+_INK = re.compile(r"[^\s\\]")
 
 
 class Chunk:
@@ -21,16 +24,17 @@ class Chunk:
 
     def __init__(self, source: SourceFile, lines: Sequence[str], rows: Sequence[int]) -> None:
         self._source = source
+        self._lines = lines
         self._rows = rows
         self.text = _joined(lines)
         try:
             self.module = _parse(self.text)
         except SourceError as error:
-            raise SourceError(error.reason, rows[min(error.position.row, len(rows)) - 1]) from error
+            raise type(error)(error.reason, rows[min(error.position.row, len(rows)) - 1]) from error
 
     def span(self, node: cst.CSTNode) -> Span:
         found = self._ranges[node]
-        return Span(self._position(found.start), self._position(found.end))
+        return Span(self._position(found.start, is_end=False), self._position(found.end, is_end=True))
 
     @cached_property
     def _ranges(self) -> Mapping[cst.CSTNode, CodeRange]:
@@ -40,11 +44,26 @@ class Chunk:
     def _printed(self) -> list[str]:
         return self.module.code.split("\n")
 
-    def _position(self, at: CodePosition) -> Position:
-        index = min(at.line, len(self._rows)) - 1
+    @cached_property
+    def _ink_above(self) -> tuple[list[int], list[int]]:
+        return _running_counts(self._printed), _running_counts(self._lines)
+
+    def _position(self, at: CodePosition, *, is_end: bool) -> Position:
+        index, column = at.line - 1, at.column
+        is_in_step = len(self._printed) == len(self._lines) + 1
+        if not is_in_step or index == len(self._lines) or self._printed[index] != self._lines[index]:
+            index, column = self._realign(index, column, is_end=is_end)
         row = self._rows[index]
-        printed, original = self._printed[index], self._source.lines[row - 1]
-        return Position(row, (at.column if printed == original else _realign(at.column, printed, original)) + 1)
+        return Position(row, min(column, len(self._source.lines[row - 1])) + 1)
+
+    def _realign(self, index: int, column: int, *, is_end: bool) -> tuple[int, int]:
+        """libcst's positions count what it prints, and it drops some spaces and line continuations (`except E :`)."""
+        printed, written = self._ink_above
+        number = printed[index] + len(_INK.findall(self._printed[index], 0, column)) - is_end
+        number = max(min(number, written[-1] - 1), 0)
+        index = min(bisect_right(written, number), len(self._lines)) - 1
+        columns = [each.start() for each in _INK.finditer(self._lines[index])]
+        return index, columns[number - written[index]] + is_end if columns else 0
 
 
 class Tree:
@@ -66,8 +85,8 @@ class Tree:
         rows += range(done + 1, len(source.lines) + 1)
         try:
             self.skeleton = Chunk(source, lines, rows)
-        except SourceError:
-            if outline.rejection:
+        except SourceError as error:
+            if outline.rejection and not isinstance(error, LimitError):
                 raise outline.rejection from None
             raise
 
@@ -93,14 +112,14 @@ class Tree:
 
 def is_accepted_by_libcst(text: str) -> bool:
     try:
-        _parse(_joined(text.split("\n")))
+        _parse(_joined(["pass", *text.split("\n")]))  # at the very start, libcst would skip a stray BOM
     except SourceError:
         return False
     return True
 
 
 def _parse(text: str) -> cst.Module:
-    check_nesting(text)
+    check_limits(text)
     try:
         return cst.parse_module(text)
     except cst.ParserSyntaxError as error:
@@ -119,9 +138,5 @@ def _without_leading_form_feed(line: str) -> str:
     return line[: len(line) - len(code)].rpartition("\f")[2] + code
 
 
-def _realign(column: int, printed: str, original: str) -> int:
-    """libcst doesn't print every line as it was written (`except E :`), and its columns count what it prints."""
-    for _, start, end, new_start, new_end in difflib.SequenceMatcher(None, printed, original, False).get_opcodes():
-        if start <= column < end:
-            return min(new_start + column - start, new_end)
-    return len(original)
+def _running_counts(lines: Sequence[str]) -> list[int]:
+    return list(accumulate((len(_INK.findall(line)) for line in lines), initial=0))

@@ -1,9 +1,8 @@
-"""Refusing code that nests too deeply, before a parser that would overflow its stack sees it."""
+"""Refusing code that would overflow a parser's stack or fill the memory, before the parser sees it."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from torchlint.source.file import SourceError
 from torchlint.source.lexing import COMMENT, STRING
@@ -12,32 +11,37 @@ MAX_BRACKETS = 200
 """Python's own limit."""
 MAX_DEPTH = 2500
 """Each operator, call, attribute or string of one expression is a level, and so is each branch of an `if`."""
+MAX_TOKENS = 250_000
+"""Operators, brackets, commas, strings and lines in code that is parsed at once."""
 
 _OPERATOR = r"\*\*|//|<<|>>|[-+*/%@&|^~]|\.(?!\d)|\b(?:if|elif|not|and|or|lambda|await|yield)\b"
 _TOKEN = rf"{STRING}|{COMMENT}|\\\n|\n[ \t\f]*(?:elif\b|(?=[^\s#]))|[][(){{}},;:]|{_OPERATOR}"
 
 
-@dataclass
+class LimitError(SourceError):
+    """The code may be valid, but it is past a limit."""
+
+
 class _Bracket:
-    chained: int = 0
+    chained = 0
     """The operators since the last comma."""
-    inner: int = 0
+    inner = 0
     """The depth of the deepest bracket since the last comma."""
-    deepest: int = 0
-    open_lambdas: int = 0
+    deepest = 0
+    open_lambdas = 0
 
     def next_item(self) -> None:
         self.deepest = max(self.deepest, self.chained + self.inner)
         self.chained = self.inner = 0
 
 
-def check_nesting(text: str) -> None:
-    """Measures an upper bound on the syntax tree's depth. Raises SourceError past a limit."""
+def check_limits(text: str) -> None:
+    """Measures an upper bound on the syntax tree's depth. Raises LimitError past a limit."""
     if len(text) <= MAX_DEPTH and sum(map(text.count, "([{")) <= MAX_BRACKETS:
         return
     brackets = [_Bracket()]
     branches: dict[int, int] = {}  # the `elif`s so far, by indentation
-    for match in re.finditer(_TOKEN, text):
+    for number, match in enumerate(re.finditer(_TOKEN, text)):
         token, current = match[0], brackets[-1]
         if token in "([{":
             current.chained += 1
@@ -51,7 +55,8 @@ def check_nesting(text: str) -> None:
                 margin = len(token.removesuffix("elif"))
                 count = branches.get(margin, 0) + 1 if token.endswith("elif") else 0
                 branches = {each: n for each, n in branches.items() if each < margin} | {margin: count}
-                current = brackets[0] = _Bracket(chained=sum(branches.values()))
+                current = brackets[0] = _Bracket()
+                current.chained = sum(branches.values())
         elif token in ",;":
             if not current.open_lambdas:
                 current.next_item()
@@ -63,9 +68,15 @@ def check_nesting(text: str) -> None:
         elif token[0] not in "#\\":
             current.chained += 1
             current.open_lambdas += token == "lambda"
-        if len(brackets) > MAX_BRACKETS + 1 or current.chained + current.inner > MAX_DEPTH:
-            limit = f"{MAX_BRACKETS} brackets" if len(brackets) > MAX_BRACKETS + 1 else f"{MAX_DEPTH:,} levels"
-            raise SourceError(f"code nests deeper than the limit of {limit}", text.count("\n", 0, match.end()) + 1)
+        if len(brackets) > MAX_BRACKETS + 1:
+            reason = f"code nests deeper than the limit of {MAX_BRACKETS} brackets"
+        elif current.chained + current.inner > MAX_DEPTH:
+            reason = f"code nests deeper than the limit of {MAX_DEPTH:,} levels"
+        elif number == MAX_TOKENS:
+            reason = f"code that has to be parsed in one piece is longer than the limit of {MAX_TOKENS:,} tokens"
+        else:
+            continue
+        raise LimitError(reason, text.count("\n", 0, match.end()) + 1)
 
 
 def _deepest_field(string: str) -> int:
