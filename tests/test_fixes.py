@@ -1,31 +1,39 @@
 """The edits that findings carry, which `--verify` measures."""
 
 import ast
-from collections import defaultdict
+import re
+from collections import Counter
 
 import pytest
+from command_line import invoke
 from support import CASES, copy_case, lint, write
 
+from torchlint.registry import installed_rules
 from torchlint.source.edits import apply_edits
 
 
 def fix_all(root):
-    edits = defaultdict(dict)
-    for finding in lint(root):
-        edits[finding.site.path].update(dict.fromkeys(finding.fix.edits if finding.fix else ()))
-    for path, found in edits.items():
-        path.write_text(apply_edits(path.read_text(), found))
+    assert invoke(root, "--isolated", "--select", "ALL", "--fix", "--unsafe-fixes").exit_code in (0, 1)
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_fixes_parse_and_remove_their_findings(tmp_path, case):
-    unfixable = sum(each.fix is None for each in lint(copy_case(case, tmp_path)))
+def test_fixes_parse_remove_their_findings_and_cause_no_others(tmp_path, case):
+    unfixable = Counter(each.code for each in lint(copy_case(case, tmp_path), select=["ALL"]) if each.fix is None)
     fix_all(tmp_path)
     for path in tmp_path.rglob("*.py"):
         ast.parse(path.read_text())
-    remaining = lint(tmp_path)
+    remaining = lint(tmp_path, select=["ALL"])
     assert [each for each in remaining if each.fix] == []
-    assert len(remaining) <= unfixable
+    assert set(Counter(each.code for each in remaining) - unfixable) <= {"TL105"}  # a wait uncovers a cold start
+
+
+@pytest.mark.parametrize(
+    "rule", [each for each in installed_rules() if "## Example" in each.page], ids=lambda r: r.code
+)
+def test_a_rule_s_example_is_fixed_if_its_page_speaks_of_a_fix(tmp_path, rule):
+    write(tmp_path, {"a.py": re.search(r"```python\n(.*?)```", rule.page, re.DOTALL)[1]})
+    invoke(tmp_path, "--isolated", "--select", rule.code, "--fix", "--unsafe-fixes")
+    assert (lint(tmp_path, select=[rule.code]) == []) is bool(re.search(r"The\sfix|\| Fix", rule.page))
 
 
 @pytest.mark.parametrize(
@@ -94,3 +102,36 @@ def test_workers_are_not_offered_where_they_would_corrupt_the_data(tmp_path, cas
     assert finding.fix is None
     assert finding.help.startswith(("shard", "open"))
     assert "corrupt" in finding.probe.reason
+
+
+@pytest.mark.parametrize(
+    ("written", "corrected", "is_safe"),
+    [
+        ("torch.zeros(n).cuda()", 'torch.zeros(n, device="cuda")', True),
+        ("torch.arange(n).view(-1, 1).to(x.device)", "torch.arange(n, device=x.device).view(-1, 1)", True),
+        ("torch.arange(0, 1, 0.1).to(x.device)", "torch.arange(0, 1, 0.1, device=x.device)", False),
+        ("torch.randn(n).to(x.device, x.dtype)", "torch.randn(n, device=x.device).to(x.dtype)", False),
+        ("torch.Tensor(np.ones(n).tolist())", "torch.Tensor(np.array(np.ones(n)))", True),
+        ("torch.tensor([np.ones(n), np.ones(n)])", "torch.tensor(np.array([np.ones(n), np.ones(n)]))", False),
+        ("BYTES.to('cuda', torch.half)", "BYTES.to('cuda').to(torch.half)", True),
+        ("BYTES.float().t().cuda()", "BYTES.t().cuda().float()", True),
+    ],
+)
+def test_each_shape_of_transfer(tmp_path, written, corrected, is_safe):
+    program = "import torch, numpy as np\nBYTES = torch.ones(2, 2, dtype=torch.uint8)\n"
+    program += "class Net(torch.nn.Module):\n    def forward(self, x, n):\n        return {}  # kept\n"
+    (finding,) = lint(write(tmp_path, {"a.py": program.format(written)}))
+    assert apply_edits(program.format(written), finding.fix.edits) == program.format(corrected)
+    assert finding.fix.is_safe is is_safe
+
+
+def test_an_upload_whose_wait_a_timer_needs_is_left_in_place(tmp_path):
+    program = """
+        import time, torch
+        def f(net):
+            began = time.time()
+            net.cuda()(None)
+            torch.zeros(1).cuda()
+            return time.time() - began
+    """
+    assert [(each.code, each.fix) for each in lint(write(tmp_path, {"a.py": program}))] == [("TL302", None)]

@@ -25,6 +25,7 @@ def marks(case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_findings_are_the_marked_ones(tmp_path, case):
+    select = ["ALL"] if "opt_in" in case else None
     found = [
         (
             each.site.path.relative_to(tmp_path).as_posix(),
@@ -32,7 +33,7 @@ def test_findings_are_the_marked_ones(tmp_path, case):
             each.code,
             each.severity is Severity.NOTE,
         )
-        for each in lint(copy_case(case, tmp_path))
+        for each in lint(copy_case(case, tmp_path), select=select)
     ]
     assert sorted(found) == sorted(marks(case))
 

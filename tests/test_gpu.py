@@ -9,7 +9,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import FIXTURES, copy_case, environment, processes_in, run, snapshot, verify, write
+from notebooks import notebook
+from support import FIXTURES, ROOT, copy_case, environment, processes_in, run, snapshot, verify, write
+
+from torchlint.registry import installed_rules
 
 pytestmark = pytest.mark.gpu
 
@@ -208,3 +211,23 @@ def test_a_saved_snippet_runs_without_torchlint(tmp_path):
     figures = [[float(ms) for ms in re.findall(r"the work takes +([\d.]+) ms", text)] for text in (report, printed)]
     assert printed.count("confirmed on") == 2
     assert figures[1] == pytest.approx(figures[0], rel=0.1)
+
+
+def test_a_notebook_s_magic_is_measured(tmp_path):
+    set_up = 'import torch\nnet = torch.nn.Linear(4096, 4096).cuda()\nrows = torch.rand(16384, 4096, device="cuda")'
+    write(tmp_path, {"a.ipynb": notebook(set_up, "%time scores = net(rows)", "%%time\nnet(rows)")})
+    assert [each["verdict"] for each in measured(tmp_path, "--select", "TL101")] == ["confirmed"] * 2
+
+
+@pytest.mark.parametrize(
+    "rule", [each for each in installed_rules() if "## Example" in each.page], ids=lambda r: r.code
+)
+def test_a_rule_s_example_gets_a_measured_verdict(rule):
+    done = subprocess.run(
+        [sys.executable, ROOT / "benchmarks" / "effects.py", rule.code],
+        env=environment(),
+        capture_output=True,
+        text=True,
+    )
+    print(f"\n{done.stdout}", end="")
+    assert (done.returncode, done.stdout.startswith(rule.code)) == (0, True)

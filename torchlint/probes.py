@@ -13,7 +13,7 @@ class IntervalProbe:
     """What a timer reads, against what it would read with a wait at each end."""
 
     form: str
-    """`reads`, `with`, `decorator` or `call`."""
+    """`reads`, `with`, `decorator`, `call`, or `magic`, whose `stop` is all the code that it times."""
     start: Location
     stop: Location
     card: str | None

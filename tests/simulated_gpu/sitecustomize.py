@@ -41,7 +41,26 @@ def simulate(torch):
             state["busy_until"] = max(state["busy_until"], time.perf_counter()) + WORK_SECONDS
         return result
 
+    class Event:
+        def __init__(self, enable_timing=False):
+            self.is_timed = enable_timing
+
+        def record(self):
+            self.reached_at = max(state["busy_until"], time.perf_counter())
+
+        def synchronize(self):
+            time.sleep(max(0.0, self.reached_at - time.perf_counter()))
+
+        def elapsed_time(self, end):
+            if not (self.is_timed and end.is_timed):
+                raise ValueError("Both events must be created with argument 'enable_timing=True'.")
+            if end.reached_at > time.perf_counter():
+                raise RuntimeError("Both events must be completed before calculating elapsed time.")
+            return (end.reached_at - self.reached_at) * 1000
+
     torch.nn.Module.__call__ = launch
+    torch.cuda.Event = Event
+    torch.cuda.empty_cache = lambda: (synchronize(), time.sleep(WORK_SECONDS))
     for owner in (torch.Tensor, torch.nn.Module):
         owner.to = redirected(owner.to)
         owner.cuda = lambda self, *args, **kwargs: self.to("cuda")

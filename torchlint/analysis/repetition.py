@@ -90,17 +90,22 @@ def _is_regular(ref: Ref, within: cst.CSTNode, always: bool) -> bool:
         if not is_within(guard.test, within) or conditions.truth(guard.test.node, guard.test.frame) is not None:
             continue
         encloses = ref.frame.scope.index.parents[guard.test.node] in around
-        if (always and encloses) or is_occasional(guard) or (encloses and _fills_a_gap(guard)):
+        if (always and encloses) or is_occasional(guard) or (encloses and _is_special_case(guard)):
             return False
     return True
 
 
-def _fills_a_gap(guard: Guard) -> bool:
-    """A test of state that the function itself keeps, as in `if self.table is None: self.table = ...`."""
-    bindings = guard.test.frame.scope.index.bindings
-    kept = (path_of(node) for node in walk(guard.test.node) if type(node) is cst.Attribute)
-    words = words_in(guard.test.node)
-    return any(bindings.get(path or "") for path in kept) or "hasattr" in words or any(map(hints.CACHE.search, words))
+def _is_special_case(guard: Guard) -> bool:
+    """A test for the first step, or of state that the function keeps, as in `if key not in seen: seen[key] = ...`."""
+    test, index = guard.test.node, guard.test.frame.scope.index
+    if type(test) is cst.Comparison and guard.outcome and type(test.comparisons[0].operator) is cst.Equal:
+        return guard.test.at(test.comparisons[0].comparator).constant == 0
+    kept = (path_of(node) for node in walk(test) if type(node) is cst.Attribute)
+    if any(index.bindings.get(path or "") for path in kept) or any(
+        path_of(node) in index.growth for node in walk(test)
+    ):
+        return True
+    return any(word == "hasattr" or hints.CACHE.search(word) for word in words_in(test))
 
 
 def _work_of(steps: list[Step]) -> set[Work]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from torchlint.analysis.bindings import Index
-from torchlint.source.file import Location, SourceError, SourceFile, Span
+from torchlint.source.file import Location, SourceError, SourceFile, Span, TimingMagic
 from torchlint.source.nodes import code_of, last_name
 from torchlint.source.tree import Chunk, Tree
 
@@ -202,7 +202,14 @@ class Site(NamedTuple):
 
     @property
     def span(self) -> Span:
-        return self.scope.parsed[0].span(self.node)
+        magic = self.timing_magic
+        return magic.span if magic else self.scope.parsed[0].span(self.node)
+
+    @property
+    def timing_magic(self) -> TimingMagic | None:
+        """The notebook magic that this `pass` stands for."""
+        magics = self.source.timing_magics if type(self.node) is cst.Pass else ()
+        return next((each for each in magics if each.span.start == self.scope.parsed[0].span(self.node).start), None)
 
     @property
     def location(self) -> Location:

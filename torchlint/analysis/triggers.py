@@ -21,9 +21,9 @@ _RUNS_IN_WORKERS = (
     "def get(",
     "worker_id",
     "worker_init",
-    "Lambda(",
+    "Lambda",
 )
-_HAZARD = re.compile(r"cuda|device|open\(|File\(|VideoCapture")
+_HAZARD = re.compile(r"cuda|device|open\b|File\b|VideoCapture")
 _MAX_LOADER_FILES = 8
 
 

@@ -11,6 +11,7 @@ from torchlint.analysis.scopes import FunctionScope, ModuleScope, Site
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.events import Launch, Wait
 from torchlint.analysis.timing.intervals import Form, Interval
+from torchlint.analysis.timing.magics import timed_statements
 from torchlint.analysis.values import calls, names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import SOME_CARD, Const, Device, Tensor, Unknown, of_kind
@@ -18,6 +19,7 @@ from torchlint.probes import IntervalProbe
 from torchlint.repair import layout
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
+from torchlint.source.file import Location, Position, Span
 from torchlint.source.nodes import path_of
 
 
@@ -87,7 +89,10 @@ class TimerRepair:
 
     def fix(self, *, at_stop: bool = True) -> Fix | None:
         interval = self.interval
-        if interval.form in (Form.CALL, Form.DECORATOR):
+        keeps_output = True
+        if interval.form is Form.MAGIC:
+            edits, keeps_output = self._around_magic()
+        elif interval.form in (Form.CALL, Form.DECORATOR):
             edits = self._inside_helper()[: None if at_stop else 1]
         else:
             edits = [] if at_stop and self._starts_after_wait() else [self._before(interval.start)]
@@ -95,7 +100,9 @@ class TimerRepair:
         if not edits or None in edits:
             return None
         is_card_known = self.card is not None or self.launch.device.card != SOME_CARD
-        return Fix(f"wait with `{self.call}`", (*self.imports, *filter(None, edits)), is_safe=is_card_known)
+        return Fix(
+            f"wait with `{self.call}`", (*self.imports, *filter(None, edits)), is_safe=is_card_known and keeps_output
+        )
 
     def _before(self, site: Site) -> Edit | None:
         is_in_lambda = isinstance(site.scope.node, cst.Lambda)
@@ -110,6 +117,22 @@ class TimerRepair:
             # The work is launched in the same statement, so the wait has to be part of the read.
             return Edit(stop.span, f"({self.condition} and {self.call}, {stop.text})[1]")
         return self._before(stop)
+
+    def _around_magic(self) -> tuple[list[Edit | None], bool]:
+        """A wait after a last expression keeps the cell from showing its value. Nothing can go above `%%time`."""
+        site = self.interval.stop
+        magic, last = site.timing_magic, timed_statements(site)[-1]
+        assert magic is not None
+        keeps_output = magic.name == "timeit" or not isinstance(last.node, cst.Expr)
+        if magic.is_cell:
+            wait = f"if {self.condition}:\n{layout.indentation(site)}{layout.indent_unit(site)}{self.call}"
+            row = last.span.end.row
+            end = Position(row, len(site.source.lines[row - 1]) + 1)
+            return [insertion(end, f"\n{layout.indentation(site)}{wait}")], keeps_output
+        if not site.source.written_lines(*[magic.span.start.row] * 2)[0].lstrip().startswith("%"):
+            return [], False  # `result = %time ...` would get the wait's value
+        edits = [] if self._starts_after_wait() else [self._before(site)]
+        return [*edits, insertion(last.span.end, f"; {self.condition} and {self.call}")], keeps_output
 
     def _inside_helper(self) -> list[Edit | None]:
         """The wait belongs in the helper, if this file holds it; for `timeit`, in the timed lambda."""
@@ -137,6 +160,16 @@ class TimerRepair:
         interval = self.interval
         card = self.card[0] if self.card else None
         opening, closing = interval.opening.ref.site, interval.closing.ref.site
+        if magic := interval.stop.timing_magic:
+            timed = timed_statements(interval.stop)
+            end = (
+                Position(magic.span.start.row, magic.span.start.column + len("pass"))
+                if magic.is_cell
+                else timed[0].span.start
+            )
+            body = Span(timed[0].span.start, timed[-1].span.end)
+            path = opening.source.path
+            return IntervalProbe("magic", Location(path, Span(magic.span.start, end)), Location(path, body), card)
         if interval.form is Form.CALL and closing != interval.stop:
             return IntervalProbe("call", opening.location, closing.location, None, inherited, interval.stop.location)
         return IntervalProbe(

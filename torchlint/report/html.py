@@ -89,10 +89,11 @@ def _measurement(result: Verification) -> Iterator[str]:
     if reason := result.reason_on_one_line:
         yield f"<p>{'As written: ' * (result.verdict == CRASHES)}{_prose(reason)}</p>"
     if result.samples:
-        yield plots.comparison(result)
+        yield plots.comparison(result) if result.corrected else ""
         yield plots.series(result) if len(result.series) > 4 else ""
         yield plots.sweep(result) if result.trials else ""
         conditions = _text(display.conditions(result))
-        yield f'<p class="soft">Measured on {conditions}. Medians, with half the inter-quartile range.</p>'
+        method = " Medians, with half the inter-quartile range." if result.corrected else ""
+        yield f'<p class="soft">Measured on {conditions}.{method}</p>'
     yield from (f'<p class="soft">Stand-in: {_prose(each)}</p>' for each in result.stand_ins)
     yield from (f'<p class="soft">Note: {_prose(each)}</p>' for each in result.notes)

@@ -17,10 +17,11 @@ from torchlint.knowledge.libraries import CONVENTIONAL_NAMES
 from torchlint.source.edits import Edit
 from torchlint.verify.given import CannotReachError, Given, given_for
 from torchlint.verify.routes import Route
+from torchlint.verify.runtime.plan import NOTEBOOK_NAMES
 from torchlint.verify.slicing import FUNCTIONS, LOOPS, Slice, bound_names, free_names, holds, leaves, local_names
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-_MODULE_NAMES = frozenset({"__file__", "__spec__", "__path__", "__builtins__", *dir(builtins)})
+_MODULE_NAMES = frozenset({"__file__", "__spec__", "__path__", "__builtins__", *NOTEBOOK_NAMES, *dir(builtins)})
 
 
 def tree_of(file: File) -> ast.Module:

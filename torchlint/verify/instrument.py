@@ -19,7 +19,7 @@ from torchlint.probes import (
     StepProbe,
 )
 from torchlint.source.edits import Edit, apply_edits, insertion
-from torchlint.source.file import Location, Span
+from torchlint.source.file import Location, Position, Span
 from torchlint.verify.runtime.plan import HOOKS_NAME as HOOKS
 
 
@@ -67,6 +67,12 @@ def _timer_wraps(number: int, probe: IntervalProbe) -> Iterator[Wrap]:
         yield Wrap(probe.use, f"{HOOKS}.using({number}, lambda: ", ")")
         yield Wrap(probe.start, f"({HOOKS}.start_if_used({number}) or ", ")", is_start=True)
         yield Wrap(probe.stop, f"({HOOKS}.stop_if_used({number}) or ", ")")
+    elif probe.form == "magic":
+        # The magic becomes the header of a loop, so that its code runs often enough to be measured.
+        yield Wrap(probe.start, "", "", f"for _torchlint_turn_ in {HOOKS}.turns({number}, {card}): ")
+        for row in range(probe.start.span.end.row + 1, probe.stop.span.end.row + 1):
+            margin = Position(row, 1)
+            yield Wrap(Location(probe.stop.path, Span(margin, margin)), "", " ")
     elif probe.form == "reads":
         arguments = f"{number}, {card}" if probe.card else number
         yield Wrap(probe.start, f"({HOOKS}.start({arguments}) or ", ")", is_start=True)

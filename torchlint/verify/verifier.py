@@ -137,6 +137,9 @@ class Verifier:
         command = ["{python}", "-m", name] if needs_package(script) else ["{python}", os.path.realpath(script.path)]
         folder = top if needs_package(script) else script.path.parent
         title = shown_path(script.path)
+        # A notebook's timer mostly runs once, on a cold model. Alone, its lines are repeated.
+        if script.path.suffix == ".ipynb":
+            targets = [each for each in targets if getattr(each.probe, "form", "") not in ("reads", "with")]
         run = self._attempt(targets, title, command, folder)
         if "FileNotFoundError" in run.ending and folder != script.project.root:
             folder = script.project.root
@@ -151,7 +154,7 @@ class Verifier:
         for target in targets if len(targets) > 1 else ():
             if target.result is None and target.was_reached:
                 self._attempt([target], title, command, folder)
-        for target in targets:
+        for target in targets if script.path.suffix != ".ipynb" else ():
             target.next_step = f"run it with `-- python {shlex.quote(title)} ...`"
 
     def _alone(self, target: Target, plan: AlonePlan) -> None:
@@ -272,7 +275,7 @@ class Verifier:
 
 def _alone_plan(target: Target) -> AlonePlan:
     probe = target.probe
-    is_timer = isinstance(probe, IntervalProbe)
+    is_replayed = isinstance(probe, IntervalProbe) and probe.form != "magic"
     if isinstance(probe, IntervalProbe):
         sites = [probe.use] if probe.use else [probe.start, probe.stop]
     else:
@@ -281,4 +284,4 @@ def _alone_plan(target: Target) -> AlonePlan:
     if scope is None:
         raise CannotReachError(f"{shown_path(sites[-1].path)} can no longer be read")
     rows = [row for site in sites for row in (site.span.start.row, site.span.end.row)]
-    return AlonePlan(routes_to(scope)[0], (min(rows), max(rows)), target.number if is_timer else None)
+    return AlonePlan(routes_to(scope)[0], (min(rows), max(rows)), target.number if is_replayed else None)

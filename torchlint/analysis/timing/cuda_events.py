@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +16,7 @@ from torchlint.analysis.timing.timeline import Step, timeline_of
 from torchlint.analysis.values import conditions
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Const, Object, Unknown, of_kind, without_none
-from torchlint.source.nodes import code_of, method_call
+from torchlint.source.nodes import code_of, last_name, method_call
 
 _EVENT_CLASSES = ("torch.cuda.Event", "torch.cuda.streams.Event", "torch.Event")
 
@@ -61,9 +60,11 @@ class EventTimer:
     @cached_property
     def is_read_early(self) -> bool:
         record = self._last_record(self.end)
-        if record is None or re.search(r"\.query\(|sleep\(", self.read.frame.scope.text):
+        if record is None:
             return False
         since = [step for step in self._steps_before[record.order + 1 :] if not self._waits_for_start(step.ref)]
+        if any(last_name(step.ref.node) in ("query", "sleep") for step in since):
+            return False
         return not any(isinstance(each, (Wait, Opaque)) for each in queue.all_events(since, into_models=True))
 
     def _waits_for_start(self, ref: Ref) -> bool:

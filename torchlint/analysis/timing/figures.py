@@ -27,7 +27,9 @@ def uses(figure: Ref, seen: set[Ref] | None = None) -> list[Ref]:
         if isinstance(parent, (cst.Comparison, cst.BooleanOperation, cst.If, cst.While)):
             return []
         if isinstance(parent, cst.Expr):
-            return [figure] if figure.frame.scope.module.file.path.suffix == ".ipynb" else []
+            site = figure.site  # a notebook shows the value of a cell's last expression
+            is_in_notebook = site.source.path.suffix == ".ipynb" and not site.scope.is_quoted
+            return [figure] if is_in_notebook and site.source.ends_cell(site.span.end.row) else []
         if isinstance(parent, cst.Assign):
             return [use for each in parent.targets for use in _stored(figure, each.target, seen)]
         if isinstance(parent, (cst.AugAssign, cst.AnnAssign)):

@@ -31,6 +31,7 @@ class Form(Enum):
     DECORATOR = auto()
     CALL = auto()
     """One call that is handed the work, such as `timeit.timeit`."""
+    MAGIC = auto()
 
 
 @dataclass(eq=False)
@@ -55,6 +56,8 @@ class Interval:
     def form(self) -> Form:
         if self.start.node is not self.stop.node or self.opening is self.closing:
             return Form.READS
+        if self.stop.timing_magic:
+            return Form.MAGIC
         above = next(self.stop.scope.ancestors(self.stop.node), None)
         return (
             Form.WITH if type(above) is cst.WithItem else Form.DECORATOR if type(above) is cst.Decorator else Form.CALL

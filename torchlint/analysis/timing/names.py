@@ -36,6 +36,8 @@ def clock_pattern(file: File) -> re.Pattern[str]:
 
 def may_read_clock(file: File) -> bool:
     text = file.source.text
+    if file.source.timing_magics:
+        return True
     if _names_in(file) or mentions_clock(text):
         return bool(clock_pattern(file).search(text))
     lowered = text.lower()

@@ -33,7 +33,12 @@ class Inheritance(NamedTuple):
 
 def inheritance(interval: Interval) -> Inheritance | None:
     """Earlier work that the interval waits for, and so is charged for."""
-    if interval.is_back_to_back or interval.is_cumulative or interval.launches_block or interval.form is Form.CALL:
+    if (
+        interval.is_back_to_back
+        or interval.is_cumulative
+        or interval.launches_block
+        or interval.form in (Form.CALL, Form.MAGIC)
+    ):
         return None
     if any(map(excludes_gpu, interval.closing.guards)):
         return None

@@ -12,6 +12,7 @@ from torchlint.analysis.scopes import ClassScope, FunctionScope, ModuleScope, Sc
 from torchlint.analysis.timing import call_effects, figures
 from torchlint.analysis.timing.events import Event, Launch, Work
 from torchlint.analysis.timing.intervals import Interval, intervals_of
+from torchlint.analysis.timing.magics import under_magics
 from torchlint.analysis.timing.names import clock_pattern
 from torchlint.analysis.timing.readings import ClockTimeline
 from torchlint.analysis.values import calls, classes, containers
@@ -40,6 +41,9 @@ from torchlint.source.nodes import code_of, last_name
 
 def find_intervals(module: ModuleScope, evaluator: Evaluator) -> Iterator[Interval]:
     pattern = clock_pattern(module.file)
+    for scope in module.search(lambda text: "pass" in text) if module.file.source.timing_magics else ():
+        evaluator.refuel()
+        yield from under_magics(evaluator.frame(scope)) if not isinstance(scope, ClassScope) else ()
     for scope in module.search(pattern):
         evaluator.refuel()
         frame = evaluator.frame(scope)

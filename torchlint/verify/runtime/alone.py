@@ -15,6 +15,7 @@ import ast
 import builtins
 import contextlib
 import importlib
+import importlib.machinery
 import importlib.util
 import inspect
 import os
@@ -164,7 +165,7 @@ def run(hooks: Hooks) -> None:
 def _imported(name: str, path: str) -> types.ModuleType:
     if "." in name:
         return importlib.import_module(name)
-    spec = importlib.util.spec_from_file_location(name, path)
+    spec = importlib.util.spec_from_file_location(name, path, loader=importlib.machinery.SourceFileLoader(name, path))
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

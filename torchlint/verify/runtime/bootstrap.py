@@ -16,7 +16,7 @@ from typing import Any
 from . import alone, guard
 from .errors import describe
 from .hooks import Hooks
-from .plan import FOLDER_VARIABLE, HOOKS_NAME, Plan, claim, is_project_file, write_record
+from .plan import FOLDER_VARIABLE, HOOKS_NAME, NOTEBOOK_NAMES, Plan, claim, is_project_file, write_record
 
 _BOOT = os.path.dirname(os.path.dirname(__file__))
 
@@ -37,6 +37,8 @@ def install() -> None:
         os.execv(sys.executable, [sys.executable, *flags, os.path.join(_BOOT, "_torchlint_script.py"), *sys.argv])
     _run_shadowed_sitecustomize()
     setattr(builtins, HOOKS_NAME, Hooks(plan, folder))
+    for name in NOTEBOOK_NAMES if any(path.endswith(".ipynb") for path in plan.sources) else ():
+        setattr(builtins, name, lambda *args, **kwargs: None)
     guard.install(folder, [plan.project, plan.working_folder])
     _serve_sources(plan)
     _report_errors(plan, folder)

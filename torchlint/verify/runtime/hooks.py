@@ -84,12 +84,19 @@ class Hooks:
 
     def repeated(self, number: int, card: Any, call: Callable[[], Any]) -> Any:
         """Time a call such as `timeit.timeit(...)`, again and again, since it is made only once."""
+        for _ in self.turns(number, card):
+            result = call()
+        return result
+
+    def turns(self, number: int, card: Any) -> Iterator[None]:
+        """At least one timed turn, and more while they are of use."""
         began = now_ms()
         while True:
-            with self.timing(number, card, contextlib.nullcontext()):
-                result = call()
+            self.start(number, card)
+            yield
+            self.stop(number)
             if not self.probe(number, IntervalProbe).is_active or now_ms() - began > _REPEATING_MS:
-                return result
+                return
 
     def using(self, number: int, call: Callable[[], Any]) -> Any:
         """Make the flagged call to a timing helper. The helper's other uses aren't measured."""

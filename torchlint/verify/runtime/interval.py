@@ -14,7 +14,7 @@ from .probe import NOT_ON_GPU, Probe, Stage, now_ms, uses_gpu, wait
 _FIRST_SAMPLES = 4
 _SAMPLES = 22
 _FEWEST_SAMPLES = 7
-_SAMPLING_MS = 5000
+_SAMPLING_MS = 4000
 _SERIES_CALLS = 80
 _FEWEST_SERIES_CALLS = 5
 _SERIES_MS = 3000

@@ -9,6 +9,8 @@ from typing import Any
 
 FOLDER_VARIABLE = "TORCHLINT_RUN"
 HOOKS_NAME = "_torchlint_"
+NOTEBOOK_NAMES = ("display", "get_ipython")
+"""IPython's own built-ins, which do nothing when a notebook is run as a script."""
 
 MEASURING, ENOUGH, DONE = "measuring", "enough", "done"
 """A probe that has `ENOUGH` would still learn something from a little more of the run."""

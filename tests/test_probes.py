@@ -1,0 +1,95 @@
+"""The probes of the rules beyond the core four, with real torch on the CPU and a simulated launch queue."""
+
+import json
+
+from support import SIMULATED_GPU, run, write
+
+SET_UP = """
+import itertools, time
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, DistributedSampler
+net = torch.nn.Linear(4, 4).cuda()
+rows = torch.rand(8, 4).cuda()
+"""
+
+
+def results(folder, program, select, *arguments):
+    write(folder, {"a.py": SET_UP + program})
+    done = run(folder, "--verify", "--select", select, *arguments, "--output-format", "json", env=SIMULATED_GPU)
+    assert done.stderr.count("running ") == 1, done.stderr
+    return [(each["code"], each["verification"]) for each in json.loads(done.stdout)]
+
+
+def verdicts(found):
+    return [(code, result["verdict"]) for code, result in found]
+
+
+def test_timers_that_start_too_early_or_cannot_be_read(tmp_path):
+    program = """
+first, second, untimed = torch.cuda.Event(True), torch.cuda.Event(True), torch.cuda.Event()
+for _ in range(20):
+    first.record()
+    net(rows)
+    second.record()
+    print(first.elapsed_time(second))
+    untimed.record()
+    untimed.synchronize()
+    print(first.elapsed_time(untimed))
+first.record()
+for _ in range(20):
+    net(rows)
+    second.record()
+    second.synchronize()
+    print(first.elapsed_time(second))
+total, began = 0, time.time()
+while total < 10**6:
+    time.sleep(0.01)
+    total += time.time() - began
+"""
+    found = results(tmp_path, program, "TL103,TL104")
+    assert verdicts(found) == [("TL103", "crashes")] * 2 + [("TL104", "confirmed")] * 2
+    assert ["must be completed" in found[0][1]["reason"], "enable_timing" in found[1][1]["reason"]] == [True, True]
+    assert all(result["corrected_ms"] >= 20 for _, result in found[:3])
+
+
+def test_two_habits_in_one_loop_are_measured_in_turn(tmp_path):
+    program = """
+prior = torch.eye(4)
+for step in range(10**6):
+    (net(rows) @ prior.cuda()).sum().backward()
+    torch.cuda.empty_cache()
+"""
+    found = results(tmp_path, program, "TL304,TL308")
+    assert verdicts(found) == [("TL308", "no-difference"), ("TL304", "confirmed")]
+
+
+def test_what_loaders_and_samplers_deliver(tmp_path):
+    program = """
+class Numbers(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return iter(range(64))
+repeating = DataLoader(Numbers(), batch_size=4, num_workers=2)
+feed = DataLoader(rows, batch_size=4, sampler=DistributedSampler(rows, 1, 0))
+for epoch in range(2):
+    for batch in feed:
+        net(batch).sum().backward()
+for batch in itertools.cycle(feed):
+    torch.tensor([np.zeros(4096) for _ in range(9)])
+"""
+    found = results(tmp_path, program, "TL206,TL207,TL208,TL303")
+    assert verdicts(found) == [(code, "confirmed") for code in ("TL208", "TL206", "TL207", "TL303")]
+    assert [result["reason"].split(",")[0] for _, result in found[:3]] == [
+        "1 of the 1 other workers start with the same batch as the first",
+        "the second epoch starts with the same 8 samples",
+        "the same 2 batches come again",
+    ]
+
+
+def test_a_race_that_does_not_show_clears_nothing(tmp_path):
+    program = """
+for _ in range(10**6):
+    print(net(rows).to("cpu", non_blocking=True).sum())
+"""
+    ((_, result),) = results(tmp_path, program, "TL305")
+    assert (result["verdict"], result["samples"], "rule a race out" in result["reason"]) == ("not-verified", 20, True)
