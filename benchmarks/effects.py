@@ -20,7 +20,7 @@ def main() -> int:
                 Path(folder, "example.py").write_text(example[1], "utf-8")
                 command = [sys.executable, "-m", "torchlint", "--isolated", "--select", rule.code, "--verify"]
                 report = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8").stdout
-            verdict = re.search(r"= help: .*\n((?:  .*\n)+)", report)
+            verdict = re.search(r"\n(  [a-z-]+(?: on|:) .*\n(?:    .*\n)*)", report)
             print(f"{rule.code} {rule.name}\n{verdict[1] if verdict else report}", flush=True)
             status |= verdict is None or "not-verified" in verdict[1]
     return status

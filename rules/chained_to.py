@@ -26,6 +26,11 @@ for _ in range(50):
     on_gpu = targets.to("cuda", torch.float32)
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, there is no difference: both forms take about 0.09 ms. `python
+benchmarks/effects.py TL301` reproduces it.
+
 ## Details
 
 | Shape | Fix | Safe |

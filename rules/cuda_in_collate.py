@@ -36,6 +36,11 @@ if __name__ == "__main__":
         net(batch.cuda())
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, the first batch raises; collated on the CPU, a batch takes 2.5 ms.
+`python benchmarks/effects.py TL201` reproduces it.
+
 ## Details
 
 The finding is at the first move, with the loader as a related location, and is reported when either file is checked.

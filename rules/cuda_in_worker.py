@@ -43,6 +43,11 @@ if __name__ == "__main__":
         net(batch.cuda())
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, the first batch raises; loaded on the CPU, a batch takes 3.3 ms. `python
+benchmarks/effects.py TL202` reproduces it.
+
 ## Details
 
 The finding is at the move, in the dataset's file. If the move is in a general helper elsewhere, it is at the

@@ -31,6 +31,11 @@ with torch.no_grad():
         print(scores.sum())
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, 20 of 20 reads get wrong values. `python benchmarks/effects.py TL305`
+reproduces it.
+
 ## Details
 
 This covers `.to("cpu", non_blocking=True)` and `copy_` into a host tensor, read directly, through a view or from a

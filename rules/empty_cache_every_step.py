@@ -28,6 +28,11 @@ for step in range(500):
     net(rows).square().mean().backward()
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, a step takes 12.4 ms, and 11.2 ms without the call. `python
+benchmarks/effects.py TL304` reproduces it.
+
 ## Details
 
 The call must run on every step of a training loop, or of a loop over a loader. A call once an epoch, under a

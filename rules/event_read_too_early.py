@@ -36,6 +36,11 @@ for _ in range(50):
     print(start.elapsed_time(end))
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, the first read raises; after a wait, it gives 11 ms. `python
+benchmarks/effects.py TL103` reproduces it.
+
 ## Details
 
 Any wait after the end event is recorded will do, but a wait for the start event will not. Code that polls with

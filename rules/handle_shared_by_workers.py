@@ -57,6 +57,11 @@ if __name__ == "__main__":
             batch.cuda()
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, 20 of 24 batches differ from what the main process reads. `python
+benchmarks/effects.py TL209` reproduces it.
+
 ## Details
 
 This covers plain, gzip, zip and tar files, `h5py.File` and `cv2.VideoCapture`. A file that `__init__` reads and

@@ -57,6 +57,11 @@ if __name__ == "__main__":
             pictures.cuda()
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, a batch takes 370 ms, and 16 ms with 16 workers. `python
+benchmarks/effects.py TL203` reproduces it.
+
 ## Details
 
 Both facts must be shown: the count is 0 (written, omitted or a default), and each sample reads a file, decodes media

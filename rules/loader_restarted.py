@@ -33,6 +33,10 @@ if __name__ == "__main__":
         net(next(batches).cuda()).mean().backward()
 ```
 
+## Measured effect
+
+`python benchmarks/effects.py TL205` measures the example on your GPU.
+
 ## Details
 
 One batch drawn for a look, once an epoch or after a `StopIteration` is left alone. The fix keeps one endless

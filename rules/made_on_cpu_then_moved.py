@@ -25,6 +25,11 @@ for _ in range(200):
     net(torch.zeros(1024, 4096, device="cuda"))
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, it takes 9.1 ms as written, and 0.021 ms on the device. `python
+benchmarks/effects.py TL302` reproduces it.
+
 ## Details
 
 This covers `zeros`, `ones`, `full`, `empty`, `eye`, `arange`, `linspace` and the random factories, in a loop that

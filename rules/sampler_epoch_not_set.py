@@ -36,6 +36,11 @@ for epoch in range(10):
         net(batch.cuda()).mean().backward()
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, the second epoch starts with the same 256 samples, in the same order.
+`python benchmarks/effects.py TL206` reproduces it.
+
 ## Details
 
 A loop that trains on the sampler for several epochs must be in sight. Any `set_epoch` in the files on the way

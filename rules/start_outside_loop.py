@@ -37,6 +37,11 @@ for _ in range(50):
     print(start.elapsed_time(end))
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, the median of the first 20 readings is 260 ms, and an iteration takes 11
+ms. `python benchmarks/effects.py TL104` reproduces it.
+
 ## Details
 
 A host clock is reported only when its readings are summed, averaged or given to a meter, so an "elapsed so far" log

@@ -26,6 +26,11 @@ for _ in range(50):
     torch.tensor(np.array(rows), dtype=torch.float32).cuda()
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, it takes 34 ms as written, and 7.8 ms from one array. `python
+benchmarks/effects.py TL303` reproduces it.
+
 ## Details
 
 Lists of numbers, NumPy's scalars among them, are left alone. The fix goes through `numpy.array`. It is safe when the

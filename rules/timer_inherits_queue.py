@@ -36,6 +36,11 @@ for _ in range(200):
     print(time.perf_counter() - start)
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, the timer reads 11 ms, and its own work takes 0.14 ms. `python
+benchmarks/effects.py TL102` reproduces it.
+
 ## Details
 
 The finding is at the starting read. A timer that holds the queued launch itself, such as one around a whole step, is

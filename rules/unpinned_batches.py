@@ -44,6 +44,10 @@ if __name__ == "__main__":
         net(pictures.cuda(non_blocking=True))
 ```
 
+## Measured effect
+
+`python benchmarks/effects.py TL204` measures the example on your GPU.
+
 ## Details
 
 Batches count as large when the samples are decoded images or video, or have three or more dimensions. The loader must

@@ -36,6 +36,11 @@ if __name__ == "__main__":
         batch.cuda()
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, all four workers start with the same batch. `python
+benchmarks/effects.py TL208` reproduces it.
+
 ## Details
 
 A loader with a `worker_init_fn` is left alone, since that may shard. So are random streams, which differ between

@@ -36,6 +36,11 @@ for _ in range(50):
     print(time.perf_counter() - start)
 ```
 
+## Measured effect
+
+For the example on an H200 with PyTorch 2.11, the timer reads 0.25 ms, and the work takes 11 ms. `python
+benchmarks/effects.py TL101` reproduces it.
+
 ## Details
 
 Where a timer class, decorator or context manager holds the clock, the finding is at its use. Anything that reads a

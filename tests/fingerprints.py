@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import random
 import runpy
+import signal
 import sys
 from multiprocessing.connection import wait
 
@@ -15,11 +16,16 @@ import numpy
 import torch
 
 MODEL_CALLS = 3
+SECONDS = 60
 AT_ONCE = max(1, os.cpu_count() // 2)
 
 
 class Enough(BaseException):
     pass
+
+
+def stop(*_):
+    raise TimeoutError(f"neither ended nor called a model {MODEL_CALLS} times in {SECONDS} s")
 
 
 def sums(value):
@@ -33,6 +39,8 @@ def fingerprint(script, pipe):
     sys.path[0], sys.argv = os.getcwd(), [script]
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     torch.set_num_threads(1)
+    signal.signal(signal.SIGALRM, stop)
+    signal.alarm(SECONDS)
     for seed in (torch.manual_seed, numpy.random.seed, random.seed):
         seed(0)
     outputs, depth, call = [], [0], torch.nn.Module.__call__

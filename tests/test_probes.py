@@ -46,6 +46,7 @@ total, began = 0, time.time()
 while total < 10**6:
     time.sleep(0.01)
     total += time.time() - began
+print(total)
 """
     found = results(tmp_path, program, "TL103,TL104")
     assert verdicts(found) == [("TL103", "crashes")] * 2 + [("TL104", "confirmed")] * 2

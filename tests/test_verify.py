@@ -302,3 +302,8 @@ def test_a_saved_snippet_runs_without_torchlint_after_the_project_has_moved(tmp_
     printed = subprocess.run([sys.executable, snippet], env=env, capture_output=True, text=True, check=True).stdout
     assert "confirmed on a simulated GPU" in printed and "the work takes" in printed
     assert "    began = (_torchlint_.start(1) or time.time())\n" in snippet.read_text()
+
+
+def test_a_timer_that_its_script_runs_only_once_is_repeated(tmp_path):
+    (result,) = simulated(tmp_path, {"a.py": SET_UP + "began = time.time()\nnet(rows)\nprint(time.time() - began)\n"})
+    assert (result["verdict"], result["samples"], result["stand_ins"]) == ("confirmed", 20, [])

@@ -131,6 +131,11 @@ class Verifier:
         for target, plan in plans.items():
             if target.result is None or (target.result.verdict == NOT_VERIFIED and not target.was_reached):
                 self._alone(target, plan)
+            elif target.result.kind == "interval" and target.result.samples == 1:
+                # Start-up swamps a single cold sample. Alone, the timer's lines are repeated.
+                cold = target.result
+                self._alone(target, plan)
+                target.result = target.result if target.result.verdict != NOT_VERIFIED else cold
 
     def _by_script(self, script: File, targets: list[Target]) -> None:
         name, top = import_name(script.path)

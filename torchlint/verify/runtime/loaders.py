@@ -215,14 +215,23 @@ def variant_of(loader: Any, workers: int, is_pinned: bool) -> Any:
 
 def _trial(loader: Any, consume: Callable[[Any], None] = lambda batch: None) -> Record:
     record: Record = {"workers": loader.num_workers, "pinned": bool(loader.pin_memory)}
+    opened: list[Any] = []
+
+    def begin() -> Iterator[Any]:
+        opened.append(iter(loader))
+        return opened[-1]  # type: ignore[no-any-return]
+
     try:
-        record.update(_timings(loader, consume))
+        record.update(_timings(loader, begin, consume))
     except Exception as error:
         record["error"] = describe(error)
+    # Left to the garbage collector, a failed iterator's workers would hold up a later trial for seconds.
+    for batches in opened:
+        getattr(batches, "_shutdown_workers", lambda: None)()
     return record
 
 
-def _timings(loader: Any, consume: Callable[[Any], None]) -> Record:
+def _timings(loader: Any, begin: Callable[[], Iterator[Any]], consume: Callable[[Any], None]) -> Record:
     def draw(batches: Iterator[Any], count: int | None) -> int:
         drawn = len([*map(consume, islice(batches, count))])
         wait()
@@ -235,7 +244,7 @@ def _timings(loader: Any, consume: Callable[[Any], None]) -> Record:
     # Workers deliver in bursts of one batch each, so a round is that many batches.
     round_size, buffered = max(1, loader.num_workers), loader.num_workers * _PREFETCH
     began = now_ms()
-    batches = iter(loader)
+    batches = begin()
     if not draw(batches, 1):
         raise ValueError("the loader gives no batches")
     first = now_ms() - began
@@ -256,6 +265,6 @@ def _timings(loader: Any, consume: Callable[[Any], None]) -> Record:
     # An epoch this short never gets past the prefetch buffer, so whole epochs are what it costs.
     while len(steady) < _FEWEST_ROUNDS or (len(steady) < _ROUNDS and now_ms() - began < _TRIAL_MS / 2):
         tick = now_ms()
-        count = draw(iter(loader), None)
+        count = draw(begin(), None)
         steady.append((now_ms() - tick) / max(1, count))
     return {"first": first, "steady": steady, "start_up_share": 0}
