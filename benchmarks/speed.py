@@ -79,6 +79,13 @@ class Benchmark:
         return {folder: files for folder in folders if (files := files_in(folder))}
 
     @cached_property
+    def repositories(self) -> Work:
+        drawn = random.Random(self.options.seed).sample(list(self.corpus), min(10, len(self.corpus)))
+        folders = self.options.repositories or sorted(drawn)
+        print(f"repositories: {', '.join(folder.name for folder in folders)}", file=sys.stderr)
+        return {folder: files_in(folder) for folder in folders}
+
+    @cached_property
     def libraries(self) -> Work:
         """Copied side by side, so that one run checks them all and sees nothing else."""
         folder = self.scratch / "libraries"
@@ -120,12 +127,7 @@ class Benchmark:
         return self.against_peers(" + ".join(each.name for each in self.options.libraries), self.libraries, 30, 0.5)
 
     def on_repositories(self) -> Iterator[Row]:
-        drawn = random.Random(self.options.seed).sample(list(self.corpus), min(10, len(self.corpus)))
-        work = {
-            folder: self.corpus.get(folder) or files_in(folder) for folder in self.options.repositories or sorted(drawn)
-        }
-        print(f"repositories: {', '.join(folder.name for folder in work)}", file=sys.stderr)
-        return self.against_peers(f"{len(work)} repositories", work, 15, 1)
+        return self.against_peers(f"{len(self.repositories)} repositories", self.repositories, 15, 1)
 
     def on_a_plain_file(self) -> Iterator[Row]:
         folder = self.scratch / "plain"
@@ -160,20 +162,18 @@ class Benchmark:
         )
 
     def in_two_processes(self) -> Iterator[Row]:
-        folder = self.options.corpus
-        one, two = (self.tools.run("torchlint", [Path()], folder, "--jobs", jobs) for jobs in "12")
+        work = self.repositories
+        one, two = (self.tools.run("torchlint", list(work), self.options.corpus, "--jobs", jobs) for jobs in "12")
         ratio, is_same = one.wall / two.wall, one.output == two.output
         figures = f"{one.wall:.1f} s and {two.wall:.1f} s of wall time; output {'identical' if is_same else 'DIFFERS'}"
-        yield Row(
-            f"Two processes against one: {size_of(self.corpus)}",
-            figures,
-            f"{ratio:.2f}x",
-            ">= 1.6",
-            ratio >= 1.6 and is_same,
-        )
-        peak = max(one.megabytes, two.megabytes)
-        figures = f"{one.megabytes:.0f} MB with one, {two.megabytes:.0f} MB with two"
-        yield Row("The largest process in those runs", figures, f"{peak:.0f} MB", "< 500", peak < 500)
+        title = f"Two processes against one: {size_of(work)}"
+        yield Row(title, figures, f"{ratio:.2f}x", ">= 1.6", ratio >= 1.6 and is_same)
+
+    def for_memory(self) -> Iterator[Row]:
+        run = self.tools.run("torchlint", [Path()], self.options.corpus, "--jobs", "2")
+        title = f"The largest process on the whole corpus: {size_of(self.corpus)}"
+        figures = f"{run.cpu:.0f} s in two processes, {run.wall:.0f} s of wall time"
+        yield Row(title, figures, f"{run.megabytes:.0f} MB", "< 500", run.megabytes < 500)
 
     def at_ten_times_the_size(self) -> Iterator[Row]:
         """On the fixtures, where nearly every line is analysed, so that start-up doesn't hide the growth."""
@@ -206,6 +206,7 @@ ROWS: dict[str, tuple[Callable[[Benchmark], Iterator[Row]], str | None]] = {
     "startup": (Benchmark.on_a_plain_file, None),
     "changed": (Benchmark.on_changed_files, "corpus"),
     "jobs": (Benchmark.in_two_processes, "corpus"),
+    "memory": (Benchmark.for_memory, "corpus"),
     "scaling": (Benchmark.at_ten_times_the_size, None),
 }
 """Each with the option that it needs."""

@@ -63,7 +63,9 @@ def test_the_nesting_limit_is_where_it_is_said_to_be(shape):
     ids=["list", "statements", "text"],
 )
 def test_long_code_is_not_deep_code(wide):
-    assert check_limits(wide) is None
+    check_limits(wide)
+    with pytest.raises(LimitError):
+        check_limits(f"{wide}\nx = {SHAPES['sum'](MAX_DEPTH + 1)}")
 
 
 def test_code_just_within_the_limit_is_checked(tmp_path):

@@ -39,6 +39,8 @@ def edited(cells, start, content, end=None):
         (["!pip install torch", "b"], (1, 1), "import torch\n", ["!pip install torch", "import torch\nb"]),
         (["%%bash\nls", "b"], (1, 1), "import torch\n", ["%%bash\nls", "import torch\nb"]),
         (["%%timeit\nb", "c"], (1, 1), "import torch\n", None),
+        (["# note\n%%time\nb"], (1, 7), "\nnew", None),
+        (["timeit f(x)"], (1, 1), "new\n", None),
         (["!ls -l"], (1, 5), "; new", None),
         (["%time f(x)"], (1, 1), "new; ", None),
         (["%time f(x)"], (1, 10), ",\n y", None),

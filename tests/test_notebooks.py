@@ -72,6 +72,11 @@ def test_cells_share_a_scope_and_reports_name_the_cell(tmp_path):
     assert [(each["cell"], each["row"]) for each in finding["related"]] == [(3, 2), (3, 3)]
 
 
+def test_the_suffix_s_case_does_not_matter(tmp_path):
+    (finding,) = lint(write(tmp_path, {"NB.IPYNB": notebook(SETUP, TIMED)}), select=["TL101"])
+    assert finding.site.cell_number == 2
+
+
 def test_a_report_shows_the_magic_as_it_was_written(tmp_path):
     line = "%time y = torch.rand(2).clone().to(torch.half).cuda()"
     (finding,) = lint(write(tmp_path, {"nb.ipynb": notebook(SETUP, line)}), select=["TL301"])

@@ -5,9 +5,6 @@ from command_line import CHAIN, TIMER, findings, invoke, places
 from notebooks import notebook, sources_of
 from support import lint, write
 
-from torchlint import suppression
-from torchlint.source.file import read_source
-
 FLAGGED = CHAIN.splitlines()[1]
 
 
@@ -39,9 +36,10 @@ def test_a_file_that_does_not_parse_can_be_ignored(tmp_path):
     assert lint(write(tmp_path, {"a.py": "# torchlint: ignore-file\nprint 'a'\n"})) == []
 
 
-def test_a_comment_under_a_cell_magic_covers_it(tmp_path):
-    write(tmp_path, {"a.ipynb": notebook("x = 1", "%%time\n# torchlint: ignore[TL101]\nf(x)")})
-    assert [each.rows for each in suppression.directives(read_source(tmp_path / "a.ipynb"))] == [range(2, 3)]
+def test_a_cell_magic_is_ignored_by_a_comment_under_it(tmp_path):
+    write(tmp_path, {"a.ipynb": notebook("import torch\nnet = torch.nn.Linear(2, 2).cuda()", "%%time\nnet(None)")})
+    assert places(tmp_path, "--select", "TL101,TL002", "--add-ignore") == []
+    assert sources_of((tmp_path / "a.ipynb").read_bytes())[1] == "%%time\n# torchlint: ignore[TL101]\nnet(None)"
 
 
 @pytest.mark.parametrize(

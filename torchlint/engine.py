@@ -15,7 +15,7 @@ from torchlint.config import Configuration
 from torchlint.diagnostic import Diagnostic, Excerpt
 from torchlint.errors import UsageError
 from torchlint.selection import collect, is_excluded
-from torchlint.source.file import NOTEBOOK_SUFFIX, SourceError, Span, read_source
+from torchlint.source.file import SourceError, Span, is_notebook, read_source
 from torchlint.stack import on_large_stack
 
 __all__ = ["Engine", "Outcome", "collect"]
@@ -82,7 +82,7 @@ class Engine:
             on_large_stack(work)
 
     def _needs_libcst(self, paths: list[Path]) -> bool:
-        if len(paths) > _MOST_SCREENED or any(path.suffix == NOTEBOOK_SUFFIX for path in paths):
+        if len(paths) > _MOST_SCREENED or any(map(is_notebook, paths)):
             return True
         try:
             files = (self.project_of(path).add(read_source(path)) for path in paths)

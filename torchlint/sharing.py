@@ -7,7 +7,7 @@ import sys
 from collections import deque
 from pathlib import Path
 
-from torchlint.source.file import NOTEBOOK_SUFFIX
+from torchlint.source.file import is_notebook
 
 BYTES_FOR_A_WORKER = 400_000
 """Less source than this is checked in about the time that another process takes to import libcst."""
@@ -39,4 +39,4 @@ def _size(path: Path) -> int:
         size = path.stat().st_size
     except OSError:
         return 0
-    return min(size, _NOTEBOOK_CODE_BYTES) if path.suffix == NOTEBOOK_SUFFIX else size
+    return min(size, _NOTEBOOK_CODE_BYTES) if is_notebook(path) else size

@@ -45,7 +45,7 @@ def python_files(
         below = []
         for entry in sorted(entries, key=lambda each: each.name):
             is_folder = entry.is_dir(follow_symlinks=False)
-            if entry.name in SKIPPED_FOLDERS if is_folder else not entry.name.endswith(SUFFIXES):
+            if entry.name in SKIPPED_FOLDERS if is_folder else not entry.name.lower().endswith(SUFFIXES):
                 continue
             if _is_ignored(entry.path + "/" * is_folder, ignores) or (
                 is_excluded and is_excluded(Path(entry.path), is_folder)

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 MAX_BYTES = 4_000_000
-NOTEBOOK_SUFFIX = ".ipynb"
 
 _CODING_LINE = re.compile(rb"^[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)")
 _UNDECODED = re.compile("[\ud800-\udfff]")
@@ -122,6 +121,10 @@ class SourceFile:
         return False
 
 
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
 def parsable(decoded: str) -> str:
     text = decoded.replace("\r\n", "\n").replace("\r", "\n")
     return text if text.isascii() else _UNDECODED.sub("\ufffd", text)
@@ -164,7 +167,7 @@ def read_bytes(path: Path) -> bytes:
             raise SourceError("can't list the folder")
         if not stat.S_ISREG(status.st_mode):
             raise SourceError("not a regular file")
-        if status.st_size > MAX_BYTES and path.suffix != NOTEBOOK_SUFFIX:
+        if status.st_size > MAX_BYTES and not is_notebook(path):
             raise too_large("file", MAX_BYTES)
         return path.read_bytes()
     except OSError as error:
@@ -174,7 +177,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode_source(path: Path, raw: bytes) -> SourceFile:
-    if path.suffix == NOTEBOOK_SUFFIX:
+    if is_notebook(path):
         from torchlint.source.notebook import Notebook
 
         return Notebook(path, raw)

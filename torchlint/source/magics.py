@@ -35,6 +35,8 @@ class PlainCell:
     header_rows: int = 0
     """How many rows there are down to the last `%%` line. Nothing may be put above that."""
     is_blanked: bool = False
+    has_automagic: bool = False
+    """It is a magic without its `%`, which IPython takes only in a cell of one line."""
 
 
 def blanked(row_count: int) -> PlainCell:
@@ -96,6 +98,7 @@ def _mask_statement(cell: PlainCell, row: int, statement: str, allows_automagic:
         if assignment is None or not is_accepted_by_ast(f"{assignment[0]}0"):
             return 0
         target = assignment[0]
+    cell.has_automagic = bool(is_automagic)
     last = row
     while last < len(cell.lines) and cell.lines[last - 1].endswith("\\"):
         last += 1

@@ -58,7 +58,13 @@ def _place(notebook: Notebook, edit: Edit) -> PlacedEdit:
         start, end = Position(first_row, 1), Position(end.row + 1, 1) if has_next else end
     if cell.plain.is_blanked or start.row < first_row or end.row > cell.last_row:
         raise _NoPlaceError
-    return PlacedEdit(cell.place.number, _around_magics(cell, Edit(cell.place.within(Span(start, end)), edit.content)))
+    return _in_cell(cell, _around_magics(cell, Edit(cell.place.within(Span(start, end)), edit.content)))
+
+
+def _in_cell(cell: Cell, edit: Edit) -> PlacedEdit:
+    if "\n" in edit.content and (cell.plain.has_automagic or edit.span.start.row < cell.plain.header_rows):
+        raise _NoPlaceError
+    return PlacedEdit(cell.place.number, edit)
 
 
 def _around_magics(cell: Cell, edit: Edit) -> Edit:
@@ -66,7 +72,7 @@ def _around_magics(cell: Cell, edit: Edit) -> Edit:
     masked = cell.plain.masked
     if start.row in masked and start.column > len(cell.plain.lines[start.row - 1]):
         follows_magic = edit.content.startswith("\n") if start == end else not edit.content
-        if follows_magic and not cell.lines[start.row - 1].endswith("\\") and start.row >= cell.plain.header_rows:
+        if follows_magic and not cell.lines[start.row - 1].endswith("\\"):
             if masked.keys() & range(start.row + 1, end.row + 1):
                 raise _NoPlaceError
             line_end = _end_of(cell, start.row)
@@ -116,8 +122,8 @@ def _above(cell: Cell, row: int, lines: str) -> PlacedEdit:
     if row - 1 in cell.plain.masked and cell.lines[row - 2].endswith("\\"):
         raise _NoPlaceError
     if row <= len(cell.lines):
-        return PlacedEdit(cell.place.number, insertion(Position(row, 1), lines))
-    return PlacedEdit(cell.place.number, insertion(_end_of(cell, len(cell.lines)), f"\n{lines[:-1]}"))
+        return _in_cell(cell, insertion(Position(row, 1), lines))
+    return _in_cell(cell, insertion(_end_of(cell, len(cell.lines)), f"\n{lines[:-1]}"))
 
 
 def _end_of(cell: Cell, row: int) -> Position:

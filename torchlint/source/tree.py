@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 
 import libcst as cst
-from libcst.metadata import CodePosition, CodeRange, MetadataWrapper, PositionProvider
 
 from torchlint.source.file import Position, SourceError, SourceFile, Span
 from torchlint.source.limits import LimitError, check_limits
 from torchlint.source.outline import Body, Outline
+from torchlint.source.positions import Printed
 
 _PLACEHOLDER = "__torchlint_body_"
 _INK = re.compile(r"[^\s\\]")
@@ -33,25 +33,20 @@ class Chunk:
             raise type(error)(error.reason, rows[min(error.position.row, len(rows)) - 1]) from error
 
     def span(self, node: cst.CSTNode) -> Span:
-        found = self._ranges[node]
-        return Span(self._position(found.start, is_end=False), self._position(found.end, is_end=True))
+        start, end = self._printed.range_of(node)
+        return Span(self._position(*start, is_end=False), self._position(*end, is_end=True))
 
     @cached_property
-    def _ranges(self) -> Mapping[cst.CSTNode, CodeRange]:
-        return MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
-
-    @cached_property
-    def _printed(self) -> list[str]:
-        return self.module.code.split("\n")
+    def _printed(self) -> Printed:
+        return Printed(self.module)
 
     @cached_property
     def _ink_above(self) -> tuple[list[int], list[int]]:
-        return _running_counts(self._printed), _running_counts(self._lines)
+        return _running_counts(self._printed.lines), _running_counts(self._lines)
 
-    def _position(self, at: CodePosition, *, is_end: bool) -> Position:
-        index, column = at.line - 1, at.column
-        is_in_step = len(self._printed) == len(self._lines) + 1
-        if not is_in_step or index == len(self._lines) or self._printed[index] != self._lines[index]:
+    def _position(self, index: int, column: int, *, is_end: bool) -> Position:
+        is_in_step = len(self._printed.lines) == len(self._lines) + 1
+        if not is_in_step or index == len(self._lines) or self._printed.lines[index] != self._lines[index]:
             index, column = self._realign(index, column, is_end=is_end)
         row = self._rows[index]
         return Position(row, min(column, len(self._source.lines[row - 1])) + 1)
@@ -59,7 +54,7 @@ class Chunk:
     def _realign(self, index: int, column: int, *, is_end: bool) -> tuple[int, int]:
         """libcst's positions count what it prints, and it drops some spaces and line continuations (`except E :`)."""
         printed, written = self._ink_above
-        number = printed[index] + len(_INK.findall(self._printed[index], 0, column)) - is_end
+        number = printed[index] + len(_INK.findall(self._printed.lines[index], 0, column)) - is_end
         number = max(min(number, written[-1] - 1), 0)
         index = min(bisect_right(written, number), len(self._lines)) - 1
         columns = [each.start() for each in _INK.finditer(self._lines[index])]
