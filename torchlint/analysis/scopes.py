@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from torchlint.analysis.bindings import Index
+from torchlint.analysis.spotting import has_word
 from torchlint.source.file import Location, SourceError, SourceFile, Span, TimingMagic
 from torchlint.source.nodes import code_of, last_name
 from torchlint.source.tree import Chunk, Tree
@@ -65,6 +66,9 @@ class Scope:
             for scope in self.nested.values():
                 yield from scope.search(pattern)
 
+    def naming(self, words: Collection[str]) -> Iterator[Scope]:
+        return self.search(lambda text: any(word in text and has_word(text, word) for word in words))
+
     def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         parents = self.index.parents
         while (above := parents.get(node)) is not None:
@@ -100,7 +104,7 @@ class ModuleScope(Scope):
 
     def calls_named(self, names: Collection[str]) -> Iterator[Site]:
         """The calls anywhere in the module whose callee ends in one of these names."""
-        for scope in self.search(re.compile("|".join(map(re.escape, sorted(names))))):
+        for scope in self.naming(names):
             yield from (Site(call, scope) for call in scope.index.calls if last_name(call.func) in names)
 
     def global_writers(self, name: str) -> list[Scope]:

@@ -59,6 +59,16 @@ def _ends_of(word: str, text: str) -> list[int]:
     return found
 
 
+def has_word(text: str, word: str) -> bool:
+    return any(
+        not _is_in_a_name(text, end - len(word) - 1) and not _is_in_a_name(text, end) for end in _ends_of(word, text)
+    )
+
+
+def _is_in_a_name(text: str, at: int) -> bool:
+    return 0 <= at < len(text) and (text[at].isalnum() or text[at] == "_")
+
+
 def has_moved_factory(text: str, factories: Collection[str]) -> bool:
     if not has_conversion(text):
         return False

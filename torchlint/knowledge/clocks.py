@@ -18,6 +18,8 @@ CLOCK_TEXT = re.compile(
 )
 """Matches wherever a clock is used under its own name."""
 
+_NOW = re.compile(r"\.[\s\\]*(?:utc)?now\b")
+
 STEP_HOOK_PAIRS = (
     *(
         (f"on_{stage}batch_start", f"on_{stage}batch_end")
@@ -29,5 +31,15 @@ STEP_HOOK_PAIRS = (
 
 
 def mentions_clock(text: str) -> bool:
-    """Looking for the words first is many times quicker than the pattern, and rules most text out."""
-    return any(word in text for word in ("time", "perf_counter", "monotonic", "now")) and bool(CLOCK_TEXT.search(text))
+    """Trying the pattern only where its words stand is many times quicker than searching with it."""
+    for word, lead in (("time", 0), ("perf_counter", 0), ("monotonic", 0), ("_timer", 7), ("now", 0)):
+        at = text.find(word)
+        while at >= 0:
+            if (
+                _NOW.search(text, max(0, at - 40), at + 4)
+                if word == "now"
+                else CLOCK_TEXT.match(text, max(0, at - lead))
+            ):
+                return True
+            at = text.find(word, at + 1)
+    return False

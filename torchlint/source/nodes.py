@@ -80,6 +80,8 @@ def literal(node: cst.CSTNode) -> object:
         return {"True": True, "False": False, "None": None}.get(node.value, NOT_LITERAL)
     if type(node) is cst.SimpleString and "\\" not in node.value and not node.prefix:
         return node.raw_value
+    if type(node) is cst.Integer and len(node.value) < 20 and node.value.isdecimal():
+        return int(node.value)
     if type(node) is cst.Integer or type(node) is cst.Float or type(node) is cst.SimpleString:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

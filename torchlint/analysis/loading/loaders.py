@@ -151,9 +151,15 @@ def find_loaders(module: ModuleScope, evaluator: Evaluator) -> Iterator[Loader]:
     text = module.file.source.text
     aliases = {each.alias for each in module.file.outline.imports if "Loader" in (each.name or "")}
     aliases |= module.file.spellings(module.file.project.vocabulary.loader_classes)
-    aliases |= {*_ALIAS.findall(text), *_SUBCLASS.findall(text)}
+    aliases |= {
+        name
+        for line in text.split("\n")
+        if "Loader" in line
+        for each in (_ALIAS, _SUBCLASS)
+        for name in each.findall(line)
+    }
     named = re.compile("|".join(["Loader", *(rf"\b{re.escape(alias)}\b" for alias in sorted(aliases))]))
-    for scope in module.search(re.compile(f"{named.pattern}|collate_fn")):
+    for scope in module.search(lambda text: any(word in text for word in ("Loader", "collate_fn", *aliases))):
         found = [c for c in scope.index.calls if named.search(last_name(c.func)) or keyword_argument(c, "collate_fn")]
         assigned = [path for path in scope.index.bindings if path.endswith(".collate_fn") and path != "self.collate_fn"]
         evaluator.refuel()

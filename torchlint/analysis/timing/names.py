@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from torchlint.analysis.project import File
+from torchlint.analysis.spotting import has_word
 from torchlint.knowledge import hints
 from torchlint.knowledge.clocks import CLOCK_TEXT, CLOCKS, TIMEIT_FUNCTIONS, mentions_clock
 from torchlint.source.outline import Definition, Import
@@ -20,6 +21,9 @@ _CLOCK_NAMES = "|".join(sorted({name.rpartition(".")[2] for name in CLOCKS} - {"
 _WORD = re.compile(r"\w+")
 _ASSIGNED = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?$")
 _CONSTRUCTION = re.compile(r"(\w+)\s*=\s*(?:\w+\.)*([A-Z_]\w*)\(")
+_GLOBAL = re.compile(r"\n(\w+) *= *(\w+)\(")
+_TIMER_CALLS = ("timer", "stopwatch", "toc(", "toc (")
+_TIMER_WORDS = ("timer", "stopwatch", "toc")
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -35,13 +39,21 @@ def clock_pattern(file: File) -> re.Pattern[str]:
 
 
 def may_read_clock(file: File) -> bool:
-    text = file.source.text
-    if file.source.timing_magics:
-        return True
-    if _names_in(file) or mentions_clock(text):
-        return bool(clock_pattern(file).search(text))
+    def decide() -> bool:
+        text = file.source.text
+        return bool(file.source.timing_magics or mentions_clock(text) or _is_spelled(file, text, _TIMER_CALLS))
+
+    return file.remember("may read a clock", decide)
+
+
+def may_be_timed(file: File, text: str) -> bool:
+    """A quick first test for `clock_pattern`, on some of the file's text."""
+    return (mentions_clock(text) or _is_spelled(file, text, _TIMER_WORDS)) and bool(clock_pattern(file).search(text))
+
+
+def _is_spelled(file: File, text: str, hinted: tuple[str, ...]) -> bool:
     lowered = text.lower()
-    return any(word in lowered for word in ("timer", "stopwatch", "toc(", "toc ("))
+    return any(word in lowered for word in hinted) or any(has_word(text, name) for name in _names_in(file))
 
 
 def _names_in(file: File) -> set[str]:
@@ -69,7 +81,8 @@ def _find_names(file: File) -> set[str]:
         for definition in file.outline.definitions:
             found |= _through(file, definition.name, None, _MAX_HOPS)
         found |= _nested_helpers(file)
-        found |= {match[1] for match in _CONSTRUCTION.finditer(text) if match[2] in found}
+        lines = (line for line in file.source.lines if "=" in line and any(name in line for name in found))
+        found |= {match[1] for line in lines for match in _CONSTRUCTION.finditer(line) if match[2] in found}
     return found
 
 
@@ -137,8 +150,8 @@ def _follow(file: File, name: str, member: str | None, hops: int) -> frozenset[s
         if statement.alias == name:
             found = _imported(file, statement, member, hops)
             return found | {name} if found and member is None else found
-    if name in file.source.text and (made := re.search(rf"^{name} *= *(\w+)\(", file.source.text, re.MULTILINE)):
-        found = _through(file, made[1], None, hops - 1)
+    if made := file.remember("constructed globals", lambda: dict(_GLOBAL.findall(f"\n{file.source.text}"))).get(name):
+        found = _through(file, made, None, hops - 1)
         return found | {name} if found else found
     offering = (path for path in file.project.star_targets(file.path) if file.project.may_offer(path, name))
     targets = (_python_file(file, path) for path in offering if not hasattr(builtins, name))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.analysis.scopes import FunctionScope
-from torchlint.analysis.timing.names import MAX_HELPER_ROWS, clock_pattern
+from torchlint.analysis.timing.names import MAX_HELPER_ROWS, clock_pattern, may_be_timed
 from torchlint.analysis.timing.timeline import Slot, Step, Timeline
 from torchlint.analysis.values import calls, classes, parameters
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
@@ -200,7 +200,7 @@ class ClockTimeline(Timeline):
     def _is_helper(self, frame: Frame) -> bool:
         text = frame.scope.text
         is_small = self._depth < _MAX_SPLICE_DEPTH and text.count("\n") <= MAX_HELPER_ROWS
-        return is_small and bool(clock_pattern(frame.scope.module.file).search(text))
+        return is_small and may_be_timed(frame.scope.module.file, text)
 
     def _receiver_of(self, call: Ref, frame: Frame) -> Slot | None:
         func = cst.ensure_type(call.node, cst.Call).func

@@ -44,7 +44,7 @@ def excludes_gpu(guard: Guard) -> bool:
 
 
 def _is_flag(test: Ref) -> bool:
-    return any(each.setting and each.setting.is_flag for each in of_kind(test.values, Const))
+    return any(each.setting and each.setting.is_flag for each in of_kind(test.at_a_glance.values, Const))
 
 
 def _is_rare(test: Ref, outcome: bool, depth: int) -> bool:

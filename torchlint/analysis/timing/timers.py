@@ -13,7 +13,7 @@ from torchlint.analysis.timing import call_effects, figures
 from torchlint.analysis.timing.events import Event, Launch, Work
 from torchlint.analysis.timing.intervals import Interval, intervals_of
 from torchlint.analysis.timing.magics import under_magics
-from torchlint.analysis.timing.names import clock_pattern
+from torchlint.analysis.timing.names import clock_pattern, may_be_timed
 from torchlint.analysis.timing.readings import ClockTimeline
 from torchlint.analysis.values import calls, classes, containers
 from torchlint.analysis.values.calls import Invocation
@@ -44,7 +44,7 @@ def find_intervals(module: ModuleScope, evaluator: Evaluator) -> Iterator[Interv
     for scope in module.search(lambda text: "pass" in text) if module.file.source.timing_magics else ():
         evaluator.refuel()
         yield from under_magics(evaluator.frame(scope)) if not isinstance(scope, ClassScope) else ()
-    for scope in module.search(pattern):
+    for scope in module.search(partial(may_be_timed, module.file)):
         evaluator.refuel()
         frame = evaluator.frame(scope)
         if isinstance(scope, ClassScope):

@@ -50,8 +50,7 @@ def _entries(function: FunctionScope, evaluator: Evaluator) -> Iterator[Frame]:
     count = 0
     for outer in _places_to_look(function, name, evaluator):
         spellings = {name, *(each.alias for each in outer.module.file.outline.imports if each.name == name)}
-        pattern = re.compile(rf"\b({'|'.join(map(re.escape, sorted(spellings)))})\b")
-        for scope in outer.search(pattern):
+        for scope in outer.naming(spellings):
             if scope is function:
                 continue
             frame = evaluator.frame(scope)

@@ -35,7 +35,7 @@ class Guard(NamedTuple):
 
 def truth(test: cst.CSTNode, frame: Frame) -> bool | None:
     """The test's outcome, where no flag or caller can change it."""
-    outcomes = {_certain_truth(value) for value in frame.values(test)}
+    outcomes = {_certain_truth(value) for value in frame.evaluator.glance(Ref(test, frame))}
     return outcomes.pop() if len(outcomes) == 1 else None
 
 
@@ -45,7 +45,8 @@ def default_truth(test: cst.CSTNode, frame: Frame) -> bool | None:
         decisive = isinstance(test.operator, cst.Or)
         sides = {default_truth(test.left, frame), default_truth(test.right, frame)}
         return decisive if decisive in sides else None if None in sides else not decisive
-    outcomes = {bool(value.value) if isinstance(value, Const) else None for value in frame.values(test)}
+    values = frame.evaluator.glance(Ref(test, frame))
+    outcomes = {bool(value.value) if isinstance(value, Const) else None for value in values}
     return outcomes.pop() if len(outcomes) == 1 else None
 
 

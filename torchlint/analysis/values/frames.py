@@ -22,8 +22,15 @@ FUEL = 30_000
 SEARCHES = 16
 """How many functions' callers it may look for. In a large library, one search leads to the next."""
 
+GLANCE = 240
+"""How many a side question may evaluate, such as which way a branch goes. Those that take more are rarely answered."""
+
 T = TypeVar("T")
 U = TypeVar("U")
+
+
+class _GlanceOver(Exception):
+    """Unwinds a side question, so that nothing half-evaluated is remembered."""
 
 
 class Ref(NamedTuple):
@@ -40,6 +47,10 @@ class Ref(NamedTuple):
     @property
     def site(self) -> Site:
         return Site(self.node, self.frame.scope)
+
+    @property
+    def at_a_glance(self) -> Ref:
+        return self.holding(self.frame.evaluator.glance(self))
 
     def at(self, node: cst.CSTNode) -> Ref:
         return Ref(node, self.frame)
@@ -108,6 +119,8 @@ class Frame:
         evaluator = self.evaluator
         if evaluator.fuel <= 0 or evaluator.nesting > MAX_NESTING:
             return UNKNOWN
+        if evaluator.fuel <= evaluator.reserve:
+            raise _GlanceOver
         evaluator.fuel -= 1
         evaluator.nesting += 1
         self._values[node] = ()  # a cycle adds no alternative
@@ -137,7 +150,7 @@ class Evaluator:
         self.project = project
         self.evaluate = evaluate
         self.refuel()
-        self.nesting = 0
+        self.nesting = self.reserve = 0
         self.memo: dict[Hashable, Any] = {}
 
     def refuel(self) -> None:
@@ -151,10 +164,27 @@ class Evaluator:
             self.nesting += 1
             try:
                 self.memo[key] = compute()
+            except _GlanceOver:
+                del self.memo[key]
+                raise
             finally:
                 self.nesting -= 1
         found: T = self.memo[key]
         return found
+
+    def glance(self, ref: Ref) -> Values:
+        """The values of `ref`, or unknown if they take long to find."""
+        if ("too far", ref) in self.memo:
+            return UNKNOWN
+        outer = self.reserve
+        self.reserve = self.fuel - min(GLANCE, (self.fuel - outer) * 2 // 3)
+        try:
+            return ref.values
+        except _GlanceOver:
+            self.memo["too far", ref] = True
+            return UNKNOWN
+        finally:
+            self.reserve = outer
 
     def frame(self, scope: Scope) -> Frame:
         """`scope` with no particular caller."""

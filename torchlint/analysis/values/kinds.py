@@ -197,7 +197,8 @@ SOMEWHERE = Device(Place.UNKNOWN)
 
 
 def union(groups: Iterable[Iterable[Value]]) -> Values:
-    found = tuple(dict.fromkeys(value for group in groups for value in group))
+    every = [value for group in groups for value in group]
+    found = tuple(dict.fromkeys(every) if len(every) > 1 else every)  # hashing a value is slow
     if len(found) <= MAX_ALTERNATIVES:
         return found
     # Keep what is on the GPU, and admit that the rest isn't all there.
