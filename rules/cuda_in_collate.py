@@ -54,7 +54,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.analysis.values.kinds import Place
 from torchlint.probes import CollateProbe, Unmeasurable
 from torchlint.rule import Finding, Related, Severity, rule
 
@@ -67,6 +66,8 @@ HELP = "return CPU tensors, and upload them in the loop: `batch = batch.to(devic
 
 @rule("TL201", "cuda-in-collate", Severity.WARNING, trigger=triggers.collation)
 def check(module: Module) -> Iterator[Finding]:
+    from torchlint.analysis.values.kinds import Place
+
     for collate in module.gpu_collates:
         loader = collate.loader
         if loader is None:

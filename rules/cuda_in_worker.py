@@ -74,7 +74,7 @@ def check(module: Module) -> Iterator[Finding]:
         if hazard.move is not None:
             yield Finding(
                 hazard.site,
-                f"{'this' if hazard.is_shown else 'if this device is a GPU, this'} uses CUDA inside the loader's workers",
+                f"{'' if hazard.is_shown else 'if its device is a GPU, '}this uses CUDA inside the loader's workers",
                 help="return CPU tensors, and upload them in the loop: `batch = batch.to(device, non_blocking=True)`",
                 related=[
                     Related(hazard.move.ref.site, "the move"),

@@ -64,7 +64,7 @@ def check(module: Module) -> Iterator[Finding]:
         is_shown = early.source.is_gpu
         yield Finding(
             early.read.site,
-            f"{'this' if is_shown else 'if the data comes from a GPU, this'} reads a download that may not have arrived",
+            f"{'' if is_shown else 'if the data comes from a GPU, '}this reads a download that may not have arrived",
             help="call `torch.cuda.current_stream().synchronize()` before reading it, or drop `non_blocking`",
             related=[Related(early.download.site, "nothing waits for this")],
             severity=None if is_shown else Severity.NOTE,

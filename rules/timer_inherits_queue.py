@@ -54,7 +54,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.analysis.values.kinds import Place
 from torchlint.rule import Finding, Related, Severity, rule
 
 if TYPE_CHECKING:
@@ -64,6 +63,7 @@ if TYPE_CHECKING:
 @rule("TL102", "timer-inherits-queue", Severity.WARNING, trigger=triggers.clocks)
 def check(module: Module) -> Iterator[Finding]:
     from torchlint.analysis.timing.starts import inheritance
+    from torchlint.analysis.values.kinds import Place
     from torchlint.repair.timers import TimerRepair
 
     for interval in module.intervals:
@@ -74,7 +74,8 @@ def check(module: Module) -> Iterator[Finding]:
         is_shown = found.launch.device.place is Place.GPU
         yield Finding(
             interval.start,
-            f"{'' if is_shown else 'if this runs on a GPU, the '}timer is charged for {found.launch.description}, which was queued before it started",
+            f"{'' if is_shown else 'if this runs on a GPU, the '}timer is charged for {found.launch.description}, "
+            "which was queued before it started",
             help=f"call `{repair.call}` before starting the timer",
             related=[
                 Related(found.launch.ref.site, "still running at the start"),

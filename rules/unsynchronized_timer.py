@@ -58,7 +58,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.analysis.values.kinds import Place
 from torchlint.rule import Finding, Related, Severity, rule
 
 if TYPE_CHECKING:
@@ -67,6 +66,7 @@ if TYPE_CHECKING:
 
 @rule("TL101", "unsynchronized-timer", Severity.WARNING, trigger=triggers.clocks)
 def check(module: Module) -> Iterator[Finding]:
+    from torchlint.analysis.values.kinds import Place
     from torchlint.repair.timers import TimerRepair
 
     for interval in module.intervals:

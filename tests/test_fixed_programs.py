@@ -53,9 +53,7 @@ def test_fixed_programs_still_run(tmp_path, env, fewest):
     compared = [
         each for each in ran if "safe" in versions[each] and before[each]["values"] and not before[each]["error"]
     ]
-    print(
-        f"\n  {len(ran)} of {len(versions)} scripts ran, and again after their fixes; {len(compared)} had values to compare"
-    )
+    print(f"\n  {len(ran)} of {len(versions)} scripts ran; {len(compared)} had values to compare")
     assert len(ran) >= fewest and compared
     for script in compared:
         assert after[versions[script]["safe"]]["values"] == pytest.approx(before[script]["values"], rel=1e-5), script

@@ -14,13 +14,22 @@ _RECURSION_LIMIT = 20_000
 T = TypeVar("T")
 
 
+def _with_room(work: Callable[[], T]) -> T:
+    return work()
+
+
+# Python 3.11 and later map a block for frames and unmap it again whenever the recursion crosses its edge, which the
+# analyses do all the time. One oversized frame gets a block with a megabyte to spare.
+_with_room.__code__ = _with_room.__code__.replace(co_stacksize=140_000)
+
+
 def on_large_stack(work: Callable[[], T]) -> T:
     results: list[T] = []
     errors: list[BaseException] = []
 
     def run() -> None:
         try:
-            results.append(work())
+            results.append(_with_room(work))
         except BaseException as error:
             errors.append(error)
 

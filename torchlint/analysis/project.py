@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 from collections import defaultdict
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 _PATH_EDIT = re.compile(r"path(?:\.(?:insert|append|extend)\(|\s*\+=|\[:0\])|sys\.path\b|addsitedir")
 _STRING = re.compile(r"""["']([\w./ -]+)["']""")
 
+_MOST_HELD_LINES = 80_000
+_BYTES_LIKE_A_PARSED_LINE = 400
+
 T = TypeVar("T")
 
 
@@ -33,6 +37,8 @@ class File:
         self.source = source
         self.path = source.path
         self._memo: dict[Hashable, Any] = {}
+        self._kept = project.kept.setdefault((source.path, hash(source.raw)), {})
+        project.held_lines += len(source.raw) // _BYTES_LIKE_A_PARSED_LINE
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._memo:
@@ -40,9 +46,16 @@ class File:
         found: T = self._memo[key]
         return found
 
+    def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Like `remember`, for plain data, which outlasts the syntax trees."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        found: T = self._kept[key]
+        return found
+
     @cached_property
     def outline(self) -> Outline:
-        return outline(self.source)
+        return self.keep("outline", lambda: outline(self.source))
 
     @cached_property
     def scope(self) -> ModuleScope:
@@ -80,6 +93,9 @@ class Project:
         self.source_folders = source_folders
         """Where else imports are looked for."""
         self.vocabulary = vocabulary or Vocabulary()
+        self.held_lines = 0
+        """How much has been parsed, which is what takes the memory."""
+        self.kept: dict[tuple[Path, int], dict[Hashable, Any]] = {}
         self._files: dict[Path, File | None] = {}
         self._resolved: dict[tuple[Path, str], Path | None] = {}
         self._modules: dict[Path, Path | None] = {}
@@ -95,10 +111,17 @@ class Project:
 
     def add(self, source: SourceFile) -> File:
         """The project's file for `source`, which replaces what is on disk."""
+        if self.held_lines > _MOST_HELD_LINES:
+            self._release()
         known = self._files.get(source.path)
         if known is None or known.source.raw != source.raw:
             known = self._files[source.path] = File(self, source)
         return known
+
+    def _release(self) -> None:
+        """Syntax trees refer to each other across files, so they can only go all at once, between two checks."""
+        self._files, self.held_lines = {}, 0
+        gc.collect()
 
     def file(self, path: Path) -> File | None:
         """None if the file can't be read or outlined, which only makes its names unknown."""
@@ -130,8 +153,10 @@ class Project:
         return self._mentions[word]
 
     def importers_mentioning(self, path: Path, word: str) -> Iterator[Path]:
-        wanted = word.encode()
-        return (each for each in self.importers(path) if wanted in self.contents[each])
+        importers, wanted = self.importers(path), word.encode()
+        if len(importers) > len(self.contents) // 3:  # then the whole project's answer is worth keeping
+            return filter(set(self.mentioning(word)).__contains__, importers)
+        return (each for each in importers if wanted in self.contents[each])
 
     def resolve(self, importer: Path, module: str) -> Path | None:
         """The file, or the folder without `__init__.py`, that `module` means in `importer`."""

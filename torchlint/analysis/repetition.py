@@ -20,7 +20,7 @@ from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Sequence
 from torchlint.knowledge import hints
 from torchlint.knowledge.libraries import STEP_METHODS
-from torchlint.source.nodes import path_of, walk, words_in
+from torchlint.source.nodes import last_name, path_of, walk, words_in
 
 _MAX_CALLERS_UP = 2
 
@@ -43,9 +43,13 @@ def repetition_of(ref: Ref, *, always: bool, depth: int = 0) -> Repetition | Non
     if any(type(above) is cst.ExceptHandler for above in scope.ancestors(ref.node)) or not conditions.is_live(ref):
         return None
     for node in loops_around(ref):
+        if not _is_regular(ref, node, always):
+            return None
+        if _plainly_trains(ref.at(node)):
+            return Repetition(header_of(ref.at(node)).site, ref.at(node), is_training=True)
         timeline = timeline_of(ref.frame)
         loop = next((each for each in timeline.loops if each.ref.node is node), None) if timeline else None
-        if timeline is None or loop is None or not _is_regular(ref, node, always):
+        if timeline is None or loop is None:
             return None
         if found := _as_steps(loop, timeline):
             return found
@@ -108,6 +112,18 @@ def _is_special_case(guard: Guard) -> bool:
     return any(word == "hasattr" or hints.CACHE.search(word) for word in words_in(test))
 
 
+def _plainly_trains(loop: Ref) -> bool:
+    """Most training loops call `backward` themselves, which spares working out what all their other calls do."""
+    backward = (loop.at(call) for call in loop.frame.scope.index.calls if last_name(call.func) == "backward")
+    return any(next(loops_around(each), None) is loop.node for each in backward) and not _is_over_a_handful(loop)
+
+
+def _is_over_a_handful(loop: Ref) -> bool:
+    """Of settings or phases."""
+    over = header_of(loop).at_a_glance.values if isinstance(loop.node, cst.For) else ()
+    return any(isinstance(each, Sequence) and each.is_exact and each.items for each in over)
+
+
 def _work_of(steps: list[Step]) -> set[Work]:
     events = queue.all_events(steps, into_models=False)
     return {event.work for event in events if isinstance(event, Launch)} & {Work.MODEL, Work.TRAINING}
@@ -134,8 +150,8 @@ def _holds_an_epoch(loop: Loop, timeline: Timeline) -> bool:
 
 def _as_steps(loop: Loop, timeline: Timeline) -> Repetition | None:
     over = loop.over
-    if over is not None and any(isinstance(each, Sequence) and each.is_exact and each.items for each in over.values):
-        return None  # a handful of settings or phases
+    if _is_over_a_handful(loop.ref):
+        return None
     inner = _inner_runs(loop, timeline)
     own = [
         s for s in queue.steps_of(loop, timeline) if not any(each in s.loops for each in inner) and not _calls_a_run(s)

@@ -81,6 +81,7 @@ class ModuleScope(Scope):
         self.file = file
         self.tree = Tree(file.source, file.outline)
         self.node = self.tree.skeleton.module
+        file.project.held_lines += self.tree.skeleton.text.count("\n")
         self.name = file.path.stem
         self.parent = None
         self.module = self
@@ -159,6 +160,7 @@ class FunctionScope(Scope):
     @cached_property
     def parsed(self) -> tuple[Chunk, cst.CSTNode]:
         if self.deferred is not None:
+            self.module.file.project.held_lines += self.deferred.last - self.deferred.first
             try:
                 return self.module.tree.parse_body(self.deferred)
             except SourceError as error:

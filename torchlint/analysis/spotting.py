@@ -6,10 +6,11 @@ import re
 from collections.abc import Collection
 
 from torchlint.analysis.project import File
-from torchlint.knowledge.tensors import DATA_FACTORIES, SHAPE_FACTORIES, TYPED_CONSTRUCTORS
+from torchlint.knowledge.tensors import CAST_METHODS, DATA_FACTORIES, SHAPE_FACTORIES, TYPED_CONSTRUCTORS
 
 _GAP = r"[\s\\]*"
 _CONVERSION = re.compile(rf"\.{_GAP}(?:to|cuda){_GAP}\(")
+_CAST = re.compile(rf"\.{_GAP}({'|'.join(['to', *CAST_METHODS])}){_GAP}\(")
 _NEXT_METHOD = re.compile(rf"(?:[\s\\)]|#[^\n]*\n)*\.{_GAP}(\w+){_GAP}\(")
 _REASSIGNMENT = re.compile(rf"(?:[\s\\);]|#[^\n]*\n)*([^=\n#]+?){_GAP}=[\s\\(]*\1{_GAP}\.{_GAP}(?:to|cuda){_GAP}\(")
 _BRACKET = re.compile(r"""[()]|"[^"\n]*"|'[^'\n]*'|#[^\n]*""")
@@ -74,6 +75,16 @@ def has_moved_factory(text: str, factories: Collection[str]) -> bool:
         return False
     openings = (_OPENING.match(text, end) for name in factories for end in _ends_of(name, text))
     return any(each and _is_converted_next(text, each.end(), at_once=False) for each in openings)
+
+
+def has_cast_upload(text: str) -> bool:
+    """A conversion with two arguments, or one that follows a cast."""
+    for call in _CAST.finditer(text) if has_conversion(text) else ():
+        arguments = text[call.end() : _end_of_call(text, call.end())]
+        has_dtype = call[1] == "to" and "," in arguments and "non_blocking=True" not in arguments
+        if has_dtype or _is_converted_next(text, call.end(), at_once=False):
+            return True
+    return False
 
 
 def mentions_bytes(text: str) -> bool:

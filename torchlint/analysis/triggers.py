@@ -108,7 +108,7 @@ def moved_factories(file: File) -> bool:
 
 
 def widened_bytes(file: File) -> bool:
-    return spotting.mentions_bytes(file.source.text) and spotting.has_conversion(file.source.text)
+    return spotting.mentions_bytes(file.source.text) and spotting.has_cast_upload(file.source.text)
 
 
 def uploaded_variables(file: File) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from torchlint.analysis.loading.loaders import Loader, loaders_of
 from torchlint.analysis.loading.moves import move_at
@@ -39,16 +40,22 @@ def _bound_in(file: File) -> list[GpuCollate]:
     return file.remember("bound collates", find)
 
 
+def _holders(binder: File) -> set[Path]:
+    return binder.keep("collate holders", lambda: {each.move.source.path for each in _bound_in(binder)})
+
+
 def _binds(file: File) -> bool:
     text = file.source.text
-    return ("collate_fn" in text or ("collate" in text and "Loader" in text)) and file.parses
+    is_named = "collate_fn" in text or ("collate" in text and "Loader" in text)
+    return is_named and file.keep("parses", lambda: file.parses)
 
 
 def _held_in(file: File) -> list[GpuCollate]:
     if not MOVES.search(file.source.text):
         return []
     binders = [each for path in collate_binders(file) if (each := file.project.file(path)) and _binds(each)]
-    found = [each for binder in (file, *binders) for each in _bound_in(binder) if each.move.scope.module.file is file]
+    bound = (each for binder in (file, *binders) if file.path in _holders(binder) for each in _bound_in(binder))
+    found = [each for each in bound if each.move.scope.module.file is file]
     return found + [each for each in _unbound(file, binders) if each.move.scope not in {f.move.scope for f in found}]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from torchlint.analysis.loading import reach
@@ -29,8 +30,14 @@ class Hazard(NamedTuple):
 def worker_hazards(file: File) -> list[Hazard]:
     """Those that this file holds. They are judged from here, so they don't depend on which other files are checked."""
     users = (file.project.file(path) for path in loaders_with_workers(file))
-    found = (each for user in users if user and user.parses for each in _caused_by(user))
+    found = (each for user in users if user and file.path in _holders(user) for each in _caused_by(user))
     return [each for each in found if each.site.scope.module.file is file]
+
+
+def _holders(user: File) -> set[Path]:
+    return user.keep(
+        "hazard holders", lambda: {each.site.source.path for each in _caused_by(user)} if user.parses else set()
+    )
 
 
 def _caused_by(file: File) -> list[Hazard]:

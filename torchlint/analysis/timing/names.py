@@ -35,7 +35,7 @@ def clock_pattern(file: File) -> re.Pattern[str]:
         parts = [CLOCK_TEXT.pattern, f"(?i:{hints.TIMER.pattern})", *([rf"\b(?:{names})\b"] if names else [])]
         return re.compile("|".join(parts))
 
-    return file.remember("clock pattern", compile_pattern)
+    return file.keep("clock pattern", compile_pattern)
 
 
 def may_read_clock(file: File) -> bool:
@@ -43,7 +43,7 @@ def may_read_clock(file: File) -> bool:
         text = file.source.text
         return bool(file.source.timing_magics or mentions_clock(text) or _is_spelled(file, text, _TIMER_CALLS))
 
-    return file.remember("may read a clock", decide)
+    return file.keep("may read a clock", decide)
 
 
 def may_be_timed(file: File, text: str) -> bool:
@@ -57,7 +57,7 @@ def _is_spelled(file: File, text: str, hinted: tuple[str, ...]) -> bool:
 
 
 def _names_in(file: File) -> set[str]:
-    return file.remember("clock names", lambda: _find_names(file))
+    return file.keep("clock names", lambda: _find_names(file))
 
 
 def _find_names(file: File) -> set[str]:
@@ -126,7 +126,7 @@ def _aliases(file: File) -> frozenset[str]:
         # `time` alone is too common a word, and the pattern for clocks already matches a call to it.
         return frozenset((imported | assigned) - {"time"})
 
-    return file.remember("clock aliases", find)
+    return file.keep("clock aliases", find)
 
 
 def _python_file(importer: File, path: Path | None) -> File | None:
@@ -137,7 +137,7 @@ def _through(file: File, name: str, member: str | None, hops: int) -> frozenset[
     """If `name` (or `name.member`) in `file` leads to a clock: that name, and its methods that do."""
     if hops < 0:
         return _NOTHING
-    return file.remember(("clock through", name, member, hops), lambda: _follow(file, name, member, hops))
+    return file.keep(("clock through", name, member, hops), lambda: _follow(file, name, member, hops))
 
 
 def _follow(file: File, name: str, member: str | None, hops: int) -> frozenset[str]:
@@ -150,7 +150,7 @@ def _follow(file: File, name: str, member: str | None, hops: int) -> frozenset[s
         if statement.alias == name:
             found = _imported(file, statement, member, hops)
             return found | {name} if found and member is None else found
-    if made := file.remember("constructed globals", lambda: dict(_GLOBAL.findall(f"\n{file.source.text}"))).get(name):
+    if made := file.keep("constructed globals", lambda: dict(_GLOBAL.findall(f"\n{file.source.text}"))).get(name):
         found = _through(file, made, None, hops - 1)
         return found | {name} if found else found
     offering = (path for path in file.project.star_targets(file.path) if file.project.may_offer(path, name))

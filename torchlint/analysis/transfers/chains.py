@@ -10,7 +10,7 @@ from itertools import pairwise
 import libcst as cst
 
 from torchlint.analysis.scopes import ModuleScope, Scope, Site
-from torchlint.analysis.spotting import has_chained_conversion
+from torchlint.analysis.spotting import has_chained_conversion, mentions_bytes
 from torchlint.analysis.transfers.links import Link, factory_name, is_conversion, link_at, widens_bytes
 from torchlint.analysis.values import conditions, devices, library
 from torchlint.analysis.values.classes import is_network
@@ -117,10 +117,14 @@ def _shape(first: Link, second: Link) -> Shape | None:
         return Shape.FRESH
     if before.dtype:
         # Merging would keep the widening on the host, which is a mistake of its own.
-        return None if after.is_blocking and widens_bytes(first.receiver, dtype.name) else Shape.CAST_THEN_UPLOAD
+        return None if after.is_blocking and _is_widened_on_host(first, dtype.name) else Shape.CAST_THEN_UPLOAD
     source = DTYPE_BYTES.get(library.dtype_held(first.receiver.values) or "")
     widens = source is not None and source < DTYPE_BYTES.get(dtype.name or "", 4)
     return None if widens else Shape.UPLOAD_THEN_CAST
+
+
+def _is_widened_on_host(cast: Link, dtype: str | None) -> bool:
+    return mentions_bytes(cast.call.site.source.text) and widens_bytes(cast.receiver.at_a_glance, dtype)
 
 
 def _same_device(first: Link, second: Link) -> bool:

@@ -54,17 +54,17 @@ class Upload:
             return None
         cast = self.call if self.link.asks.dtype else _beneath(self.link.receiver, _RESHAPES)
         receiver, method = method_call(cast.node) or (cast.node, "")
-        asked = link_at(cast) if method == "to" else None
+        asked = link_at(cast, at_a_glance=True) if method == "to" else None
         if asked and cast != self.call and asked.asks.device:
             return None
         dtype = asked.asks.dtype.name if asked and asked.asks.dtype else CAST_METHODS.get(method)
-        return cast if dtype in DTYPE_BYTES and widens_bytes(cast.at(receiver), dtype) else None
+        return cast if dtype in DTYPE_BYTES and widens_bytes(cast.at(receiver).at_a_glance, dtype) else None
 
     @cached_property
     def needless_repetition(self) -> Repetition | None:
         """What repeats the upload, if it is of the same unchanged host tensor each time."""
         source = self.link.receiver
-        values = source.values
+        values = source.at_a_glance.values
         if not values or not all(isinstance(each, Tensor) and each.is_certain for each in values):
             return None
         if not devices.of(values).is_host:
@@ -85,7 +85,7 @@ def moved_factories(module: ModuleScope, evaluator: Evaluator) -> Iterator[Uploa
 
 def widened_uploads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Upload]:
     """A dataset's own uploads are left to the rules about workers."""
-    found = _uploads(module, evaluator, spotting.has_conversion, _follows_cast)
+    found = _uploads(module, evaluator, spotting.has_cast_upload, _follows_cast)
     return (each for each in found if each.call.frame.scope.name != "__getitem__" and each.widening and each.is_real)
 
 
@@ -108,7 +108,7 @@ def _uploads(
             call = Ref(node, evaluator.frame(scope))
             if is_conversion(node) and is_candidate(call):
                 evaluator.refuel()
-                if (link := link_at(call)) and link.asks.device:
+                if (link := link_at(call, at_a_glance=True)) and link.asks.device:
                     yield Upload(link)
 
 

@@ -18,6 +18,7 @@ MAX_CALLERS = 8
 MAX_FILES = 8
 """The nearest files are enough to learn what a function is given, and keep a common name cheap."""
 
+_LINES_FOR_ONE_EVALUATION, _EVALUATIONS_FOR_A_FILE = 4, 40
 _INDIRECT = frozenset({"partial", "spawn", "Process", "Thread"})
 
 
@@ -26,7 +27,12 @@ def frames_of(function: FunctionScope, evaluator: Evaluator) -> list[Frame]:
 
     def find() -> list[Frame]:
         evaluator.searches -= 1
-        return list(islice(dict.fromkeys(_entries(function, evaluator)), MAX_CALLERS))
+        try:
+            found = list(islice(dict.fromkeys(_entries(function, evaluator)), MAX_CALLERS))
+        except BaseException:
+            evaluator.searches += 1  # a side question gave up, which mustn't cost the main one a search
+            raise
+        return found
 
     if function.name == "<lambda>" or (function.name.startswith("__") and function.name != "__init__"):
         return []
@@ -53,6 +59,8 @@ def _entries(function: FunctionScope, evaluator: Evaluator) -> Iterator[Frame]:
         for scope in outer.naming(spellings):
             if scope is function:
                 continue
+            if scope.module is not function.module:
+                evaluator.spend(scope.text.count("\n") // _LINES_FOR_ONE_EVALUATION)
             frame = evaluator.frame(scope)
             found = [e for call in scope.index.calls for e in _entered_by(Ref(call, frame), spellings, function)]
             if is_constructor and isinstance(scope, ClassScope) and scope is not function.owner:
@@ -124,5 +132,6 @@ def _places_to_look(function: FunctionScope, name: str, evaluator: Evaluator) ->
     for path in islice(
         (each for each in mentioning if any(map(is_use, use.finditer(project.contents[each])))), MAX_FILES
     ):
+        evaluator.spend(_EVALUATIONS_FOR_A_FILE)
         if scope := project.scope(path):
             yield scope

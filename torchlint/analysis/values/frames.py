@@ -186,6 +186,12 @@ class Evaluator:
         finally:
             self.reserve = outer
 
+    def spend(self, fuel: int) -> None:
+        """Charge for work other than evaluating, such as parsing another file's code."""
+        self.fuel -= fuel
+        if self.reserve and self.fuel <= self.reserve:
+            raise _GlanceOver
+
     def frame(self, scope: Scope) -> Frame:
         """`scope` with no particular caller."""
         return self.within(scope, self.frame(scope.parent) if scope.parent else None)
