@@ -115,3 +115,31 @@ def test_large_files(tmp_path):
         "newer_table.py": too_long,
         **{name: ["TL301"] for name in accepted},
     }
+
+
+TIMED = "net = torch.nn.Linear(2, 2).cuda()\nbegan = time.time()\n{}\nnet(None)\nprint(time.time() - began)\n"
+TANGLES = {
+    "recursion": "def f(n):\n    return g(n) + f(f(n))\ndef g(n):\n    return f(g(n))\n" + TIMED.format("f(1)"),
+    "diamonds": "".join(f"def f{n}(a):\n    return f{n + 1}(a) + f{n + 1}(a + 1)\n" for n in range(60))
+    + TIMED.format("f0(1)"),
+    "branches": TIMED.format(
+        "x = 0\n" + "".join(f"if x > {n}:\n    x = x + net(x)\nelse:\n    x = [x]\n" for n in range(600))
+    ),
+    "alternatives": TIMED.format(
+        "if x:\n    y = 0\n" + "".join(f"elif x == {n}:\n    y = net(y)\n" for n in range(600))
+    ),
+    "classes": "class A(B):\n    pass\nclass B(A):\n    pass\n" + TIMED.format("A()()"),
+    "managers": "def m():\n    yield time.time()\n    yield\n"
+    + TIMED.format("".join(f"{' ' * n}with m():\n" for n in range(18)) + " " * 18 + "pass"),
+    "cycle": "from one import *\n" + TIMED.format("helper(value)"),
+}
+CYCLE = {
+    "one.py": "from two import *\nfrom two import value, helper\n",
+    "two.py": "from one import *\nfrom one import value\ndef helper(a):\n from one import helper\n return helper(a)\n",
+}
+
+
+def test_tangled_code_does_not_blow_up(tmp_path):
+    files = {f"{name}.py": f"import time, torch\n{text}" for name, text in TANGLES.items()}
+    found = capped(write(tmp_path, {**files, **CYCLE}), "--extend-select", "ALL")
+    assert found == {name: ["TL101"] for name in files}

@@ -217,7 +217,7 @@ class Project:
                 new = self._direct_importers(pending.pop()) - found
                 found |= new
                 pending += new
-            self._importers[path] = sorted(found - {path}, key=lambda other: (-_shared_depth(path, other), other))
+            self._importers[path] = sorted(found - {path}, key=lambda other: (-_shared_depth(path, other), other.parts))
         return self._importers[path]
 
     def _direct_importers(self, path: Path) -> set[Path]:

@@ -149,10 +149,10 @@ def _follow(file: File, name: str, member: str | None, hops: int) -> frozenset[s
     for statement in file.outline.imports:
         if statement.alias == name:
             found = _imported(file, statement, member, hops)
-            return found | {name} if found and member is None else found
+            return found | {name} if statement.name in found else found
     if made := file.keep("constructed globals", lambda: dict(_GLOBAL.findall(f"\n{file.source.text}"))).get(name):
         found = _through(file, made, None, hops - 1)
-        return found | {name} if found else found
+        return found | {name} if made in found else found
     offering = (path for path in file.project.star_targets(file.path) if file.project.may_offer(path, name))
     targets = (_python_file(file, path) for path in offering if not hasattr(builtins, name))
     return _NOTHING.union(*(_through(target, name, member, hops - 1) for target in targets if target))
@@ -176,9 +176,11 @@ def _defined(file: File, definition: Definition, hops: int) -> frozenset[str]:
     texts = {each.name: file.source.rows(each.first, each.last) for each in definition.methods if found}
     found |= {name for name, text in texts.items() if any(f".{other}(" in text for other in found)}
     header = re.search(r"\bclass \w+\(([^)]*)", file.source.rows(definition.first, definition.first + 5))
-    for base in re.findall(r"\w+", header[1]) if header else ():
-        found |= _through(file, base, None, hops - 1)
-    return frozenset({definition.name, *found} - {"__init__"}) if found else _NOTHING
+    bases = re.findall(r"\w+", header[1]) if header else []
+    found = found.union(*(_through(file, base, None, hops - 1) for base in bases))
+    # The class's own name matters only if making, calling or entering it reads a clock.
+    is_a_timer = any(name.startswith("__") or name in bases for name in found)
+    return frozenset(found - {"__init__", *bases} | ({definition.name} if is_a_timer else set()))
 
 
 def _is_helper(file: File, function: Definition, hops: int) -> bool:

@@ -18,6 +18,7 @@ from torchlint.knowledge.clocks import CLOCKS
 from torchlint.source.nodes import children, code_of, last_name, method_call, path_of, sole_index
 
 _MAX_SPLICE_DEPTH = 4
+_MANY_STEPS = 2000
 _KEEPS_READING = frozenset({"int", "float", "round"})
 
 
@@ -276,7 +277,7 @@ class ClockTimeline(Timeline):
         def at_yield() -> None:
             nonlocal runs
             runs += 1
-            if runs > 2:  # each `yield` repeats the body, and nested managers would multiply that
+            if runs > (2 if len(self.steps) < _MANY_STEPS else 1):  # nested managers multiply the repeats of the body
                 self._tips = []
                 return
             outer, self._returns = self._returns, returning

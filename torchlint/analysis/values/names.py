@@ -194,5 +194,6 @@ def _moved_in_place(move: Ref) -> Values:
     while call := method_call(receiver):
         receiver = call[0]
     before = move.at(receiver).values
-    is_tensor = bool(before) and all(isinstance(value, Tensor) and value.is_certain for value in before)
+    # Nothing is known yet where a loop leads back here, and that must not be taken for a module.
+    is_tensor = all(isinstance(value, Tensor) and value.is_certain for value in before)
     return before if is_tensor else move.values
