@@ -36,8 +36,8 @@ benchmarks/effects.py TL304` reproduces it.
 ## Details
 
 The call must run on every step of a training loop, or of a loop over a loader. A call once an epoch, under a
-condition, or after running out of memory is left alone. The fix removes it. It is unsafe in timed code, since the
-call can wait.
+condition, after running out of memory, between models or in code that measures memory is left alone. The fix removes
+it. It is unsafe in timed code, since the call can wait.
 """
 
 from __future__ import annotations
@@ -55,12 +55,12 @@ if TYPE_CHECKING:
 
 @rule("TL304", "empty-cache-every-step", Severity.WARNING, trigger=triggers.mentions_all("empty_cache"))
 def check(module: Module) -> Iterator[Finding]:
-    from torchlint.analysis.repetition import repetition_of
+    from torchlint.analysis.repetition import measures_memory, repetition_of
     from torchlint.repair.transfers import without_call
 
     for call in module.calls_to({"torch.cuda.empty_cache", "torch.accelerator.empty_cache"}):
         repetition = repetition_of(call, always=True)
-        if repetition and (repetition.is_training or repetition.is_over_batches):
+        if repetition and (repetition.is_training or repetition.is_over_batches) and not measures_memory(call):
             yield Finding(
                 call.site,
                 "the allocator's cache is emptied on every step",

@@ -15,9 +15,10 @@ from torchlint.analysis.timing.events import Enter, Launch, Work
 from torchlint.analysis.timing.regularity import is_occasional
 from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
 from torchlint.analysis.values import callers, conditions
+from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Ref
-from torchlint.analysis.values.kinds import Sequence
+from torchlint.analysis.values.kinds import Instance, Sequence
 from torchlint.knowledge import hints
 from torchlint.knowledge.libraries import STEP_METHODS
 from torchlint.source.nodes import last_name, path_of, walk, words_in
@@ -43,7 +44,7 @@ def repetition_of(ref: Ref, *, always: bool, depth: int = 0) -> Repetition | Non
     if any(type(above) is cst.ExceptHandler for above in scope.ancestors(ref.node)) or not conditions.is_live(ref):
         return None
     for node in loops_around(ref):
-        if not _is_regular(ref, node, always):
+        if not _is_regular(ref, node, always) or _builds_a_model(ref.at(node)):
             return None
         if _plainly_trains(ref.at(node)):
             return Repetition(header_of(ref.at(node)).site, ref.at(node), is_training=True)
@@ -112,6 +113,15 @@ def _is_special_case(guard: Guard) -> bool:
     return any(word == "hasattr" or hints.CACHE.search(word) for word in words_in(test))
 
 
+def _builds_a_model(loop: Ref) -> bool:
+    """Then each iteration is a trial of its own, as in a search over sizes."""
+    made = (loop.at(call) for call in loop.frame.scope.index.calls if last_name(call.func)[:1].isupper())
+    inside = (each for each in made if is_within(each, loop.node) and not hints.LOSS.search(last_name(each.node)))
+    return any(
+        isinstance(value, Instance) and is_network(value) for each in inside for value in each.at_a_glance.values
+    )
+
+
 def _plainly_trains(loop: Ref) -> bool:
     """Most training loops call `backward` themselves, which spares working out what all their other calls do."""
     backward = (loop.at(call) for call in loop.frame.scope.index.calls if last_name(call.func) == "backward")
@@ -160,3 +170,8 @@ def _as_steps(loop: Loop, timeline: Timeline) -> Repetition | None:
     if not work or (Work.TRAINING not in work and _holds_an_epoch(loop, timeline)):
         return None
     return Repetition(header_of(loop.ref).site, loop.ref, Work.TRAINING in work, over is not None and is_loader(over))
+
+
+def measures_memory(ref: Ref) -> bool:
+    """Whether the function around `ref` resets the allocator's statistics, to measure what its work needs."""
+    return any(hints.MEMORY_RESET.match(last_name(call.func)) for call in ref.frame.scope.index.calls)
