@@ -18,7 +18,7 @@ from torchlint.analysis.values import callers, conditions
 from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Ref
-from torchlint.analysis.values.kinds import Instance, Sequence
+from torchlint.analysis.values.kinds import Instance, Sequence, of_kind
 from torchlint.knowledge import hints
 from torchlint.knowledge.libraries import STEP_METHODS
 from torchlint.source.nodes import last_name, path_of, walk, words_in
