@@ -117,9 +117,7 @@ def _builds_a_model(loop: Ref) -> bool:
     """Then each iteration is a trial of its own, as in a search over sizes."""
     made = (loop.at(call) for call in loop.frame.scope.index.calls if last_name(call.func)[:1].isupper())
     inside = (each for each in made if is_within(each, loop.node) and not hints.LOSS.search(last_name(each.node)))
-    return any(
-        isinstance(value, Instance) and is_network(value) for each in inside for value in each.at_a_glance.values
-    )
+    return any(is_network(value) for each in inside for value in of_kind(each.at_a_glance.values, Instance))
 
 
 def _plainly_trains(loop: Ref) -> bool:
