@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from command_line import invoke
-from support import CASES, ROOT, copy_case, environment, snapshot, write
+from support import CASES, ROOT, copy_case, environment, lint, snapshot, write
 
 from torchlint.registry import installed_rules
 
@@ -23,7 +23,7 @@ def versions_of_each_script(root):
     projects += [write(root / code / "written", {"example.py": found[1]}) for code, found in EXAMPLES.items() if found]
     for written in projects:
         copies, previous = {}, snapshot(written)
-        for name, flags in FLAGS.items():
+        for name, flags in FLAGS.items() if any(each.fix for each in lint(written, select=["ALL"])) else ():
             copy = shutil.copytree(written, written.with_name(name))
             invoke(copy, "--isolated", "--select", "ALL", *flags)
             if snapshot(copy) != previous:

@@ -129,7 +129,7 @@ TANGLES = {
         "if x:\n    y = 0\n" + "".join(f"elif x == {n}:\n    y = net(y)\n" for n in range(600))
     ),
     "classes": "class A(B):\n    pass\nclass B(A):\n    pass\n" + TIMED.format("A()()"),
-    "managers": "def m():\n    yield time.time()\n    yield\n"
+    "managers": "def m():\n    if x:\n        yield time.time()\n    else:\n        yield\n"
     + TIMED.format("".join(f"{' ' * n}with m():\n" for n in range(18)) + " " * 18 + "pass"),
     "cycle": "from one import *\n" + TIMED.format("helper(value)"),
 }

@@ -149,7 +149,8 @@ def test_a_full_disk_is_an_error(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs forked workers and /proc")
 def test_ctrl_c_prints_no_traceback_and_leaves_no_process(tmp_path):
     stalls = (
-        "import time, torchlint.cli, torchlint.engine\n"
+        "import signal, time, torchlint.cli, torchlint.engine\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a background job inherits it ignored
         "torchlint.engine.Engine.check = lambda *_: (print('busy', flush=True), time.sleep(600))\n"
         "torchlint.cli.main()"
     )

@@ -52,7 +52,7 @@ def test_each_process_starts_on_its_own_run_of_files(tmp_path, monkeypatch, ever
 def segfault(module):
     faulthandler.disable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    os.kill(os.getpid(), signal.SIGSEGV)
+    signal.raise_signal(signal.SIGSEGV)  # in this thread; sent to the process, it could arrive a file later
 
 
 def fail_to_pickle(module):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.reaching import always_jumps
 from torchlint.analysis.scopes import FunctionScope, Site
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.call_effects import is_loader
@@ -101,10 +102,13 @@ def _is_regular(ref: Ref, within: cst.CSTNode, always: bool) -> bool:
 
 
 def _is_special_case(guard: Guard) -> bool:
-    """A test for the first step, or of state that the function keeps, as in `if key not in seen: seen[key] = ...`."""
+    """A test for the first step, for an early way out, or of state that is kept, as in `if key not in seen: ...`."""
     test, index = guard.test.node, guard.test.frame.scope.index
     if type(test) is cst.Comparison and guard.outcome and type(test.comparisons[0].operator) is cst.Equal:
         return guard.test.at(test.comparisons[0].comparator).constant == 0
+    branch = index.parents[test]
+    if guard.outcome and type(branch) is cst.If and branch.orelse is None and always_jumps(branch.body):
+        return not any(hints.WANTS_CUDA.match(word) or word == "training" for word in words_in(test))
     kept = (path_of(node) for node in walk(test) if type(node) is cst.Attribute)
     if any(index.bindings.get(path or "") for path in kept) or any(
         path_of(node) in index.growth for node in walk(test)
@@ -117,7 +121,12 @@ def _builds_a_model(loop: Ref) -> bool:
     """Then each iteration is a trial of its own, as in a search over sizes."""
     made = (loop.at(call) for call in loop.frame.scope.index.calls if last_name(call.func)[:1].isupper())
     inside = (each for each in made if is_within(each, loop.node) and not hints.LOSS.search(last_name(each.node)))
-    return any(is_network(value) for each in inside for value in of_kind(each.at_a_glance.values, Instance))
+    if any(is_network(value) for each in inside for value in of_kind(each.at_a_glance.values, Instance)):
+        return True
+    deleted = (
+        node for node in loop.frame.scope.index.order if type(node) is cst.Del and is_within(loop.at(node), loop.node)
+    )
+    return any(hints.NETWORK.search(word) for node in deleted for word in words_in(node))
 
 
 def _plainly_trains(loop: Ref) -> bool:

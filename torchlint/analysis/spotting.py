@@ -17,7 +17,7 @@ _BRACKET = re.compile(r"""[()]|"[^"\n]*"|'[^'\n]*'|#[^\n]*""")
 _OPENING = re.compile(rf"{_GAP}\(")
 _RECEIVER = re.compile(rf"((?:self\.)?\w+){_GAP}$")
 _MAKERS = "|".join(sorted({*SHAPE_FACTORIES, *DATA_FACTORIES, "Tensor", "from_numpy", "stack", "cat"}))
-_MADE = re.compile(rf" *(?::[^=\n]+|,[\w,. ]+)?=(?!=)[^\n]*(?:{_MAKERS}){_GAP}\(")
+_MADE = re.compile(rf"[ )]*(?::[^=\n]+|,[\w,. ()]+)?=(?!=)[^\n]*(?:{_MAKERS}){_GAP}\(")
 _ARGUMENT = re.compile(rf"{_GAP}\({_GAP}(?:data *= *)?(\[|\w+)")
 _ITERATOR = re.compile(rf"iter(?:__)?{_GAP}\((?![\w.]*\.(?:values|keys|items|parameters)\()")
 _LONGEST_ARGUMENTS = 2000

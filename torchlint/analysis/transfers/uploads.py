@@ -20,6 +20,7 @@ from torchlint.analysis.values.kinds import Place, Tensor
 from torchlint.knowledge.tensors import CAST_METHODS, DTYPE_BYTES, METADATA, METADATA_METHODS, SHAPE_FACTORIES, VIEWS
 from torchlint.source.nodes import last_name, method_call, path_of, statements
 
+_NAMES_A_DEVICE = re.compile(r"cuda|gpu|accelerat|fabric|(?<![.\w])device\b(?!=)", re.IGNORECASE)
 _RESHAPES = (VIEWS | {"repeat"}) - {"requires_grad_", "share_memory_", "get", "pop", "values", "items"}
 
 
@@ -35,7 +36,16 @@ class Upload:
     def is_real(self) -> bool:
         """It runs, and it isn't bound for the CPU."""
         device = self.link.asks.device
-        return device is not None and device.place is not Place.CPU and conditions.is_live(self.call)
+        if device is None or device.place is Place.CPU or not conditions.is_live(self.call):
+            return False
+        # `x.device` is only ever the CPU in a script that names no other.
+        file = self.call.frame.scope.module.file
+        is_script = (
+            "backward" in file.source.text
+            and "Lightning" not in file.source.text
+            and not file.project.importers(file.path)
+        )
+        return device.is_gpu or not is_script or bool(_NAMES_A_DEVICE.search(file.source.text))
 
     @cached_property
     def factory(self) -> Ref | None:
