@@ -19,8 +19,8 @@ def main() -> None:
     arguments = parser.parse_args()
     labelled, by_rule = labelled_sites(), defaultdict(list)
     for repository in repositories_in(arguments.folders):
-        for finding in lint(repository):
-            if finding.code != "TL001" and not any(map(finding.covers, labelled.get(repository.name, ()))):
+        for finding in lint(repository, ("--select", "ALL", ".")):
+            if not finding.code.startswith("TL00") and not any(map(finding.covers, labelled.get(repository.name, ()))):
                 by_rule[finding.code].append(f"{repository.name}/{finding}")
     for code, findings in sorted(by_rule.items()):
         drawn = random.Random(arguments.seed).sample(sorted(findings), min(arguments.size, len(findings)))

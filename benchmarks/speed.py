@@ -112,11 +112,12 @@ class Benchmark:
             f"<= {share_of_flake8}",
             share <= share_of_flake8,
         )
-        sample = sample_of(work, self.options.sample_lines, self.options.seed)
+        lines = self.options.sample_lines
+        sample = sample_of(work, lines, self.options.seed) if lines else work
         sampled, torchfix = self.cpu("torchlint", sample), self.cpu("torchfix", sample)
         figures, ratio = f"torchlint {sampled:.2f} s, TorchFix {torchfix:.2f} s", torchfix / sampled
         yield Row(
-            f"A sample of them: {size_of(sample)}",
+            f"{'A sample of them' if lines else 'The same'}: {size_of(sample)}",
             figures,
             f"{ratio:.1f}x TorchFix",
             f">= {times_torchfix}",
@@ -226,7 +227,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--large", type=existing_folder, help="for `changed`; default: the corpus's largest repository")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="default: all")
     parser.add_argument(
-        "--sample-lines", type=int, default=20_000, help="how much TorchFix is given; default: %(default)s"
+        "--sample-lines",
+        type=int,
+        help="compare with TorchFix on this many lines; by default on all, which takes it 20 minutes",
     )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
