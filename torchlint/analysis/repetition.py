@@ -22,7 +22,7 @@ from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Instance, Sequence, of_kind
 from torchlint.knowledge import hints
 from torchlint.knowledge.libraries import STEP_METHODS
-from torchlint.source.nodes import last_name, path_of, walk, words_in
+from torchlint.source.nodes import code_of, last_name, path_of, walk, words_in
 
 _MAX_CALLERS_UP = 2
 
@@ -104,8 +104,8 @@ def _is_regular(ref: Ref, within: cst.CSTNode, always: bool) -> bool:
 def _is_special_case(guard: Guard) -> bool:
     """A test for the first step, for an early way out, or of state that is kept, as in `if key not in seen: ...`."""
     test, index = guard.test.node, guard.test.frame.scope.index
-    if type(test) is cst.Comparison and guard.outcome and type(test.comparisons[0].operator) is cst.Equal:
-        return guard.test.at(test.comparisons[0].comparator).constant == 0
+    if guard.outcome and _asks_for_zero(test):
+        return True
     branch = index.parents[test]
     if guard.outcome and type(branch) is cst.If and branch.orelse is None and always_jumps(branch.body):
         return not any(hints.WANTS_CUDA.match(word) or word == "training" for word in words_in(test))
@@ -115,6 +115,13 @@ def _is_special_case(guard: Guard) -> bool:
     ):
         return True
     return any(word == "hasattr" or hints.CACHE.search(word) for word in words_in(test))
+
+
+def _asks_for_zero(test: cst.CSTNode) -> bool:
+    if type(test) is cst.BooleanOperation and isinstance(test.operator, cst.And):
+        return _asks_for_zero(test.left) or _asks_for_zero(test.right)
+    compared = test.comparisons[0] if type(test) is cst.Comparison else None
+    return compared is not None and type(compared.operator) is cst.Equal and code_of(compared.comparator) == "0"
 
 
 def _builds_a_model(loop: Ref) -> bool:

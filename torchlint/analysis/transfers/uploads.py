@@ -18,7 +18,7 @@ from torchlint.analysis.values import conditions, devices
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Place, Tensor
 from torchlint.knowledge.tensors import CAST_METHODS, DTYPE_BYTES, METADATA, METADATA_METHODS, SHAPE_FACTORIES, VIEWS
-from torchlint.source.nodes import last_name, method_call, path_of, statements
+from torchlint.source.nodes import code_of, last_name, method_call, path_of, statements
 
 _NAMES_A_DEVICE = re.compile(r"cuda|gpu|accelerat|fabric|(?<![.\w])device\b(?!=)", re.IGNORECASE)
 _RESHAPES = (VIEWS | {"repeat"}) - {"requires_grad_", "share_memory_", "get", "pop", "values", "items"}
@@ -51,7 +51,8 @@ class Upload:
     def factory(self) -> Ref | None:
         """The shape factory whose tensor this moves at once: in the same expression, or in the statement before."""
         made = _beneath(self.link.receiver, _RESHAPES | set(CAST_METHODS))
-        return made if factory_name(made) else None
+        is_empty = isinstance(made.node, cst.Call) and [code_of(arg.value) for arg in made.node.args] == ["0"]
+        return made if factory_name(made) and not is_empty else None
 
     @cached_property
     def spans_statements(self) -> bool:
