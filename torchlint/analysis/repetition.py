@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import libcst as cst
@@ -39,8 +39,11 @@ class Repetition(NamedTuple):
         return "this loop repeats it" if self.loop else "this runs for every batch"
 
 
-def repetition_of(ref: Ref, *, always: bool, depth: int = 0) -> Repetition | None:
-    """With `always`, the code must run on every step; without, it may be one of the step's regular branches."""
+def repetition_of(ref: Ref, *, always: bool, in_set_up: bool = True, depth: int = 0) -> Repetition | None:
+    """With `always`, the code must run on every step; without, it may be one of the step's regular branches.
+
+    Without `in_set_up`, code doesn't count if it only prepares many calls of one model, as for a benchmark or a sample.
+    """
     scope = ref.frame.scope
     if any(type(above) is cst.ExceptHandler for above in scope.ancestors(ref.node)) or not conditions.is_live(ref):
         return None
@@ -54,7 +57,8 @@ def repetition_of(ref: Ref, *, always: bool, depth: int = 0) -> Repetition | Non
         if timeline is None or loop is None:
             return None
         if found := _as_steps(loop, timeline):
-            return found
+            is_a_step = found.is_training or found.is_over_batches
+            return found if in_set_up or is_a_step or not _holds_repeated_calls(loop, timeline) else None
         if _holds_an_epoch(loop, timeline):
             return None
     if not isinstance(scope, FunctionScope) or not _is_regular(ref, scope.body, always):
@@ -64,7 +68,8 @@ def repetition_of(ref: Ref, *, always: bool, depth: int = 0) -> Repetition | Non
     if depth >= _MAX_CALLERS_UP or scope.name == "__init__" or any("cache" in name for name in scope.decorator_names):
         return None
     calls = (frame.call for frame in callers.frames_of(scope, ref.frame.evaluator) if frame.call)
-    return next(filter(None, (repetition_of(call, always=always, depth=depth + 1) for call in calls)), None)
+    above = (repetition_of(call, always=always, in_set_up=in_set_up, depth=depth + 1) for call in calls)
+    return next(filter(None, above), None)
 
 
 def loops_around(ref: Ref) -> Iterator[cst.For | cst.While]:
@@ -114,6 +119,9 @@ def _is_special_case(guard: Guard) -> bool:
         path_of(node) in index.growth for node in walk(test)
     ):
         return True
+    compared = (node for node in walk(test) if type(node) is cst.ComparisonTarget)
+    if any(type(each.operator) is cst.NotIn and path_of(each.comparator) in index.altered for each in compared):
+        return True
     return any(word == "hasattr" or hints.CACHE.search(word) for word in words_in(test))
 
 
@@ -158,14 +166,37 @@ def _is_stepping(loop: Loop, timeline: Timeline) -> bool:
     return Work.TRAINING in work or bool(work and loop.over is not None and is_loader(loop.over))
 
 
-def _calls_a_run(step: Step) -> bool:
-    events = queue.all_events([step], into_models=False)
+def _called_loops(steps: list[Step]) -> Iterator[tuple[Loop, Timeline]]:
+    events = queue.all_events(steps, into_models=False)
     inner = (timeline_of(event.frame) for event in events if isinstance(event, Enter) and not event.at_least)
-    return any(_is_stepping(loop, timeline) for timeline in inner if timeline for loop in timeline.loops)
+    return ((loop, timeline) for timeline in inner if timeline for loop in timeline.loops)
+
+
+def _inner_loops(loop: Loop, timeline: Timeline) -> Iterator[Loop]:
+    return (each for each in timeline.loops if loop.first < each.first <= loop.last)
+
+
+def _calls_a_run(step: Step) -> bool:
+    return any(_is_stepping(*each) for each in _called_loops([step]))
 
 
 def _inner_runs(loop: Loop, timeline: Timeline) -> list[Loop]:
-    return [each for each in timeline.loops if loop.first < each.first <= loop.last and _is_stepping(each, timeline)]
+    return [each for each in _inner_loops(loop, timeline) if _is_stepping(each, timeline)]
+
+
+def _holds_repeated_calls(loop: Loop, timeline: Timeline) -> bool:
+    inner = ((each, timeline) for each in _inner_loops(loop, timeline))
+    return any(_repeats_a_model(*each) for each in chain(inner, _called_loops(queue.steps_of(loop, timeline))))
+
+
+def _repeats_a_model(loop: Loop, timeline: Timeline) -> bool:
+    """As opposed to passing once through a list of layers."""
+    called = (
+        step.ref.at(step.ref.node.func)
+        for step in queue.steps_of(loop, timeline)
+        if type(step.ref.node) is cst.Call and _work_of([step])
+    )
+    return not _is_over_a_handful(loop.ref) and any(not is_rebound_in(each, loop.ref.node) for each in called)
 
 
 def _holds_an_epoch(loop: Loop, timeline: Timeline) -> bool:
