@@ -3,12 +3,15 @@
 import json
 import resource
 import subprocess
+import weakref
 
 import pytest
 from command_line import CHAIN
 from notebooks import notebook
 from support import command, environment, write
 
+from torchlint import engine
+from torchlint.config import Configuration
 from torchlint.source.file import MAX_BYTES
 from torchlint.source.limits import MAX_BRACKETS, MAX_DEPTH, MAX_TOKENS, LimitError, check_limits
 
@@ -143,3 +146,18 @@ def test_tangled_code_does_not_blow_up(tmp_path):
     files = {f"{name}.py": f"import time, torch\n{text}" for name, text in TANGLES.items()}
     found = capped(write(tmp_path, {**files, **CYCLE}), "--extend-select", "ALL")
     assert found == {name: ["TL101"] for name in files}
+
+
+def test_earlier_projects_are_freed_once_the_limit_is_reached(tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "MOST_HELD_LINES", 30)
+    script = "import torch\n" + "rows = torch.rand(8).to('cuda').to('cuda')\n" * 20
+    paths = [write(tmp_path / f"project{number}", {"train.py": script}) / "train.py" for number in range(6)]
+    checker, seen, alive = engine.Engine(Configuration({}, is_isolated=True)), [], []
+
+    def record(path, result):
+        assert len(result) == 20
+        seen.append(weakref.ref(checker.project_of(path)))
+        alive.append(sum(each() is not None for each in seen))
+
+    checker.check_each(paths, record)
+    assert alive == [1, 2, 2, 2, 2, 2]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchlint import registry, sharing
-from torchlint.analysis.project import Project, find_root
+from torchlint.analysis.project import MOST_HELD_LINES, Project, find_root
 from torchlint.checker import Checker, RuleError, unreadable
 from torchlint.config import Configuration
 from torchlint.diagnostic import Diagnostic, Excerpt
@@ -47,6 +47,7 @@ class Engine:
         self.jobs = jobs
         self._projects: dict[Path, Project] = {}
         self._roots: dict[Path, Path] = {}
+        self._dropped_lines = 0
 
     def run(self, paths: list[Path], on_progress: Callable[[int], None] = lambda _: None) -> Outcome:
         results: dict[Path, FileResult] = {}
@@ -75,11 +76,19 @@ class Engine:
         def work() -> None:
             for path in paths:
                 record(path, self._result(path))
-                while len(self._projects) > _KEPT_PROJECTS:
-                    del self._projects[next(iter(self._projects))]
+                self._drop_earlier_projects()
 
         with _rare_collections():
             on_large_stack(work)
+
+    def _drop_earlier_projects(self) -> None:
+        """Their trees hold cycles, so they count towards the limit until the collector has run."""
+        is_full = self._dropped_lines + sum(each.held_lines for each in self._projects.values()) > MOST_HELD_LINES
+        while len(self._projects) > (1 if is_full else _KEPT_PROJECTS):
+            self._dropped_lines += self._projects.pop(next(iter(self._projects))).held_lines
+        if is_full and self._dropped_lines:
+            self._dropped_lines = 0
+            gc.collect()
 
     def _needs_libcst(self, paths: list[Path]) -> bool:
         if len(paths) > _MOST_SCREENED or any(map(is_notebook, paths)):

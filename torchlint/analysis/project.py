@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _PATH_EDIT = re.compile(r"path(?:\.(?:insert|append|extend)\(|\s*\+=|\[:0\])|sys\.path\b|addsitedir")
 _STRING = re.compile(r"""["']([\w./ -]+)["']""")
 
-_MOST_HELD_LINES = 80_000
+MOST_HELD_LINES = 70_000
 _BYTES_LIKE_A_PARSED_LINE = 400
 
 T = TypeVar("T")
@@ -111,7 +111,7 @@ class Project:
 
     def add(self, source: SourceFile) -> File:
         """The project's file for `source`, which replaces what is on disk."""
-        if self.held_lines > _MOST_HELD_LINES:
+        if self.held_lines > MOST_HELD_LINES:
             self._release()
         known = self._files.get(source.path)
         if known is None or known.source.raw != source.raw:
