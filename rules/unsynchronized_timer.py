@@ -45,8 +45,9 @@ benchmarks/effects.py TL101` reproduces it.
 
 Where a timer class, decorator or context manager holds the clock, the finding is at its use. Anything that reads a
 result on the host counts as a wait (`.item()`, printing a tensor, a blocking copy), if it follows the last
-substantial launch on every step. Clocks around a whole epoch or run, step meters in a loop that waits once a step, and
-time-outs are left alone. The finding is a note when nothing shows that the model is on a GPU.
+substantial launch on every step. Clocks around a whole epoch or run, step meters in a loop that waits once a step,
+time-outs and the time to build a model are left alone. The finding is a note when nothing shows that the model is on
+a GPU.
 
 The fix waits before the start and before the stop, and does nothing on a machine without a GPU. It is unsafe only when
 the card can't be named at the timer.

@@ -130,3 +130,11 @@ def test_moving_helpers_to_another_file_changes_no_finding(tmp_path, case, helpe
         lines[first : node.end_lineno] = [f"from elsewhere import {node.name}"] + [""] * (node.end_lineno - first - 1)
     write(tmp_path, {path.name: "\n".join(lines).encode(), "elsewhere.py": "\n".join(moved).encode()})
     assert Counter((each.code, each.severity, each.site.lines[0].strip()) for each in lint(tmp_path)) == before
+
+
+@pytest.mark.parametrize(
+    "start", ["rows=[]", "rows: list = []", "rows, count = [], 0", "count, rows = 0, []", "(rows, count) = ([], 0)"]
+)
+def test_a_list_of_arrays_is_found_however_it_is_started(tmp_path, start):
+    code = f"import numpy, torch\n{start}\nrows.append(numpy.ones(9))\ntorch.tensor(rows)\n"
+    assert [each.code for each in lint(write(tmp_path, {"batch.py": code}))] == ["TL303"]

@@ -12,7 +12,7 @@ from torchlint.analysis.reaching import always_jumps
 from torchlint.analysis.scopes import FunctionScope, Site
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.call_effects import is_loader
-from torchlint.analysis.timing.events import Enter, Launch, Work
+from torchlint.analysis.timing.events import Launch, Work
 from torchlint.analysis.timing.regularity import is_occasional
 from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
 from torchlint.analysis.values import callers, conditions
@@ -166,27 +166,17 @@ def _is_stepping(loop: Loop, timeline: Timeline) -> bool:
     return Work.TRAINING in work or bool(work and loop.over is not None and is_loader(loop.over))
 
 
-def _called_loops(steps: list[Step]) -> Iterator[tuple[Loop, Timeline]]:
-    events = queue.all_events(steps, into_models=False)
-    inner = (timeline_of(event.frame) for event in events if isinstance(event, Enter) and not event.at_least)
-    return ((loop, timeline) for timeline in inner if timeline for loop in timeline.loops)
-
-
-def _inner_loops(loop: Loop, timeline: Timeline) -> Iterator[Loop]:
-    return (each for each in timeline.loops if loop.first < each.first <= loop.last)
-
-
 def _calls_a_run(step: Step) -> bool:
-    return any(_is_stepping(*each) for each in _called_loops([step]))
+    return any(_is_stepping(*each) for each in queue.called_loops([step]))
 
 
 def _inner_runs(loop: Loop, timeline: Timeline) -> list[Loop]:
-    return [each for each in _inner_loops(loop, timeline) if _is_stepping(each, timeline)]
+    return [each for each in queue.inner_loops(loop, timeline) if _is_stepping(each, timeline)]
 
 
 def _holds_repeated_calls(loop: Loop, timeline: Timeline) -> bool:
-    inner = ((each, timeline) for each in _inner_loops(loop, timeline))
-    return any(_repeats_a_model(*each) for each in chain(inner, _called_loops(queue.steps_of(loop, timeline))))
+    inner = ((each, timeline) for each in queue.inner_loops(loop, timeline))
+    return any(_repeats_a_model(*each) for each in chain(inner, queue.called_loops(queue.steps_of(loop, timeline))))
 
 
 def _repeats_a_model(loop: Loop, timeline: Timeline) -> bool:

@@ -19,6 +19,8 @@ _RECEIVER = re.compile(rf"((?:self\.)?\w+){_GAP}$")
 _MAKERS = "|".join(sorted({*SHAPE_FACTORIES, *DATA_FACTORIES, "Tensor", "from_numpy", "stack", "cat"}))
 _MADE = re.compile(rf"[ )]*(?::[^=\n]+|,[\w,. ()]+)?=(?!=)[^\n]*(?:{_MAKERS}){_GAP}\(")
 _ARGUMENT = re.compile(rf"{_GAP}\({_GAP}(?:data *= *)?(\[|\w+)")
+_LISTED = r"(?:,[\w, ]+)?[ )]*(?::[^=\n]+)?=(?:[^=\n]*,)?[\s\\(]*\["
+"""What follows a name that is assigned a list, alone or in a tuple."""
 _ITERATOR = re.compile(rf"iter(?:__)?{_GAP}\((?![\w.]*\.(?:values|keys|items|parameters)\()")
 _LONGEST_ARGUMENTS = 2000
 
@@ -117,7 +119,7 @@ def may_build_from_lists(text: str, file: File) -> bool:
         if given is None:
             continue
         arguments = text[given.start(1) : _end_of_call(text, given.start(1))]
-        is_list = re.match(r"\[\s*[^\d\s\]-]", arguments) or (given[1] != "[" and f"{given[1]} = [" in whole)
+        is_list = re.match(r"\[\s*[^\d\s\]-]", arguments) or (given[1] != "[" and re.search(given[1] + _LISTED, whole))
         if "tolist" in arguments or (has_arrays and is_list):
             return True
     return False

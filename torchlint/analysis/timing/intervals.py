@@ -12,12 +12,14 @@ import libcst as cst
 
 from torchlint.analysis.scopes import FunctionScope, Site
 from torchlint.analysis.timing import figures, queue
-from torchlint.analysis.timing.events import Enter, Fetch, Launch, Opaque, Wait
+from torchlint.analysis.timing.call_effects import is_loader
+from torchlint.analysis.timing.events import Enter, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.queue import Terms
 from torchlint.analysis.timing.readings import ClockTimeline
 from torchlint.analysis.timing.regularity import excludes_gpu, is_occasional
-from torchlint.analysis.timing.timeline import Loop, Step, timeline_of
+from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
 from torchlint.analysis.values import conditions
+from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import SOME_CARD, Function, Partial, Place, Symbol, strongest
 
@@ -96,10 +98,20 @@ class Interval:
 
     @cached_property
     def holds_whole_run(self) -> bool:
-        inside = set(self.steps)
-        loops = [loop for loop in self.timeline.loops if loop not in self.closing.loops]
-        held = [loop for loop in loops if self.timeline.steps[loop.first] in inside]
-        return queue.holds_whole_run(self.timeline, self.steps, held)
+        return any(queue.is_run(*each) for each in self._held_loops())
+
+    def _held_loops(self) -> Iterator[tuple[Loop, Timeline]]:
+        inside, timeline = set(self.steps), self.timeline
+        loops = (loop for loop in timeline.loops if loop not in self.closing.loops)
+        yield from ((loop, timeline) for loop in loops if timeline.steps[loop.first] in inside)
+        yield from queue.called_loops(self.steps)
+
+    def _is_one_training_step(self, launch: Launch) -> bool:
+        """The forward pass may loop over scales or frames, but one backward pass for all of them is no small tail."""
+        over = self.shared_loop.over if self.shared_loop else None
+        if launch.work is not Work.TRAINING or over is None or not is_loader(over):
+            return False
+        return not any(queue.trains_or_draws(*each) for each in self._held_loops())
 
     @cached_property
     def unwaited_launch(self) -> Launch | None:
@@ -114,9 +126,9 @@ class Interval:
         step, launch = found
         launch = self.with_known_place(replace(launch, ref=self._shown_for(step, launch)))
         evaluator.refuel()
-        if launch.device.place is Place.CPU or self.holds_whole_run or self._catches_up():
+        if launch.device.place is Place.CPU or (self.holds_whole_run and not self._is_one_training_step(launch)):
             return None
-        return launch
+        return None if self._catches_up() else launch
 
     @property
     def launches_block(self) -> bool:
@@ -129,13 +141,18 @@ class Interval:
             return max(found.launches, key=lambda pair: pair[1].device.place)
         # Light work matters only when it is all that the timer measures.
         light = [(step, launch) for step, launch in found.light if launch.device.place is Place.GPU]
-        if not light or found.barriers or self._draws_batches():
+        if not light or found.barriers or self._draws_batches() or self._builds_a_model():
             return None
         return max(light, key=lambda pair: pair[0].order)
 
     def _draws_batches(self) -> bool:
         events = queue.all_events(self.steps, into_models=False)
         return self.is_back_to_back or any(isinstance(event, (Fetch, Wait, Opaque)) for event in events)
+
+    def _builds_a_model(self) -> bool:
+        """Initializing weights is loading time."""
+        entered = (e.frame for e in queue.all_events(self.steps, into_models=False) if isinstance(e, Enter))
+        return any(each.scope.name == "__init__" and each.receiver and is_network(each.receiver) for each in entered)
 
     def _launch_on_another_card(self) -> tuple[Step, Launch] | None:
         barriers = queue.backlog(self.closing, self.holds, self.terms).barriers
@@ -197,11 +214,8 @@ class Interval:
 
 
 def intervals_of(timeline: ClockTimeline) -> Iterator[Interval]:
-    held = timeline.slots_with_readings()
     found: dict[tuple[Step, Step], Interval] = {}
-    for step, later, earlier in timeline.differences:
-        if later not in held or earlier not in held:
-            continue
+    for step, later, earlier in timeline.differences_of_readings():
         uses = figures.uses(step.ref) if isinstance(step.ref.node, (cst.BinaryOperation, cst.AugAssign)) else [step.ref]
         nearest = timeline.origins(earlier, step, around_loops=False)
         for closing in timeline.origins(later, step, around_loops=False) if uses else ():
@@ -211,10 +225,16 @@ def intervals_of(timeline: ClockTimeline) -> Iterator[Interval]:
                 every = timeline.origins(earlier, step, around_loops=True)
                 openings = [each for each in every if closing.loops and _shares_loops(each, closing)]
             for opening in openings or [each for each in nearest if each.order < closing.order]:
+                if _is_inside("__exit__", opening) or _is_inside("__enter__", closing):
+                    continue  # a nested section resumes or pauses the one around it, which has its own interval
                 interval = found.setdefault((opening, closing), Interval(timeline, opening, closing, []))
                 interval.uses += uses
                 interval.differences.append(step.ref)
     yield from found.values()
+
+
+def _is_inside(method: str, step: Step) -> bool:
+    return any(frame.call is not None and frame.scope.name == method for frame in step.ref.frame.callers())
 
 
 def _shares_loops(opening: Step, closing: Step) -> bool:

@@ -142,15 +142,25 @@ def steps_of(loop: Loop, timeline: Timeline) -> list[Step]:
     return timeline.steps[loop.first : loop.last + 1]
 
 
-def holds_whole_run(timeline: Timeline, steps: list[Step], loops: list[Loop]) -> bool:
-    """Whether the code holds an epoch or a run, beside which the last launch's tail is nothing."""
-    if any(_is_run(loop, timeline) for loop in loops):
-        return True
+def inner_loops(loop: Loop, timeline: Timeline) -> Iterator[Loop]:
+    return (each for each in timeline.loops if loop.first < each.first <= loop.last)
+
+
+def called_loops(steps: list[Step]) -> Iterator[tuple[Loop, Timeline]]:
+    """The loops of the functions that these steps call, other than a model's own."""
     called = (e.frame for e in all_events(steps, into_models=False) if isinstance(e, Enter) and not e.at_least)
-    return any(_is_run(loop, inner) for frame in called if (inner := timeline_of(frame)) for loop in inner.loops)
+    return ((loop, inner) for frame in called if (inner := timeline_of(frame)) for loop in inner.loops)
 
 
-def _is_run(loop: Loop, timeline: Timeline) -> bool:
+def trains_or_draws(loop: Loop, timeline: Timeline) -> bool:
+    return (loop.over is not None and is_loader(loop.over)) or any(
+        isinstance(event, Fetch) or (isinstance(event, Launch) and event.work is Work.TRAINING)
+        for event in all_events(steps_of(loop, timeline), into_models=False)
+    )
+
+
+def is_run(loop: Loop, timeline: Timeline) -> bool:
+    """Whether the loop is an epoch or a run, beside which the last launch's tail is nothing."""
     steps = steps_of(loop, timeline)
     events = list(all_events(steps, into_models=False))
     launches = [event for event in events if isinstance(event, Launch) and event.is_substantial]

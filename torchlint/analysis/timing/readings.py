@@ -51,7 +51,7 @@ class ClockTimeline(Timeline):
                     continue
                 seen.add(earlier)
                 target, source = self.writes.get(earlier, (None, None))
-                if target != slot:
+                if target != slot and not (_is_same_use(earlier, at) and _may_be_same_item(target, slot)):
                     pending.append(earlier)
                 elif earlier in self.reads:
                     found.append(earlier)
@@ -59,11 +59,13 @@ class ClockTimeline(Timeline):
                     found += self.origins(source, earlier, around_loops=around_loops, depth=depth + 1)
         return list(dict.fromkeys(found))
 
-    def slots_with_readings(self) -> set[Slot]:
+    def differences_of_readings(self) -> Iterator[Difference]:
         held = {self.writes[read][0] for read in self.reads}
         while new := {target for target, source in self.writes.values() if source in held} - held:
             held |= new
-        return held
+        for each in self.differences:
+            if each.later in held and (each.earlier in held or any(_may_be_same_item(s, each.earlier) for s in held)):
+                yield each
 
     def on_operation(self, ref: Ref) -> None:
         node = ref.node
@@ -289,6 +291,15 @@ class ClockTimeline(Timeline):
         self.splice(frame, manager, self._receiver_of(manager, frame))
         if not runs:
             body()
+
+
+def _is_same_use(one: Step, other: Step) -> bool:
+    return one.use is not None and one.use == other.use
+
+
+def _may_be_same_item(stored: Slot | None, wanted: Slot) -> bool:
+    """Whether they are items of one table, and the key that is asked for is a variable, such as the open section."""
+    return stored is not None and stored[:-1] == wanted[:-1] and isinstance(wanted[-1], tuple)
 
 
 def _owner(name: str, frame: Frame) -> Frame:

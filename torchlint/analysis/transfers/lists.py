@@ -70,7 +70,9 @@ def _is_array(ref: Ref, hops: int) -> bool:
     if hops > _MAX_HOPS or ref.known is not None:
         return False
     if type(node) is cst.Name:
-        sources = names.definitions(ref)
+        found, _ = names.bindings_at(node.value, ref.frame, node)
+        changed = [ref.at(each.statement.target) for each in found if isinstance(each.statement, cst.AugAssign)]
+        sources = [*names.definitions(ref), *changed]
         return bool(sources) and all(_is_array(each, hops + 1) for each in sources)
     if type(node) is cst.BinaryOperation:
         return _is_array(ref.at(node.left), hops + 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,9 +10,10 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.analysis.reaching import always_jumps
+from torchlint.analysis.scopes import FunctionScope, Scope
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Const, Function, Value
-from torchlint.source.nodes import code_of
+from torchlint.source.nodes import code_of, path_of, walk
 
 
 class Guard(NamedTuple):
@@ -36,7 +38,22 @@ class Guard(NamedTuple):
 def truth(test: cst.CSTNode, frame: Frame) -> bool | None:
     """The test's outcome, where no flag or caller can change it."""
     outcomes = {_certain_truth(value) for value in frame.evaluator.glance(Ref(test, frame))}
-    return outcomes.pop() if len(outcomes) == 1 else None
+    outcome = outcomes.pop() if len(outcomes) == 1 else None
+    return None if outcome is None or _reads_a_shared_table(test, frame.scope) else outcome
+
+
+def _reads_a_shared_table(test: cst.CSTNode, scope: Scope) -> bool:
+    """Values don't show the items that another function stores."""
+    tables = (path_of(node.value) for node in walk(test) if type(node) is cst.Subscript)
+    for path in (each for each in tables if each and not (each.isidentifier() and _is_local(each, scope))):
+        stores = re.compile(rf"{re.escape(path)}(\[[^\n]*\] *[-+|]?=[^=]|\.update\()")
+        if any(other is not scope and isinstance(other, FunctionScope) for other in scope.module.search(stores)):
+            return True
+    return False
+
+
+def _is_local(name: str, scope: Scope) -> bool:
+    return isinstance(scope, FunctionScope) and (name in scope.parameters or bool(scope.index.bindings.get(name)))
 
 
 def default_truth(test: cst.CSTNode, frame: Frame) -> bool | None:

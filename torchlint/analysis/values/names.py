@@ -61,9 +61,21 @@ def definitions(ref: Ref) -> list[Ref]:
     while frame is not None and type(ref.node) is cst.Name:
         found, _ = bindings_at(ref.node.value, frame, ref.node if frame is ref.frame else None)
         if found or _is_local(ref.node.value, frame):
-            return [Ref(each.source, frame) for each in found if each.how is How.ASSIGNED and not each.unpacking]
+            written = (_written_value(each) for each in found if each.how is How.ASSIGNED)
+            return [Ref(each, frame) for each in written if each is not None]
         frame = frame.parent
     return []
+
+
+def _written_value(binding: Binding) -> cst.CSTNode | None:
+    """In `a, b = [], 0`, each name has an expression of its own."""
+    node = binding.source
+    for position in binding.unpacking:
+        parts = node.elements if type(node) is cst.Tuple else ()
+        if position is None or not 0 <= position < len(parts) or any(type(e) is cst.StarredElement for e in parts):
+            return None
+        node = parts[position].value
+    return node
 
 
 def global_values(name: str, frame: Frame) -> Values | None:
@@ -77,8 +89,10 @@ def global_values(name: str, frame: Frame) -> Values | None:
             return _star_imported(name, frame)
         found: Values = ()
         for owner in owners:
+            found = union([found, bound_at(name, owner)[0]])
             # A function that moves a global in place reads it first, and should see what is known so far.
-            found = frame.evaluator.memo[key] = union([found, bound_at(name, owner)[0]])
+            # A constant would decide branches, though the remaining functions may change it.
+            frame.evaluator.memo[key] = union(UNKNOWN if isinstance(each, Const) else (each,) for each in found)
         return with_views(found, name, frame) or UNKNOWN
 
     key = ("global", name, frame)
