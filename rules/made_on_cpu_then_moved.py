@@ -34,7 +34,8 @@ benchmarks/effects.py TL302` reproduces it.
 
 This covers `zeros`, `ones`, `full`, `empty`, `eye`, `arange`, `linspace` and the random factories, in a loop that
 runs a model, in a `forward`, in what those call, or in a timed interval. One-off set-up, values that are cached,
-and the set-up for many calls of one model, as in a benchmark over batch sizes, are left alone.
+the set-up for many calls of one model (as in a benchmark over batch sizes), and a self-test of up to ten steps in a
+`__main__` block are left alone.
 
 The fix is unsafe for random factories, since the GPU has another stream of numbers, for fractional steps, and in
 timed code, where the upload may be the subject. There is none where a timer relies on the upload's wait.
@@ -58,7 +59,7 @@ def check(module: Module) -> Iterator[Finding]:
     from torchlint.repair.transfers import made_on_device
 
     for upload in module.moved_factories:
-        site, repetition = upload.call.site, repetition_of(upload.call, always=False, in_set_up=False)
+        site, repetition = upload.call.site, repetition_of(upload.call, always=False, only_hot=True)
         is_timed = module.is_timed(site)
         if repetition is None and not is_timed:
             continue

@@ -25,6 +25,7 @@ from torchlint.knowledge.libraries import STEP_METHODS
 from torchlint.source.nodes import code_of, last_name, path_of, walk, words_in
 
 _MAX_CALLERS_UP = 2
+_MOST_STEPS_OF_A_SELF_TEST = 10
 
 
 class Repetition(NamedTuple):
@@ -39,16 +40,20 @@ class Repetition(NamedTuple):
         return "this loop repeats it" if self.loop else "this runs for every batch"
 
 
-def repetition_of(ref: Ref, *, always: bool, in_set_up: bool = True, depth: int = 0) -> Repetition | None:
+def repetition_of(ref: Ref, *, always: bool, only_hot: bool = False, depth: int = 0) -> Repetition | None:
     """With `always`, the code must run on every step; without, it may be one of the step's regular branches.
 
-    Without `in_set_up`, code doesn't count if it only prepares many calls of one model, as for a benchmark or a sample.
+    With `only_hot`, a module's self-test doesn't count, and nor does preparing many calls of one model.
     """
     scope = ref.frame.scope
     if any(type(above) is cst.ExceptHandler for above in scope.ancestors(ref.node)) or not conditions.is_live(ref):
         return None
     for node in loops_around(ref):
-        if not _is_regular(ref, node, always) or _builds_a_model(ref.at(node)):
+        if (
+            not _is_regular(ref, node, always)
+            or _builds_a_model(ref.at(node))
+            or (only_hot and _is_a_self_test(ref.at(node)))
+        ):
             return None
         if _plainly_trains(ref.at(node)):
             return Repetition(header_of(ref.at(node)).site, ref.at(node), is_training=True)
@@ -58,7 +63,7 @@ def repetition_of(ref: Ref, *, always: bool, in_set_up: bool = True, depth: int 
             return None
         if found := _as_steps(loop, timeline):
             is_a_step = found.is_training or found.is_over_batches
-            return found if in_set_up or is_a_step or not _holds_repeated_calls(loop, timeline) else None
+            return None if only_hot and not is_a_step and _holds_repeated_calls(loop, timeline) else found
         if _holds_an_epoch(loop, timeline):
             return None
     if not isinstance(scope, FunctionScope) or not _is_regular(ref, scope.body, always):
@@ -68,7 +73,7 @@ def repetition_of(ref: Ref, *, always: bool, in_set_up: bool = True, depth: int 
     if depth >= _MAX_CALLERS_UP or scope.name == "__init__" or any("cache" in name for name in scope.decorator_names):
         return None
     calls = (frame.call for frame in callers.frames_of(scope, ref.frame.evaluator) if frame.call)
-    above = (repetition_of(call, always=always, in_set_up=in_set_up, depth=depth + 1) for call in calls)
+    above = (repetition_of(call, always=always, only_hot=only_hot, depth=depth + 1) for call in calls)
     return next(filter(None, above), None)
 
 
@@ -142,6 +147,18 @@ def _builds_a_model(loop: Ref) -> bool:
         node for node in loop.frame.scope.index.order if type(node) is cst.Del and is_within(loop.at(node), loop.node)
     )
     return any(hints.NETWORK.search(word) for node in deleted for word in words_in(node))
+
+
+def _is_a_self_test(loop: Ref) -> bool:
+    """A few steps, and no epochs, right in the `__main__` block."""
+    guards = (guard for guard in conditions.guards(loop) if guard.outcome)
+    if not any("__name__" in words_in(guard.test.node) for guard in guards) or any(loops_around(loop)):
+        return False
+    over = header_of(loop).node
+    if type(over) is not cst.Call or last_name(over.func) != "range" or len(over.args) != 1:
+        return False
+    count = loop.at(over.args[0].value).at_a_glance.constant
+    return isinstance(count, int) and count <= _MOST_STEPS_OF_A_SELF_TEST
 
 
 def _plainly_trains(loop: Ref) -> bool:
