@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import libcst as cst
 
 from torchlint.analysis.timing.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
+from torchlint.analysis.timing.saved_models import may_be_a_saved_detector
 from torchlint.analysis.values import calls, classes, containers, devices
 from torchlint.analysis.values.calls import Invocation
 from torchlint.analysis.values.frames import Arguments, Ref
@@ -65,6 +66,8 @@ def of_invocation(invocation: Invocation) -> list[Event]:
         return [Wait(call, is_sure=False)]
     if isinstance(callee, Tensor) and model and hints.PIPELINE.search(last_name(call.node)):
         return [Opaque(call)]
+    if model and not isinstance(callee, (Function, Instance)) and may_be_a_saved_detector(call):
+        return [Wait(call, is_sure=False)]
     function = calls.body_of(invocation)
     if function is None:
         return [model] if model else [] if isinstance(callee, Class) else _unresolved(invocation)

@@ -8,11 +8,11 @@ import libcst as cst
 
 from torchlint.analysis.timing import call_effects
 from torchlint.analysis.timing.events import Event, Launch, Wait, Work
-from torchlint.analysis.values import containers, devices
+from torchlint.analysis.values import containers, devices, names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Host, Place, Sequence, Tensor, Unknown, of_kind
 from torchlint.knowledge import hints
-from torchlint.source.nodes import last_name
+from torchlint.source.nodes import last_name, literal, sole_index
 
 OPERATIONS = frozenset({
     cst.Call, cst.BinaryOperation, cst.AugAssign, cst.Comparison, cst.Subscript, cst.FormattedStringExpression,
@@ -84,7 +84,20 @@ def _is_mask(index: Ref) -> bool:
     return is_unclear and bool(hints.MASK.search(last_name(named)))
 
 
+def _is_old_item(ref: Ref, node: cst.Subscript) -> bool:
+    """`loss.data[0]` is how `.item()` was spelled before PyTorch 0.4. On a scalar it can mean nothing else."""
+    index = sole_index(node)
+    if type(node.value) is not cst.Attribute or node.value.attr.value != "data" or not index or literal(index) != 0:
+        return False
+    owner = ref.at(node.value.value)
+    is_a_loss = any(hints.LOSS.search(last_name(each.node)) for each in (owner, *names.definitions(owner)))
+    return is_a_loss or any(tensor.rank == 0 for tensor in of_kind(owner.values, Tensor))
+
+
 def _indexing(ref: Ref, node: cst.Subscript) -> list[Event]:
+    if _is_old_item(ref, node):
+        device = devices.of(ref.at(node.value).values)
+        return [] if device.is_host else [Wait(ref, is_sure=device.is_gpu)]
     slices = [each.slice for each in node.slice if isinstance(each.slice, cst.Slice)]
     bounds = [ref.at(bound) for each in slices for bound in (each.lower, each.upper) if bound is not None]
     indices = [index for index in _indices(ref, node) if not isinstance(index.node, (cst.Integer, cst.SimpleString))]

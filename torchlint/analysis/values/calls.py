@@ -102,7 +102,7 @@ def _callees(func: Ref) -> Values:
         if not _may_define(receiver, name):
             found.append(Method(receiver, name))
     if len(found) < len(receivers) or not receivers:
-        resolved = [value for value in func.values if not isinstance(value, Unknown)]
+        resolved = [value for value in func.values if not isinstance(value, (Unknown, Const))]
         own = [receiver for receiver in receivers if _may_define(receiver, name)]
         found += resolved if resolved else [Method(receiver, name) for receiver in own] or func.values
     return union([found])
@@ -187,7 +187,9 @@ def result_of(invocation: Invocation) -> Values:
 def is_model_call(invocation: Invocation) -> bool:
     callee = invocation.callee
     if isinstance(callee, Function):
-        return callee.scope.name == "forward" and callee.receiver is not None
+        if callee.scope.name != "forward" or callee.receiver is None:
+            return False
+        return not (isinstance(callee.receiver, Instance) and classes.only_makes_data(callee.receiver))
     if isinstance(callee, Tensor):
         return not callee.is_certain and callee.device.is_gpu
     return classes.is_network(callee) or (isinstance(callee, Object) and callee.device.is_gpu)

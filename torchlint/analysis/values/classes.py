@@ -27,7 +27,7 @@ from torchlint.analysis.values.kinds import (
     union,
 )
 from torchlint.knowledge.libraries import makes_network
-from torchlint.source.nodes import keyword_argument, last_name, literal
+from torchlint.source.nodes import keyword_argument, last_name, literal, path_of
 
 
 def bases(cls: Class) -> Values:
@@ -51,8 +51,19 @@ def library_bases(cls: Class) -> list[str]:
 
 def is_network(value: Value) -> bool:
     if isinstance(value, Instance):
-        return any(map(makes_network, library_bases(value.cls))) or method(value, "forward") is not None
+        return any(map(makes_network, library_bases(value.cls))) or (
+            method(value, "forward") is not None and not only_makes_data(value)
+        )
     return isinstance(value, Object) and value.is_network
+
+
+def only_makes_data(instance: Instance) -> bool:
+    """A class with no base whose `forward` is given nothing and calls nothing on `self`, such as a maker of anchors."""
+    scope = instance.cls.scope
+    forward = scope.methods.get("forward")
+    if forward is None or len(forward.parameters) > 1 or any(last_name(e.value) != "object" for e in scope.node.bases):
+        return False
+    return not any((path_of(call.func) or "").startswith(f"{forward.self_name}.") for call in forward.index.calls)
 
 
 def is_abstract(cls: Class) -> bool:

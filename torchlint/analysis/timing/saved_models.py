@@ -1,0 +1,42 @@
+"""Models that `torch.load` brings back whole, whose class the code never names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from torchlint.analysis.project import Project
+from torchlint.analysis.values import calls
+from torchlint.analysis.values.frames import Ref
+from torchlint.source.nodes import last_name, path_of
+
+_SUPPRESSIONS = ("nms", "batched_nms")
+
+
+def may_be_a_saved_detector(call: Ref) -> bool:
+    """Its class is most likely the project's own, and one whose `forward` suppresses boxes waits."""
+    path = path_of(call.node.func) if type(call.node) is cst.Call else None
+    sources = (each.source for each in call.frame.scope.index.bindings.get(path or "", ()))
+    parts = (part for source in sources if type(source) is cst.Call for part in _chain(source))
+    loads = (call.at(each) for each in parts if last_name(each.func) == "load")
+    is_saved = any("torch.load" in calls.library_names(each) for each in loads)
+    return is_saved and _has_a_detector(call.frame.evaluator.project)
+
+
+def _chain(call: cst.Call) -> Iterator[cst.Call]:
+    """Each call of `torch.load(path).cuda().eval()`."""
+    yield call
+    if type(call.func) is cst.Attribute and type(call.func.value) is cst.Call:
+        yield from _chain(call.func.value)
+
+
+def _has_a_detector(project: Project) -> bool:
+    return any(
+        name in file.source.rows(method.first, method.last)
+        for file in filter(None, map(project.file, project.mentioning("nms")))
+        for definition in file.outline.definitions
+        for method in definition.methods
+        if method.name == "forward"
+        for name in file.spellings(_SUPPRESSIONS)
+    )
