@@ -164,9 +164,13 @@ class Benchmark:
 
     def in_two_processes(self) -> Iterator[Row]:
         work = self.repositories
-        one, two = (self.tools.run("torchlint", list(work), self.options.corpus, "--jobs", jobs) for jobs in "12")
-        ratio, is_same = one.wall / two.wall, one.output == two.output
-        figures = f"{one.wall:.1f} s and {two.wall:.1f} s of wall time; output {'identical' if is_same else 'DIFFERS'}"
+        rounds = [
+            [self.tools.run("torchlint", list(work), self.options.corpus, "--jobs", jobs) for jobs in "12"]
+            for _ in range(3)
+        ]
+        one, two = (statistics.median(run.wall for run in runs) for runs in zip(*rounds, strict=True))
+        ratio, is_same = one / two, len({run.output for runs in rounds for run in runs}) == 1
+        figures = f"{one:.1f} s and {two:.1f} s of wall time; output {'identical' if is_same else 'DIFFERS'}"
         title = f"Two processes against one: {size_of(work)}"
         yield Row(title, figures, f"{ratio:.2f}x", ">= 1.6", ratio >= 1.6 and is_same)
 
