@@ -11,7 +11,6 @@ import libcst as cst
 from torchlint.analysis.reaching import always_jumps
 from torchlint.analysis.scopes import FunctionScope, Site
 from torchlint.analysis.timing import queue
-from torchlint.analysis.timing.call_effects import is_loader
 from torchlint.analysis.timing.events import Launch, Work
 from torchlint.analysis.timing.regularity import is_occasional
 from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
@@ -180,7 +179,7 @@ def _work_of(steps: list[Step]) -> set[Work]:
 
 def _is_stepping(loop: Loop, timeline: Timeline) -> bool:
     work = _work_of(queue.steps_of(loop, timeline))
-    return Work.TRAINING in work or bool(work and loop.over is not None and is_loader(loop.over))
+    return Work.TRAINING in work or bool(work and queue.is_over_batches(loop))
 
 
 def _calls_a_run(step: Step) -> bool:
@@ -211,7 +210,6 @@ def _holds_an_epoch(loop: Loop, timeline: Timeline) -> bool:
 
 
 def _as_steps(loop: Loop, timeline: Timeline) -> Repetition | None:
-    over = loop.over
     if _is_over_a_handful(loop.ref):
         return None
     inner = _inner_runs(loop, timeline)
@@ -221,7 +219,7 @@ def _as_steps(loop: Loop, timeline: Timeline) -> Repetition | None:
     work = _work_of(own)
     if not work or (Work.TRAINING not in work and _holds_an_epoch(loop, timeline)):
         return None
-    return Repetition(header_of(loop.ref).site, loop.ref, Work.TRAINING in work, over is not None and is_loader(over))
+    return Repetition(header_of(loop.ref).site, loop.ref, Work.TRAINING in work, queue.is_over_batches(loop))
 
 
 def measures_memory(ref: Ref) -> bool:

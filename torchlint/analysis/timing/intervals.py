@@ -12,7 +12,6 @@ import libcst as cst
 
 from torchlint.analysis.scopes import FunctionScope, Site
 from torchlint.analysis.timing import figures, queue
-from torchlint.analysis.timing.call_effects import is_loader
 from torchlint.analysis.timing.events import Enter, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.queue import Terms
 from torchlint.analysis.timing.readings import ClockTimeline
@@ -108,8 +107,8 @@ class Interval:
 
     def _is_one_training_step(self, launch: Launch) -> bool:
         """The forward pass may loop over scales or frames, but one backward pass for all of them is no small tail."""
-        over = self.shared_loop.over if self.shared_loop else None
-        if launch.work is not Work.TRAINING or over is None or not is_loader(over):
+        loop = self.shared_loop
+        if launch.work is not Work.TRAINING or loop is None or not queue.is_over_batches(loop):
             return False
         return not any(queue.trains_or_draws(*each) for each in self._held_loops())
 

@@ -152,8 +152,12 @@ def called_loops(steps: list[Step]) -> Iterator[tuple[Loop, Timeline]]:
     return ((loop, inner) for frame in called if (inner := timeline_of(frame)) for loop in inner.loops)
 
 
+def is_over_batches(loop: Loop) -> bool:
+    return loop.over is not None and is_loader(loop.over)
+
+
 def trains_or_draws(loop: Loop, timeline: Timeline) -> bool:
-    return (loop.over is not None and is_loader(loop.over)) or any(
+    return is_over_batches(loop) or any(
         isinstance(event, Fetch) or (isinstance(event, Launch) and event.work is Work.TRAINING)
         for event in all_events(steps_of(loop, timeline), into_models=False)
     )
@@ -164,7 +168,7 @@ def is_run(loop: Loop, timeline: Timeline) -> bool:
     steps = steps_of(loop, timeline)
     events = list(all_events(steps, into_models=False))
     launches = [event for event in events if isinstance(event, Launch) and event.is_substantial]
-    if loop.over is not None and is_loader(loop.over) and (launches or isinstance(loop.ref.node, cst.For)):
+    if is_over_batches(loop) and (launches or isinstance(loop.ref.node, cst.For)):
         return True
     if not launches:
         return False
