@@ -65,9 +65,10 @@ benchmarks/effects.py TL203` reproduces it.
 ## Details
 
 Both facts must be shown: the count is 0 (written, omitted or a default), and each sample reads a file, decodes media
-or is augmented at random. Cached data, tests, a loader that one batch is drawn from, and anything that touches CUDA
-while loading are left alone. A literal `num_workers=0` over an unresolved dataset that is given a path and a transform
-is a note.
+or is augmented at random. Cached data, tests, and anything that touches CUDA while loading are left alone. So is a
+loader that nothing waits for: one that is unused, gives a single batch, stops at a window for each batch, or is only
+printed in a notebook. A literal `num_workers=0` over an unresolved dataset that is given a path and a transform is a
+note.
 
 The fix is unsafe: where workers are spawned, the script needs a main guard and the dataset must pickle.
 """
@@ -89,7 +90,7 @@ if TYPE_CHECKING:
 @rule("TL203", "heavy-dataset-no-workers", Severity.WARNING, trigger=triggers.loaders)
 def check(module: Module) -> Iterator[Finding]:
     for loader in module.loaders:
-        if not loader.has_no_workers or loader.is_in_test or loader.draws_one_batch:
+        if not loader.has_no_workers or loader.is_in_test or loader.is_only_glanced_at:
             continue
         if loader.costly_dataset and not loader.touches_gpu:
             dataset, cost = loader.costly_dataset

@@ -4,6 +4,7 @@ import ast
 import builtins
 import symtable
 from collections import Counter
+from functools import partial
 
 import pytest
 from support import CASES, copy_case, lint, write
@@ -60,9 +61,9 @@ def spread_over_lines(text):
     return cst.parse_module(text).visit(Spread()).code
 
 
-def with_variables_renamed(text):
+def with_variables_renamed(text, imported_elsewhere=()):
     """Every name that is only ever assigned, in functions and in the module, becomes `v0`, `v1` and so on."""
-    assigned, kept, tables = set(), set(dir(builtins)), [symtable.symtable(text, "", "exec")]
+    assigned, kept, tables = set(), {*dir(builtins), *imported_elsewhere}, [symtable.symtable(text, "", "exec")]
     while tables:
         table = tables.pop()
         tables += table.get_children()
@@ -79,6 +80,8 @@ def with_variables_renamed(text):
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
             node.id = names.get(node.id, node.id)
+        elif isinstance(node, (ast.Global, ast.Nonlocal)):
+            node.names = [names.get(name, name) for name in node.names]
     return ast.unparse(tree)
 
 
@@ -98,6 +101,9 @@ def with_imports_aliased(text):
 @pytest.mark.parametrize("case", PROGRAMS)
 def test_rewriting_changes_no_finding(tmp_path, case, rewrite):
     before = summary(lint(copy_case(case, tmp_path)), tmp_path)
+    if rewrite is with_variables_renamed:
+        nodes = [node for path in tmp_path.rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+        rewrite = partial(rewrite, imported_elsewhere={node.name for node in nodes if isinstance(node, ast.alias)})
     for path in tmp_path.rglob("*.py"):
         if path.name != "__init__.py":
             path.write_text(rewrite(path.read_text()))

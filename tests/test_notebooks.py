@@ -107,3 +107,12 @@ def test_a_broken_cell_is_named_and_costs_only_itself(tmp_path, broken):
 def test_a_broken_notebook_gives_one_clear_finding(tmp_path, content, said):
     (finding,) = lint(write(tmp_path, {"nb.ipynb": content}))
     assert (finding.code, said in finding.message) == ("TL001", True)
+
+
+@pytest.mark.parametrize(
+    ("body", "codes"), [("print(x.shape, y)", []), ("print(net(x))", ["TL203"]), ("pass", ["TL203"])]
+)
+def test_printing_batches_in_a_cell_needs_no_workers(tmp_path, body, codes):
+    imports = "from torch.utils.data import DataLoader\nfrom torchvision.datasets import ImageFolder"
+    write(tmp_path, {"a.ipynb": notebook(imports, f"for x, y in DataLoader(ImageFolder('.')):\n    {body}")})
+    assert [each.code for each in lint(tmp_path)] == codes

@@ -6,8 +6,12 @@ import re
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope, ModuleScope, Site
-from torchlint.source.nodes import last_name, statements
+from torchlint.analysis.scopes import FunctionScope, ModuleScope, Scope, Site
+from torchlint.analysis.values import calls, names
+from torchlint.analysis.values.frames import Frame, Ref
+from torchlint.analysis.values.kinds import Object, of_kind
+from torchlint.knowledge.libraries import is_loader_class
+from torchlint.source.nodes import last_name, literal, statements, walk, words_in
 
 _TEST_FILE = re.compile(r"^test_|_test$|^conftest$")
 _PASSES_ON = frozenset({"iter", "enumerate", "tqdm"})
@@ -24,38 +28,76 @@ def is_in_test(site: Site) -> bool:
     return is_placed_as_test and not is_script and ("def test_" in file.source.text or "tests" in folders)
 
 
-def draws_at_most_one_batch(site: Site, depth: int = 0) -> bool:
-    """Whether every use of this value only takes a single batch, or none."""
-    above = list(site.scope.ancestors(site.node))
+def is_only_glanced_at(loader: Ref, depth: int = 0) -> bool:
+    """Whether every use of it takes at most one batch, or shows each batch to a person. Nothing waits for it then."""
+    above = list(loader.frame.scope.ancestors(loader.node))
     parent = above[0] if above else None
     if isinstance(parent, cst.Arg) and isinstance(above[1], cst.Call):
         name = last_name(above[1].func)
         if name in _PASSES_ON:
-            return draws_at_most_one_batch(site.at(above[1]), depth)
-        return name in ("len", "print", "type") or (name == "next" and not _repeats(site, above))
+            return is_only_glanced_at(loader.at(above[1]), depth)
+        return name in ("len", "print", "type") or (name == "next" and not _repeats(above))
     if isinstance(parent, cst.Attribute):
         if parent.attr.value == "__iter__" and isinstance(above[1], cst.Call):
-            return draws_at_most_one_batch(site.at(above[1]), depth)
-        return parent.attr.value not in ("next", "__next__") or not _repeats(site, above)
-    if isinstance(parent, cst.For) and parent.iter is site.node:
-        return any(isinstance(each, cst.Break) for each in statements(parent.body)) and not _repeats(site, above[1:])
+            return is_only_glanced_at(loader.at(above[1]), depth)
+        return parent.attr.value not in ("next", "__next__") or not _repeats(above)
+    if isinstance(parent, cst.For) and parent.iter is loader.node:
+        stops = any(isinstance(each, cst.Break) for each in statements(parent.body))
+        return (stops and not _repeats(above[1:])) or _shows_each_batch(loader, parent)
     if isinstance(parent, cst.Assign) and isinstance(target := parent.targets[0].target, cst.Name) and depth < 3:
-        return _variable_draws_one(site, target, depth)
+        return len(parent.targets) == 1 and _variable_is_only_glanced_at(loader.at(parent), target.value, depth)
     return False
 
 
-def _variable_draws_one(site: Site, target: cst.Name, depth: int) -> bool:
-    scope, name = site.scope, target.value
-    if name in scope.index.globals or any(name in inner.text for inner in _functions_within(site)):
+def _variable_is_only_glanced_at(assignment: Ref, name: str, depth: int) -> bool:
+    scope = assignment.frame.scope
+    if name in scope.index.globals or any(name in inner.text for inner in _functions_within(scope)):
         return False
-    loads = [n for n in scope.index.names[name] if not isinstance(scope.index.parents[n], cst.AssignTarget)]
-    if not loads:
-        return not isinstance(scope, ModuleScope)  # another file may import it
-    return all(draws_at_most_one_batch(site.at(node), depth + 1) for node in loads)
+    loads = [
+        node
+        for node in scope.index.names[name]
+        if not isinstance(scope.index.parents[node], cst.AssignTarget)
+        and any(each.statement is assignment.node for each in names.bindings_at(name, assignment.frame, node)[0])
+    ]
+    if isinstance(scope, ModuleScope) and not loads:
+        return _is_left_over(name, assignment.frame)
+    return all(is_only_glanced_at(assignment.at(node), depth + 1) for node in loads)
 
 
-def _functions_within(site: Site) -> list[FunctionScope]:
-    found, pending = [], list(site.scope.nested.values())
+def _is_left_over(name: str, module: Frame) -> bool:
+    """An unused global may be all that a snippet shows, unless the script goes on to run through another loader."""
+    file = module.scope.module.file
+    loops = (node for node in module.scope.index.order if type(node) is cst.For)
+    iterated = (Ref(node, module) for loop in loops for node in walk(loop.iter) if type(node) is cst.Name)
+    runs_another = any(is_loader_class(each.name) for ref in iterated for each in of_kind(ref.values, Object))
+    return runs_another and not any(file.project.importers_mentioning(file.path, name))
+
+
+def _shows_each_batch(loader: Ref, loop: cst.For) -> bool:
+    """It stops at a window for each batch, or is a notebook's loop that only prints."""
+    body = statements(loop.body)
+    called = [loader.at(each.value) for each in body if type(each) is cst.Expr and type(each.value) is cst.Call]
+    if loader.site.source.path.suffix == ".ipynb" and len(called) == len(body):
+        printed = [cst.ensure_type(each.node, cst.Call) for each in called if last_name(each.node) == "print"]
+        if len(printed) == len(body) and not any(type(n) is cst.Call for c in printed for a in c.args for n in walk(a)):
+            return True
+    return "backward" not in words_in(loop.body) and any(map(_waits_for_a_person, called))
+
+
+def _waits_for_a_person(call: Ref) -> bool:
+    given = [literal(each.value) for each in cst.ensure_type(call.node, cst.Call).args]
+    if last_name(call.node) not in ("show", "waitKey", "input"):
+        return False
+    return any(
+        name == "builtins.input"
+        or (name in ("matplotlib.pyplot.show", "pylab.show") and given in ([], [True]))
+        or (name == "cv2.waitKey" and given in ([], [0]))
+        for name in calls.library_names(call)
+    )
+
+
+def _functions_within(outer: Scope) -> list[FunctionScope]:
+    found, pending = [], list(outer.nested.values())
     while pending:
         scope = pending.pop()
         if isinstance(scope, FunctionScope):
@@ -65,5 +107,5 @@ def _functions_within(site: Site) -> list[FunctionScope]:
     return found
 
 
-def _repeats(site: Site, above: list[cst.CSTNode]) -> bool:
+def _repeats(above: list[cst.CSTNode]) -> bool:
     return any(isinstance(node, (cst.For, cst.While, cst.ListComp, cst.GeneratorExp)) for node in above)

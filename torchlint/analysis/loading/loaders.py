@@ -123,8 +123,9 @@ class Loader:
         return devices.default(self.call).is_gpu or any(devices.of(ref.values).is_gpu for ref in calling)
 
     @property
-    def draws_one_batch(self) -> bool:
-        return consumption.draws_at_most_one_batch(self.site)
+    def is_only_glanced_at(self) -> bool:
+        self.call.frame.evaluator.refuel()
+        return consumption.is_only_glanced_at(self.call)
 
     @property
     def is_in_test(self) -> bool:
