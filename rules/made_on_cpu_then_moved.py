@@ -34,8 +34,8 @@ benchmarks/effects.py TL302` reproduces it.
 
 This covers `zeros`, `ones`, `full`, `empty`, `eye`, `arange`, `linspace` and the random factories, in a loop that
 runs a model, in a `forward`, in what those call, or in a timed interval. One-off set-up, values that are cached,
-the set-up for many calls of one model (as in a benchmark over batch sizes), and a self-test of up to ten steps in a
-`__main__` block are left alone.
+the set-up for many calls of one model (as in a benchmark over batch sizes), a model that its project never uses, and a
+self-test of up to ten steps in a `__main__` block are left alone.
 
 The fix is unsafe for random factories, since the GPU has another stream of numbers, for fractional steps, and in
 timed code, where the upload may be the subject. There is none where a timer relies on the upload's wait.

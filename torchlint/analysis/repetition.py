@@ -42,7 +42,7 @@ class Repetition(NamedTuple):
 def repetition_of(ref: Ref, *, always: bool, only_hot: bool = False, depth: int = 0) -> Repetition | None:
     """With `always`, the code must run on every step; without, it may be one of the step's regular branches.
 
-    With `only_hot`, a module's self-test doesn't count, and nor does preparing many calls of one model.
+    With `only_hot`, a module's self-test doesn't count, nor an unused model, nor preparing many calls of one model.
     """
     scope = ref.frame.scope
     if any(type(above) is cst.ExceptHandler for above in scope.ancestors(ref.node)) or not conditions.is_live(ref):
@@ -68,6 +68,8 @@ def repetition_of(ref: Ref, *, always: bool, only_hot: bool = False, depth: int 
     if not isinstance(scope, FunctionScope) or not _is_regular(ref, scope.body, always):
         return None
     if scope.owner and scope.name in STEP_METHODS and isinstance(scope.node, cst.FunctionDef):
+        if only_hot and callers.is_never_used(scope.owner):
+            return None
         return Repetition(Site(scope.node.name, scope.parent), None, "train" in scope.name, scope.name != "forward")
     if depth >= _MAX_CALLERS_UP or scope.name == "__init__" or any("cache" in name for name in scope.decorator_names):
         return None

@@ -43,6 +43,22 @@ def are_out_of_reach(function: FunctionScope, evaluator: Evaluator) -> bool:
     return evaluator.searches <= 0 and ("callers", function) not in evaluator.memo
 
 
+def is_never_used(cls: ClassScope) -> bool:
+    """The project imports its file, but never names it, exports it or looks it up."""
+    file, name = cls.module.file, cls.name
+    text, project = file.source.text, file.project
+    is_named = re.search(rf"(?<!class )(?<!super\()\b{re.escape(name)}\b|\b(globals|eval)\(", text)
+    if is_named or cls.node.decorators or cls.parent is not cls.module:
+        return False
+    importers = project.importers(file.path)
+    if not importers or any(project.importers_mentioning(file.path, name)):
+        return False
+    packages = (each for each in importers if each.name == "__init__.py")
+    is_exported = file.path.name == "__init__.py" or any(file.path in project.star_closure(each) for each in packages)
+    looking_up = (each for word in ("getattr", "__dict__") for each in project.importers_mentioning(file.path, word))
+    return not is_exported and not any(file.path in project.imports_of(each) for each in looking_up)
+
+
 def contexts(scope: Scope, evaluator: Evaluator) -> list[Frame]:
     """One frame for each caller, so that what one caller passes isn't mixed with what another does."""
     has_parameters = isinstance(scope, FunctionScope) and len(scope.parameters) > (scope.owner is not None)
