@@ -14,9 +14,9 @@ from torchlint.analysis.timing.events import Opaque, Wait
 from torchlint.analysis.timing.timeline import timeline_of
 from torchlint.analysis.values import calls, devices, names
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.analysis.values.kinds import Device, Place
+from torchlint.analysis.values.kinds import Device, Place, Tensor, of_kind
 from torchlint.knowledge import tensors, waits
-from torchlint.source.nodes import children, last_name, method_call, path_of
+from torchlint.source.nodes import children, last_name, method_call, path_of, sole_index
 
 _KEEPS_STORAGE = tensors.VIEWS - {"contiguous"}
 _READING_METHODS = (tensors.OPERATIONS | waits.DOWNLOAD_METHODS | waits.WAITING_OPERATIONS) - tensors.VIEWS - {"cpu"}
@@ -65,9 +65,18 @@ def _first_read(download: Ref) -> tuple[Ref, Ref] | None:
         operand = next((each for each in _operands_read(step.ref) if _holds(each, download, 0)), None)
         if operand is not None:
             return step.ref, operand
-        if any(isinstance(each, (Wait, Opaque)) for each in queue.all_events([step], into_models=True)):
+        events = queue.all_events([step], into_models=True)
+        if any(isinstance(each, (Wait, Opaque)) for each in events) or _may_read_its_index(step.ref):
             return None
     return None
+
+
+def _may_read_its_index(ref: Ref) -> bool:
+    """Only a tensor can be indexed by a GPU tensor without waiting for it."""
+    index = sole_index(ref.node) if type(ref.node) is cst.Subscript else None
+    if index is None or all(each.device.is_host for each in of_kind(ref.at(index).values, Tensor)):
+        return False
+    return not of_kind(ref.at(cst.ensure_type(ref.node, cst.Subscript).value).values, Tensor)
 
 
 def _operands_read(ref: Ref) -> Iterator[Ref]:
