@@ -23,13 +23,16 @@ class Finding(NamedTuple):
     code: str
     severity: str
     message: str
+    cell: int
+    """0 outside notebooks."""
 
     def covers(self, site: dict[str, str]) -> bool:
         is_same = (self.path, self.code) == (site["path"], site["rule"])
         return is_same and self.first <= int(site["line"]) <= self.last
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.first}: {self.severity} {self.code} {self.message}"
+        cell = f"cell {self.cell}:" if self.cell else ""
+        return f"{self.path}:{cell}{self.first}: {self.severity} {self.code} {self.message}"
 
 
 def lint(repository: Path, paths: Sequence[str] = (".",), command: str = THIS_VERSION) -> list[Finding]:
@@ -38,8 +41,16 @@ def lint(repository: Path, paths: Sequence[str] = (".",), command: str = THIS_VE
     if done.returncode not in (0, 1) or not done.stdout:
         sys.exit(f"`{command}` exited {done.returncode} in {repository}: {done.stderr.strip()}")
     return [
-        Finding(f["filename"], f["location"]["row"], f["end_location"]["row"], f["code"], f["severity"], f["message"])
-        for f in json.loads(done.stdout)
+        Finding(
+            each["filename"],
+            each["location"]["row"],
+            each["end_location"]["row"],
+            each["code"],
+            each["severity"],
+            each["message"],
+            each["cell"] or 0,
+        )
+        for each in json.loads(done.stdout)
     ]
 
 

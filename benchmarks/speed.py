@@ -52,7 +52,7 @@ def lines_in(files: Sequence[Path]) -> int:
 
 def size_of(work: Work) -> str:
     files = [path for each in work.values() for path in each]
-    return f"{len(files):,} files, {lines_in(files):,} lines"
+    return f"{len(files):,} file{'s' * (len(files) != 1)}, {lines_in(files):,} lines"
 
 
 def sample_of(work: Work, lines: int, seed: int) -> Work:

@@ -2,6 +2,7 @@ import shlex
 import subprocess
 import sys
 
+from notebooks import notebook
 from support import ROOT, command, environment, write
 
 CHAINS = "import torch\na = torch.rand(2).clone().to(torch.half).cuda()\nb = torch.rand(2).cuda()\n"
@@ -29,3 +30,8 @@ def test_diffing_shows_what_one_version_adds(tmp_path):
 def test_sampling_lists_unlabelled_findings(tmp_path):
     write(tmp_path / "one", {"a.py": CHAINS})
     assert script("sample.py", tmp_path, "--seed", "1").stdout.startswith("# TL301: 1 of 1\none/a.py:2:")
+
+
+def test_a_sampled_finding_names_its_cell(tmp_path):
+    write(tmp_path / "one", {"a.ipynb": notebook("import time", CHAINS)})
+    assert "one/a.ipynb:cell 2:2:" in script("sample.py", tmp_path, "--seed", "1").stdout
