@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.bindings import Index
+from torchlint.analysis.bindings import How, Index
 from torchlint.analysis.spotting import has_word
 from torchlint.source.file import Location, SourceError, SourceFile, Span, TimingMagic
 from torchlint.source.nodes import code_of, last_name
@@ -68,6 +68,12 @@ class Scope:
 
     def naming(self, words: Collection[str]) -> Iterator[Scope]:
         return self.search(lambda text: any(word in text and has_word(text, word) for word in words))
+
+    def has_local(self, name: str) -> bool:
+        index = self.index
+        if not isinstance(self, FunctionScope) or name in index.globals or name in index.nonlocals:
+            return False
+        return name in self.parameters or any(each.how is not How.MOVED for each in index.bindings.get(name, ()))
 
     def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         parents = self.index.parents

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 import libcst as cst
 
 from torchlint.analysis.timing import call_effects
-from torchlint.analysis.timing.events import Event, Launch, Wait, Work
+from torchlint.analysis.timing.events import Event, Launch, Opaque, Wait, Work
+from torchlint.analysis.timing.overloads import is_overloaded
 from torchlint.analysis.values import containers, devices, names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Host, Place, Sequence, Tensor, Unknown, of_kind
@@ -68,7 +69,11 @@ def _is_text(ref: Ref) -> bool:
 def _arithmetic(ref: Ref, operands: list[cst.BaseExpression], is_heavy: bool) -> list[Event]:
     tensors = [tensor for operand in operands for tensor in of_kind(ref.at(operand).values, Tensor)]
     device = devices.of(tuple(tensors))
-    return [Launch(ref, device, Work.KERNEL if is_heavy else Work.LIGHT)] if tensors and device.is_gpu else []
+    if not tensors or not device.is_gpu:
+        return []
+    if is_heavy and any(is_overloaded(ref.at(operand)) for operand in operands):
+        return [Opaque(ref)]
+    return [Launch(ref, device, Work.KERNEL if is_heavy else Work.LIGHT)]
 
 
 def _indices(ref: Ref, node: cst.Subscript) -> Iterable[Ref]:

@@ -45,15 +45,11 @@ def truth(test: cst.CSTNode, frame: Frame) -> bool | None:
 def _reads_a_shared_table(test: cst.CSTNode, scope: Scope) -> bool:
     """Values don't show the items that another function stores."""
     tables = (path_of(node.value) for node in walk(test) if type(node) is cst.Subscript)
-    for path in (each for each in tables if each and not (each.isidentifier() and _is_local(each, scope))):
+    for path in (each for each in tables if each and not (each.isidentifier() and scope.has_local(each))):
         stores = re.compile(rf"{re.escape(path)}(\[[^\n]*\] *[-+|]?=[^=]|\.update\()")
         if any(other is not scope and isinstance(other, FunctionScope) for other in scope.module.search(stores)):
             return True
     return False
-
-
-def _is_local(name: str, scope: Scope) -> bool:
-    return isinstance(scope, FunctionScope) and (name in scope.parameters or bool(scope.index.bindings.get(name)))
 
 
 def default_truth(test: cst.CSTNode, frame: Frame) -> bool | None:

@@ -60,7 +60,7 @@ def definitions(ref: Ref) -> list[Ref]:
     frame: Frame | None = ref.frame
     while frame is not None and type(ref.node) is cst.Name:
         found, _ = bindings_at(ref.node.value, frame, ref.node if frame is ref.frame else None)
-        if found or _is_local(ref.node.value, frame):
+        if found or frame.scope.has_local(ref.node.value):
             written = (_written_value(each) for each in found if each.how is How.ASSIGNED)
             return [Ref(each, frame) for each in written if each is not None]
         frame = frame.parent
@@ -130,13 +130,6 @@ def _in_comprehension(node: cst.Name, frame: Frame) -> Values | None:
     return None
 
 
-def _is_local(name: str, frame: Frame) -> bool:
-    scope, index = frame.scope, frame.scope.index
-    if not isinstance(scope, FunctionScope) or name in index.globals or name in index.nonlocals:
-        return False
-    return name in scope.parameters or any(each.how is not How.MOVED for each in index.bindings.get(name, ()))
-
-
 def _in_scope(name: str, frame: Frame, at: cst.CSTNode | None) -> Values:
     scope = frame.scope
     if isinstance(scope, ModuleScope) and at is None:
@@ -149,7 +142,7 @@ def _in_scope(name: str, frame: Frame, at: cst.CSTNode | None) -> Values:
         return _unless_rebound(found, name, frame)
     if isinstance(scope, FunctionScope) and name in scope.parameters:
         return union([found, parameters.values(scope.parameters[name], frame)])
-    if _is_local(name, frame) or (found and isinstance(scope, ModuleScope)):
+    if frame.scope.has_local(name) or (found and isinstance(scope, ModuleScope)):
         return found or UNKNOWN
     outer = frame.parent
     while outer is not None and isinstance(outer.scope, ClassScope):
