@@ -65,6 +65,11 @@ TRIALS = (
         _MAKE_FACE_WEIGHTS,
     ),
     Trial("researchmm+Stark", "tracking/profile_model_lightning_X_trt.py"),
+    Trial(
+        "JansonYuan+Pytorch-Camp",
+        "hello pytorch/lesson/lesson-29/finetune_resnet18.py",
+        pictures=tuple((f"hello pytorch/data/hymenoptera_data/{part}/ants/{{}}.jpg", 640) for part in ("train", "val")),
+    ),
     Trial("researchmm+Stark", "tracking/profile_model.py"),
     Trial("JiaRenChang+PSMNet", "main.py"),
     Trial("haofeixu+aanet", "inference.py"),

@@ -220,7 +220,7 @@ def test_a_notebook_s_magic_is_measured(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "rule", [each for each in installed_rules() if "## Example" in each.page], ids=lambda r: r.code
+    "rule", [each for each in installed_rules() if "## Measured effect" in each.page], ids=lambda r: r.code
 )
 def test_a_rule_s_example_gets_a_measured_verdict(rule):
     done = subprocess.run(

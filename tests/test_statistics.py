@@ -77,3 +77,14 @@ def test_only_the_predicted_error_is_a_crash(error, expected):
         {"kind": "collate", "trials": [{"workers": 2, "pinned": False, "error": error}, corrected]}, "snippet", []
     )
     assert (result.verdict, error in result.reason) == (expected, True)
+
+
+@pytest.mark.parametrize(("pinned_ms", "expected"), [(9.0, [False, True]), (18.0, [True, False])])
+def test_the_best_loader_may_be_the_one_as_written(pinned_ms, expected):
+    trials = [
+        {"workers": 4, "pinned": is_pinned, "first": 100.0, "steady": [ms] * 9, "start_up_share": 0}
+        for is_pinned, ms in ((False, 14.0), (True, pinned_ms))
+    ]
+    result = judge({"kind": "pinning", "trials": trials}, "snippet", [])
+    assert [each.is_best for each in result.trials] == expected
+    assert "leaves out your model" in result.notes[0]

@@ -90,7 +90,7 @@ def _sparkline(result: Verification) -> str:
 
 def _row(trial: Trial, *, is_written: bool) -> Line:
     start = f"    {trial.workers:>7}  {'yes' if trial.is_pinned else 'no':<6}  "
-    remark = "  as written" if is_written else "  best" if trial.is_best else ""
+    remark = "  as written" * is_written + "  best" * trial.is_best
     if trial.error or trial.steady is None or trial.first_batch_ms is None:
         return [(f"{start}{'fails':>11}  {'':>13}{remark or '  ' + str(trial.error)}", "red")]
     figures = f"{milliseconds(trial.first_batch_ms):>11}  {trial.steady.value_text:>13}"

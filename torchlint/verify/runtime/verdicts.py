@@ -231,9 +231,12 @@ def _judge_loader(found: Verification, record: Record) -> Verification | None:
     fastest = min(median for median, _ in timed)
     best = next(each for median, each in timed if median <= fastest * 1.05)
     assert best.overall is not None
-    trials = [replace(each, is_best=each is best) for each in (written, *others)]
+    is_best_as_written = written.overall is not None and written.overall.median <= best.overall.median
+    trials = [replace(each, is_best=each is (written if is_best_as_written else best)) for each in (written, *others)]
     share = record.get("waiting_share")
     notes = [f"your loop spends {share:.0%} of its time waiting for this loader"] if share is not None else []
+    if found.kind == "pinning":
+        notes.append("this leaves out your model, whose work a pinned upload can overlap")
     found = replace(found, trials=trials, corrected=best.overall, notes=notes)
     if written.overall is not None and not written.error:
         return _compared(found, written.overall, best.overall, None)
