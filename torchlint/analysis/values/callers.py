@@ -12,7 +12,7 @@ from torchlint.analysis.scopes import ClassScope, FunctionScope, ModuleScope, Sc
 from torchlint.analysis.values import calls, classes, conditions
 from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
 from torchlint.analysis.values.kinds import Class, Function, Instance, Symbol, of_kind
-from torchlint.source.nodes import last_name
+from torchlint.source.nodes import last_name, path_of
 
 MAX_CALLERS = 8
 MAX_FILES = 8
@@ -92,12 +92,22 @@ def _entered_by(call: Ref, spellings: set[str], function: FunctionScope) -> Iter
     assert isinstance(node, cst.Call)
     called = last_name(node.func)
     if called in spellings:
+        if not isinstance(function.parent, ClassScope) and _is_on_a_variable(call, node):
+            return
         entered = calls.entered(call)
     elif called in _INDIRECT and any(last_name(arg.value) in spellings for arg in node.args):
         entered = _entered_later(call, node)
     else:
         return
     yield from (frame for frame in entered if frame.scope is function and conditions.is_live(call))
+
+
+def _is_on_a_variable(call: Ref, node: cst.Call) -> bool:
+    """`model.train()` is no call of `def train`. Resolving it would ask for the very callers that are being sought."""
+    root, dot, _ = (path_of(node.func) or "").partition(".")
+    scope = call.frame.scope
+    is_variable = bool(dot) and (scope.has_local(root) or bool(scope.module.index.bindings.get(root)))
+    return is_variable and all(each.alias.partition(".")[0] != root for each in scope.module.file.outline.imports)
 
 
 def _entered_later(call: Ref, node: cst.Call) -> list[Frame]:
