@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import libcst as cst
 
 from torchlint.analysis.timing.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
+from torchlint.analysis.timing.overloads import is_overloaded
 from torchlint.analysis.timing.saved_models import may_be_a_saved_detector
 from torchlint.analysis.values import calls, classes, containers, devices
 from torchlint.analysis.values.calls import Invocation
@@ -44,7 +45,7 @@ from torchlint.knowledge.libraries import (
     is_optimizer,
     waits_inside,
 )
-from torchlint.source.nodes import last_name, path_of, words_in
+from torchlint.source.nodes import last_name, method_call, path_of, words_in
 
 _OTHER_ACCELERATORS = ("torch.mps.", "torch.xpu.", "torch.npu.", "torch.mtia.", "torch.cpu.")
 
@@ -275,6 +276,9 @@ def _of_other_method(invocation: Invocation, method: Method) -> list[Event]:
         is_operation and isinstance(receiver, (Tensor, Unknown))
     ):
         if isinstance(receiver, Unknown) and name in ("add", "update") and _receives_gpu_data(arguments):
+            return [Opaque(call)]
+        called_on = method_call(call.node)
+        if not is_operation and called_on and is_overloaded(call.at(called_on[0])):
             return [Opaque(call)]
         return _of_operation(name, arguments, call, devices.of_operands(arguments, device))
     is_model = classes.is_network(receiver) or isinstance(receiver, Tensor)
