@@ -67,8 +67,8 @@ benchmarks/effects.py TL203` reproduces it.
 Both facts must be shown: the count is 0 (written, omitted or a default), and each sample reads a file, decodes media
 or is augmented at random. Cached data, tests, and anything that touches CUDA while loading are left alone. So is a
 loader that nothing waits for: one that is unused, gives a single batch, stops at a window for each batch, or is only
-printed in a notebook. A literal `num_workers=0` over an unresolved dataset that is given a path and a transform is a
-note.
+printed in a notebook or a module's self-test. A literal `num_workers=0` over an unresolved dataset that is given a path
+and a transform is a note.
 
 The fix is unsafe: where workers are spawned, the script needs a main guard and the dataset must pickle.
 """

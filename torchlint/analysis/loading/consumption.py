@@ -7,7 +7,7 @@ import re
 import libcst as cst
 
 from torchlint.analysis.scopes import FunctionScope, ModuleScope, Scope, Site
-from torchlint.analysis.values import calls, names
+from torchlint.analysis.values import calls, conditions, names
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Object, of_kind
 from torchlint.knowledge.libraries import is_loader_class
@@ -74,14 +74,21 @@ def _is_left_over(name: str, module: Frame) -> bool:
 
 
 def _shows_each_batch(loader: Ref, loop: cst.For) -> bool:
-    """It stops at a window for each batch, or is a notebook's loop that only prints."""
+    """It stops at a window for each batch, or only prints them in a notebook or in a module's self-test."""
     body = statements(loop.body)
     called = [loader.at(each.value) for each in body if type(each) is cst.Expr and type(each.value) is cst.Call]
-    if loader.site.source.path.suffix == ".ipynb" and len(called) == len(body):
-        printed = [cst.ensure_type(each.node, cst.Call) for each in called if last_name(each.node) == "print"]
-        if len(printed) == len(body) and not any(type(n) is cst.Call for c in printed for a in c.args for n in walk(a)):
-            return True
+    only_prints = len(called) == len(body) and all(
+        last_name(node.func) == "print" for node in walk(loop.body) if type(node) is cst.Call
+    )
+    if only_prints and (loader.site.source.path.suffix == ".ipynb" or _is_in_a_self_test(loader)):
+        return True
     return "backward" not in words_in(loop.body) and any(map(_waits_for_a_person, called))
+
+
+def _is_in_a_self_test(ref: Ref) -> bool:
+    file = ref.frame.scope.module.file
+    is_under_main = any(each.outcome and "__name__" in words_in(each.test.node) for each in conditions.guards(ref))
+    return is_under_main and bool(file.project.importers(file.path))
 
 
 def _waits_for_a_person(call: Ref) -> bool:
