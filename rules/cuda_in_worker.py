@@ -45,7 +45,7 @@ if __name__ == "__main__":
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, the first batch raises; loaded on the CPU, a batch takes 3.3 ms. `python
+For the example on an H200 with PyTorch 2.11, the first batch raises; loaded on the CPU, a batch takes 2.3 ms. `python
 benchmarks/effects.py TL202` reproduces it.
 
 ## Details
