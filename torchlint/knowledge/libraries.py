@@ -48,6 +48,7 @@ PASS_THROUGH = words("""
     peft.get_peft_model einops.rearrange einops.repeat einops.reduce
 """)
 """For the analyses, these return their first argument."""
+BUILTINS_WITH_CALLBACKS = words("map filter sorted min max iter")
 
 CONFIG_CONTAINERS = words("Namespace SimpleNamespace EasyDict CfgNode Munch AttrDict DotMap ConfigDict Box")
 LIGHTNING_PACKAGES = words("lightning pytorch_lightning")

@@ -10,6 +10,7 @@ from torchlint.analysis.values import calls, classes, conditions, containers
 from torchlint.analysis.values.calls import Invocation
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import UNKNOWN, Function, Instance, Object, Partial, Symbol, Value, Values, of_kind
+from torchlint.knowledge.libraries import BUILTINS_WITH_CALLBACKS
 from torchlint.knowledge.readers import TRANSFORM_CONTAINERS
 
 MAX_DEPTH = 6
@@ -86,8 +87,15 @@ def _entered(ref: Ref) -> Iterator[Frame]:
         for each in calls.invoking(tuple(stages((callee,))), arguments, ref):
             if frame := calls.frame_of(each):
                 yield frame
-        if isinstance(callee, Symbol) and "partial" not in callee.name and callee.name.rpartition(".")[2][0].islower():
+        if isinstance(callee, Symbol) and _may_call_back(callee):
             yield from _callbacks(Invocation(callee, arguments, ref))
+
+
+def _may_call_back(callee: Symbol) -> bool:
+    package, _, name = callee.name.rpartition(".")
+    if package == "builtins":
+        return name in BUILTINS_WITH_CALLBACKS
+    return "partial" not in callee.name and name[0].islower()
 
 
 def _callbacks(invocation: Invocation) -> Iterator[Frame]:
