@@ -28,6 +28,8 @@ Work = dict[Path, list[Path]]
 """The files to check, by the folder that the tool is run in."""
 _PLAIN_FILE = "import torch\n\n\ndef double(rows):\n    return torch.cat([rows, rows])\n"
 _LARGE_REPOSITORY_LINES = 200_000
+_DRAWS_OF_CHANGED_FILES = 10
+"""One file can cost five times as much as another, so one draw says little."""
 
 
 class Row(NamedTuple):
@@ -151,15 +153,18 @@ class Benchmark:
         flagged = sorted({folder / each["filename"] for each in json.loads(report) if each["code"] != "TL001"})
         if not flagged:
             sys.exit(f"no file in {folder} has a finding; name another repository with --large")
-        work = {folder: sorted(random.Random(self.options.seed).sample(flagged, min(5, len(flagged))))}
-        own, torchfix = self.medians(3, ("torchlint", work), ("torchfix", work))
-        is_as_specified = len(work[folder]) == 5 and lines_in(files) > _LARGE_REPOSITORY_LINES
+        count, seeds = min(5, len(flagged)), range(self.options.seed, self.options.seed + _DRAWS_OF_CHANGED_FILES)
+        draws = ({folder: sorted(random.Random(seed).sample(flagged, count))} for seed in seeds)
+        times = [self.medians(3, ("torchlint", work), ("torchfix", work)) for work in draws]
+        own, torchfix = (statistics.median(each) for each in zip(*times, strict=True))
+        ratios = sorted(ours / theirs for ours, theirs in times)
+        is_as_specified = count == 5 and lines_in(files) > _LARGE_REPOSITORY_LINES
         yield Row(
-            f"{size_of(work)}, with findings, in {folder.name} ({lines_in(files):,} lines)",
-            f"torchlint {own:.2f} s, TorchFix {torchfix:.2f} s",
-            f"{own / torchfix:.2f} of TorchFix",
-            "<= 1" if is_as_specified else "none: it takes five files and 200,000 lines",
-            own <= torchfix if is_as_specified else None,
+            f"{count} files with findings, in {folder.name} ({lines_in(files):,} lines), drawn {len(seeds)} times",
+            f"medians: torchlint {own:.2f} s, TorchFix {torchfix:.2f} s",
+            f"{', '.join(f'{each:.2f}' for each in ratios)} of TorchFix",
+            "each <= 1" if is_as_specified else "none: it takes five files and 200,000 lines",
+            ratios[-1] <= 1 if is_as_specified else None,
         )
 
     def in_two_processes(self) -> Iterator[Row]:
