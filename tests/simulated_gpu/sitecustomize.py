@@ -69,6 +69,7 @@ def simulate(torch):
     torch.cuda.synchronize = synchronize
     torch.cuda.device_count = lambda: 1
     torch.cuda.is_initialized = lambda: state["is_initialized"]
+    os.register_at_fork(after_in_child=lambda: state.update(is_initialized=False))  # as real torch reports it
     torch.cuda.get_device_name = lambda device=None: "a simulated GPU"
 
 

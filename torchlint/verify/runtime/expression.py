@@ -8,7 +8,7 @@ from typing import Any
 from .errors import describe
 from .missing import Missing
 from .plan import DONE, ENOUGH
-from .probe import NOT_ON_GPU, Probe, now_ms, torch, uses_gpu, wait
+from .probe import NOT_ON_GPU, Probe, is_in_loader_worker, now_ms, torch, uses_gpu, wait
 from .stats import LEAST_MS, Measurement
 
 _WARM_UP = 3
@@ -37,7 +37,7 @@ class ExpressionProbe(Probe):
             self._add_step(now_ms() - self._last_seen)
         elif isinstance(result, Missing):
             self.give_up(f"its input depends on {result.cause}")
-        elif not is_host_work and not uses_gpu():
+        elif not (is_host_work or uses_gpu() or is_in_loader_worker()):
             self.give_up(NOT_ON_GPU)
         else:
             self.disturb()

@@ -25,6 +25,11 @@ def uses_gpu() -> bool:
     return torch() is not None and bool(torch().cuda.is_initialized())
 
 
+def is_in_loader_worker() -> bool:
+    """Its work is on the host, and torch hides from it that the main process uses the GPU."""
+    return torch() is not None and torch().utils.data.get_worker_info() is not None
+
+
 def wait(card: Any = None) -> None:
     if not uses_gpu():
         return
