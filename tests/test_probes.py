@@ -70,7 +70,7 @@ def test_what_loaders_and_samplers_deliver(tmp_path):
 class Numbers(torch.utils.data.IterableDataset):
     def __iter__(self):
         return iter(range(64))
-repeating = DataLoader(Numbers(), batch_size=4, num_workers=2)
+repeating = DataLoader(Numbers(), batch_size=4, num_workers=2, multiprocessing_context="fork")
 feed = DataLoader(rows, batch_size=4, sampler=DistributedSampler(rows, 1, 0))
 for epoch in range(2):
     for batch in feed:

@@ -190,18 +190,49 @@ def test_by_command_with_a_site_that_is_never_reached(tmp_path, launcher):
     assert "never reached it" in other["reason"]
 
 
-def test_code_in_a_loader_s_worker_is_measured(tmp_path):
-    program = """
+@pytest.mark.parametrize("start_method", ["fork", "forkserver"])
+def test_code_in_a_loader_s_worker_is_measured(tmp_path, start_method):
+    program = f"""
 class Frames:
     def __len__(self):
         return 10**6
     def __getitem__(self, n):
         return torch.rand(4).clone().to("cpu").to(torch.half)
-for _ in torch.utils.data.DataLoader(Frames(), num_workers=2):
-    pass
+if __name__ == "__main__":
+    net = torch.nn.Linear(4, 4).cuda()
+    for _ in torch.utils.data.DataLoader(Frames(), num_workers=2, multiprocessing_context={start_method!r}):
+        pass
 """
-    (result,) = simulated(tmp_path, {"a.py": SET_UP + program}, "--", "python", "a.py")
+    (result,) = simulated(tmp_path, {"a.py": "import torch" + program}, "--", "python", "a.py")
     assert (result["samples"], processes_in(tmp_path)) == (40, [])
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_forked"),
+    [
+        ("load()", True),
+        ('if __name__ == "__main__":\n    load()', False),
+        ("", True),
+    ],
+    ids=["no guard", "guarded", "function alone"],
+)
+def test_a_sweep_never_runs_the_script_again_in_its_workers(tmp_path, ending, is_forked):
+    program = """
+import multiprocessing, time, torch
+multiprocessing.set_start_method("forkserver", force=True)  # the default from Python 3.14
+class Slow:
+    def __len__(self):
+        return 10**5
+    def __getitem__(self, n):
+        time.sleep(0.02)
+        return len(open(__file__).read())
+def load():
+    for _ in torch.utils.data.DataLoader(Slow()):
+        pass
+"""
+    (result,) = verify(write(tmp_path, {"a.py": program + ending}), "--verify-timeout", "40")
+    assert result["verdict"] == "confirmed"
+    assert any("were forked" in note for note in result["notes"]) == is_forked
 
 
 def test_two_ranks_neither_deadlock_nor_report_twice(tmp_path):

@@ -106,4 +106,5 @@ def run_script() -> None:
 
 
 def run_alone() -> None:
+    del sys.modules["__main__"].__file__  # or a worker that isn't forked would start by running this again
     alone.run(_hooks())

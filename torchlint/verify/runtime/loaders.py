@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import multiprocessing
 import os
+import sys
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -60,7 +62,7 @@ class LoaderProbe(Watcher):
     def _sweep(self, trials: Iterator[Record]) -> None:
         self.disturb()
         self.is_measuring, began = True, now_ms()
-        self.record["trials"] = []
+        self.record.update(trials=[], is_forked_instead=_must_fork(self.loader))
         for trial in trials:
             self.record["trials"].append(trial)
             self.save(MEASURING)
@@ -210,7 +212,22 @@ def variant_of(loader: Any, workers: int, is_pinned: bool) -> Any:
     vars(variant).update(num_workers=workers, pin_memory=is_pinned, persistent_workers=False, _iterator=None)
     if workers:
         variant.prefetch_factor = loader.prefetch_factor or _PREFETCH
+        if _must_fork(loader):
+            variant.multiprocessing_context = "fork"
     return variant
+
+
+def _must_fork(loader: Any) -> bool:
+    """Workers that are added to a script with no main guard would each run all of it again, unless they are forked."""
+    methods = multiprocessing.get_all_start_methods()
+    chosen = multiprocessing.get_start_method(allow_none=True) or methods[0]
+    if loader.num_workers or chosen == "fork" or "fork" not in methods:
+        return False
+    try:
+        with open(getattr(sys.modules["__main__"], "__file__", ""), "rb") as script:
+            return b"__main__" not in script.read()
+    except OSError:
+        return True
 
 
 def _trial(loader: Any, consume: Callable[[Any], None] = lambda batch: None) -> Record:

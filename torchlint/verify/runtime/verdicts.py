@@ -235,6 +235,8 @@ def _judge_loader(found: Verification, record: Record) -> Verification | None:
     trials = [replace(each, is_best=each is (written if is_best_as_written else best)) for each in (written, *others)]
     share = record.get("waiting_share")
     notes = [f"your loop spends {share:.0%} of its time waiting for this loader"] if share is not None else []
+    if record.get("is_forked_instead") and any(each.workers for each in others):
+        notes.append("these workers were forked; yours start anew, so they need a main guard and a picklable dataset")
     if found.kind == "pinning":
         notes.append("this leaves out your model, whose work a pinned upload can overlap")
     found = replace(found, trials=trials, corrected=best.overall, notes=notes)
