@@ -125,6 +125,43 @@ def test_workers_are_swept(tmp_path):
     assert "waiting for this loader" in result["notes"][0]
 
 
+@pytest.mark.parametrize("start_method", ["fork", "forkserver"])
+def test_a_chain_in_a_worker_is_measured_after_cuda_is_set_up(tmp_path, start_method):
+    program = f"""
+        import torch
+        class Frames:
+            def __len__(self):
+                return 10**6
+            def __getitem__(self, n):
+                return torch.rand(3, 256, 256).clone().to("cpu").to(torch.half)
+        if __name__ == "__main__":
+            torch.zeros(1, device="cuda")
+            for batch in torch.utils.data.DataLoader(Frames(), num_workers=2, multiprocessing_context={start_method!r}):
+                batch.cuda()
+    """
+    (result,) = verify(write(tmp_path, {"a.py": program}), "--select", "TL301", "--", sys.executable, "a.py")
+    assert (result["samples"], result["device"], processes_in(tmp_path)) == (40, "the CPU", [])
+
+
+def test_workers_added_to_an_unguarded_script_are_forked_after_cuda_is_set_up(tmp_path):
+    program = """
+        import multiprocessing, time, torch
+        multiprocessing.set_start_method("forkserver", force=True)
+        class Slow:
+            def __len__(self):
+                return 10**5
+            def __getitem__(self, n):
+                time.sleep(0.02)
+                return len(open(__file__).read())
+        torch.zeros(1, device="cuda")
+        for batch in torch.utils.data.DataLoader(Slow()):
+            batch.cuda()
+    """
+    (result,) = verify(write(tmp_path, {"a.py": program}), "--select", "TL203")
+    assert result["verdict"] == "confirmed"
+    assert any("were forked" in note for note in result["notes"])
+
+
 def test_a_chain_across_statements_is_measured(tmp_path):
     (result,) = measured(copy_case("mission/trajectory_targets.py", tmp_path), "--select", "TL301")
     assert result["verdict"] in ("confirmed", "no-difference", "fix-is-slower")
