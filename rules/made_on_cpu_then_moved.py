@@ -1,4 +1,4 @@
-"""Checks for a tensor that is made on the CPU and moved at once, on every step.
+"""Checks for a large tensor that is made on the CPU and moved at once, on every step.
 
 ## Why it matters
 
@@ -37,6 +37,10 @@ runs a model, in a `forward`, in what those call, or in a timed interval. One-of
 the set-up for many calls of one model (as in a benchmark over batch sizes), a model that its project never uses, and a
 self-test of up to ten steps in a `__main__` block are left alone.
 
+A tensor is large from 65,536 elements, or 8,192 random ones. Smaller ones are left to TL309, which is opt-in. A
+dimension that the code doesn't give is guessed: 64 for a batch, 10,000 for a vocabulary or a graph's nodes, 4 for
+layers or heads, and otherwise 256. Another tensor's whole shape counts as large. `--verify` measures the real one.
+
 The fix is unsafe for random factories, since the GPU has another stream of numbers, for fractional steps, and in
 timed code, where the upload may be the subject. There is none where a timer relies on the upload's wait.
 """
@@ -55,10 +59,14 @@ if TYPE_CHECKING:
 
 @rule("TL302", "made-on-cpu-then-moved", Severity.WARNING, trigger=triggers.moved_factories)
 def check(module: Module) -> Iterator[Finding]:
+    return moved_at_once(module, large=True)
+
+
+def moved_at_once(module: Module, *, large: bool) -> Iterator[Finding]:
     from torchlint.analysis.repetition import repetition_of
     from torchlint.repair.transfers import made_on_device
 
-    for upload in module.moved_factories:
+    for upload in module.moved_factories(large=large):
         site, repetition = upload.call.site, repetition_of(upload.call, always=False, only_hot=True)
         is_timed = module.is_timed(site)
         if repetition is None and not is_timed:

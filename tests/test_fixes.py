@@ -131,7 +131,7 @@ def test_an_upload_whose_wait_a_timer_needs_is_left_in_place(tmp_path):
         def f(net):
             began = time.time()
             net.cuda()(None)
-            torch.zeros(1).cuda()
+            torch.zeros(512, 512).cuda()
             return time.time() - began
     """
     assert [(each.code, each.fix) for each in lint(write(tmp_path, {"a.py": program}))] == [("TL302", None)]

@@ -9,6 +9,8 @@ from torchlint.registry import installed_rules
 from torchlint.rule import Severity
 
 RULES = {rule.code: rule for rule in installed_rules()}
+# Without TL309, TL302's near misses would pass just by being small.
+CHECKED_EVERYWHERE = ["TL309", *(code for code, rule in RULES.items() if not rule.is_opt_in)]
 
 
 def marks(case):
@@ -25,7 +27,7 @@ def marks(case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_findings_are_the_marked_ones(tmp_path, case):
-    select = ["ALL"] if "opt_in" in case else None
+    select = ["ALL"] if "opt_in" in case else CHECKED_EVERYWHERE
     found = [
         (
             each.site.path.relative_to(tmp_path).as_posix(),

@@ -64,9 +64,8 @@ class Module:
     def chains(self) -> list[chains.Chain]:
         return list(chains.find_chains(self.scope, self.evaluator()))
 
-    @property
-    def moved_factories(self) -> Iterator[uploads.Upload]:
-        return uploads.moved_factories(self.scope, self.evaluator())
+    def moved_factories(self, *, large: bool) -> Iterator[uploads.Upload]:
+        return uploads.moved_factories(self.scope, self.evaluator(), large=large)
 
     @property
     def widened_uploads(self) -> Iterator[uploads.Upload]:

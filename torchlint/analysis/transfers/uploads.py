@@ -13,6 +13,7 @@ from torchlint.analysis import spotting
 from torchlint.analysis.bindings import How
 from torchlint.analysis.repetition import Repetition, is_rebound_in, is_within, repetition_of
 from torchlint.analysis.scopes import FunctionScope, ModuleScope
+from torchlint.analysis.transfers import sizes
 from torchlint.analysis.transfers.links import Link, factory_name, is_conversion, link_at, widens_bytes
 from torchlint.analysis.values import conditions, devices
 from torchlint.analysis.values.frames import Evaluator, Ref
@@ -88,10 +89,18 @@ class Upload:
         return None
 
 
-def moved_factories(module: ModuleScope, evaluator: Evaluator) -> Iterator[Upload]:
+def moved_factories(module: ModuleScope, evaluator: Evaluator, *, large: bool) -> Iterator[Upload]:
     factories = module.file.spellings(SHAPE_FACTORIES)
     found = _uploads(module, evaluator, lambda text: spotting.has_moved_factory(text, factories), _follows_factory)
-    return (each for each in found if each.factory and each.is_real)
+    # Sizes have their own evaluator, so that the searches for large and for small tensors agree on which is which.
+    sizing = Evaluator(evaluator.project)
+    for upload in found:
+        if upload.factory is None:
+            continue
+        sizing.refuel()
+        moved = Ref(_beneath(upload.link.receiver, frozenset()).node, sizing.frame(upload.call.frame.scope))
+        if sizes.is_large(moved.at(upload.factory.node), moved) is large and upload.is_real:
+            yield upload
 
 
 def widened_uploads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Upload]:

@@ -1,0 +1,55 @@
+"""Checks for a small tensor that is made on the CPU and moved at once, on every step.
+
+## Why it matters
+
+Filling and copying it cost next to nothing, but the copy waits for all the GPU's queued work, so the next launches
+can't be queued meanwhile. That matters for short steps, and not for long ones.
+
+## Example
+
+```python
+import torch
+
+net = torch.nn.Linear(64, 64).cuda()
+for _ in range(2000):
+    net(torch.ones(64).cuda())
+```
+
+## Use instead
+
+```python
+import torch
+
+net = torch.nn.Linear(64, 64).cuda()
+for _ in range(2000):
+    net(torch.ones(64, device="cuda"))
+```
+
+## Measured effect
+
+On an idle H200, making 64 ones on the CPU and moving them takes 1.2 times as long as making them there. `python
+benchmarks/effects.py TL309` measures the example.
+
+## Details
+
+This reports the tensors that TL302 takes to be too small. That rule's page says which those are, and when the fix is
+safe.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.rule import Finding, Severity, rule
+
+from .made_on_cpu_then_moved import moved_at_once
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+@rule("TL309", "small-tensor-made-on-cpu", Severity.NOTE, trigger=triggers.moved_factories, opt_in=True)
+def check(module: Module) -> Iterator[Finding]:
+    return moved_at_once(module, large=False)
