@@ -32,8 +32,8 @@ benchmarks/effects.py TL309` measures the example.
 
 ## Details
 
-This reports the tensors that TL302 takes to be too small. That rule's page says which those are, and when the fix is
-safe.
+This reports the tensors that TL302 takes to be too small, and that rule's page says which those are. Where it guesses
+a size too low, a large tensor ends up here. The fix is the same as TL302's.
 """
 
 from __future__ import annotations

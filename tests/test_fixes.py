@@ -120,7 +120,7 @@ def test_workers_are_not_offered_where_they_would_corrupt_the_data(tmp_path, cas
 def test_each_shape_of_transfer(tmp_path, written, corrected, is_safe):
     program = "import torch, numpy as np\nBYTES = torch.ones(2, 2, dtype=torch.uint8)\n"
     program += "class Net(torch.nn.Module):\n    def forward(self, x, n):\n        return {}  # kept\n"
-    (finding,) = lint(write(tmp_path, {"a.py": program.format(written)}))
+    (finding,) = lint(write(tmp_path, {"a.py": program.format(written)}), select=["ALL"])
     assert apply_edits(program.format(written), finding.fix.edits) == program.format(corrected)
     assert finding.fix.is_safe is is_safe
 

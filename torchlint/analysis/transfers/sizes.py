@@ -13,13 +13,15 @@ from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Sequence, of_kind
 from torchlint.knowledge import hints
 from torchlint.knowledge.tensors import RANDOM_FACTORIES
-from torchlint.source.nodes import keyword_argument, last_name, literal, method_call, walk
+from torchlint.source.nodes import keyword_argument, last_name, method_call, walk
 
 LARGE = 65_536
 _COST_OF_A_RANDOM_ELEMENT = 8
 """Drawing a number takes the CPU several times as long as filling and copying one."""
 
-_FEW, _BATCH, _ANY_LENGTH, _POPULATION = 4, 64, 256, 10_000
+_FEW, _ANY_LENGTH, _POPULATION, _ANY_SHAPE = 4, 64, 10_000, 16_384
+"""The guesses are low, since a wrong finding costs more than a missed one."""
+
 _MAX_HOPS, _MAX_EXPONENT = 4, 32
 _LENGTH_ARGUMENTS = {
     "randperm": ("n", 0),
@@ -75,7 +77,7 @@ def _volume(ref: Ref, *, is_shape: bool, hops: int = 0) -> float:
     """The product of a shape, or the length of one dimension: factories take either."""
     node = ref.node
     if ref.known is not None or hops > _MAX_HOPS:
-        return _ANY_LENGTH**2 if is_shape else _length(ref)
+        return _ANY_SHAPE if is_shape else _length(ref)
     if isinstance(node, (cst.Tuple, cst.List)):
         parts = ((ref.at(each.value), type(each) is cst.StarredElement) for each in node.elements)
         return math.prod(_volume(part, is_shape=is_starred, hops=hops + 1) for part, is_starred in parts)
@@ -83,16 +85,16 @@ def _volume(ref: Ref, *, is_shape: bool, hops: int = 0) -> float:
         return _volume(ref.at(node.args[0].value), is_shape=True, hops=hops + 1)
     if type(node) is cst.BinaryOperation and type(node.operator) is cst.Add and _joins_shapes(node):
         return math.prod(_volume(ref.at(side), is_shape=True, hops=hops + 1) for side in (node.left, node.right))
-    if type(node) is cst.Subscript and type(node.slice[0].slice) is cst.Slice:
-        return _BATCH * _ANY_LENGTH
+    if _is_sliced(node):
+        return _ANY_LENGTH**2
     if _is_a_shape(node):
-        return LARGE
+        return _ANY_SHAPE
     if written := names.definitions(ref):
         return max(_volume(each, is_shape=is_shape, hops=hops + 1) for each in written)
     if given := [each.items for each in of_kind(ref.at_a_glance.values, Sequence) if each.is_exact]:
         return max(math.prod(_length(item) for item in items) for items in given)
     is_named_so = type(node) in (cst.Name, cst.Attribute) and any(map(hints.SHAPE.search, _lasting_words(ref)[:1]))
-    return LARGE if is_shape or is_named_so else _length(ref)
+    return _ANY_SHAPE if is_shape or is_named_so else _length(ref)
 
 
 def _length(ref: Ref, hops: int = 0) -> float:
@@ -128,8 +130,6 @@ def _guessed(ref: Ref) -> float:
     words = _lasting_words(ref)
     if any(map(hints.POPULATION.search, words)):
         return _POPULATION
-    if _counts_rows(ref) or any(map(hints.BATCH_SIZE.search, words[:1])):
-        return _BATCH
     return _FEW if any(map(hints.HANDFUL.search, words[:1])) else _ANY_LENGTH
 
 
@@ -151,26 +151,16 @@ def _lasting_words(ref: Ref) -> list[str]:
     return [*keys, *map(last_name, named)]
 
 
-def _counts_rows(ref: Ref) -> bool:
-    """`len(x)`, `x.size(0)`, `x.shape[0]`, or the `a` of `a, b = x.shape`."""
-    node = ref.node
-    if type(node) is cst.Name:
-        found, _ = names.bindings_at(node.value, ref.frame, node)
-        return any(each.unpacking == (0,) and _is_a_shape(each.source) for each in found)
-    if type(node) is cst.Call and len(node.args) == 1:
-        return last_name(node) == "len" or (last_name(node) == "size" and literal(node.args[0].value) == 0)
-    if type(node) is cst.Subscript and type(index := node.slice[0].slice) is cst.Index:
-        return _is_a_shape(node.value) and literal(index.value) == 0
-    return False
-
-
 def _is_a_shape(node: cst.CSTNode) -> bool:
     if type(node) is cst.Call:
         return last_name(node) == "size" and not node.args
-    if type(node) is cst.Subscript:
-        return type(node.slice[0].slice) is cst.Slice and _is_a_shape(node.value)
     return type(node) is cst.Attribute and node.attr.value == "shape"
 
 
+def _is_sliced(node: cst.CSTNode) -> bool:
+    return type(node) is cst.Subscript and type(node.slice[0].slice) is cst.Slice
+
+
 def _joins_shapes(node: cst.BinaryOperation) -> bool:
-    return any(isinstance(side, (cst.Tuple, cst.List)) or _is_a_shape(side) for side in (node.left, node.right))
+    sides = (node.left, node.right)
+    return any(isinstance(each, (cst.Tuple, cst.List)) or _is_a_shape(each) or _is_sliced(each) for each in sides)

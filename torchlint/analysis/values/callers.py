@@ -47,7 +47,7 @@ def is_never_used(cls: ClassScope) -> bool:
     """The project imports its file, but never names it, exports it or looks it up."""
     file, name = cls.module.file, cls.name
     text, project = file.source.text, file.project
-    is_named = re.search(rf"(?<!class )(?<!super\()\b{re.escape(name)}\b|\b(globals|eval)\(", text)
+    is_named = re.search(rf"(?<!class )(?<!super\()\b{re.escape(name)}\b|(?<![.\w])(globals|eval)\(", text)
     if is_named or cls.node.decorators or cls.parent is not cls.module:
         return False
     importers = project.importers(file.path)
