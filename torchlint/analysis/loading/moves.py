@@ -35,7 +35,10 @@ def move_at(ref: Ref) -> Move | None:
         return None
     for invocation in calls.invocations(ref):
         device = _destination(invocation)
-        if device is not None and device.is_gpu and (device.place is Place.GPU or not device.is_borrowed):
+        if device is None or not device.is_gpu:
+            continue
+        # Out of fuel, any variable is unknown, so its name is no evidence.
+        if device.place is Place.GPU or (not device.is_borrowed and ref.frame.evaluator.fuel > 0):
             return Move(ref, device)
     return None
 

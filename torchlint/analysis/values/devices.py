@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import libcst as cst
 
-from torchlint.analysis.values import conditions, containers
+from torchlint.analysis.values import conditions, containers, guesses
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     CPU,
@@ -40,7 +40,9 @@ _SETS_DEFAULT = re.compile(r"set_default_(device|tensor_type)")
 
 def named_by(ref: Ref, *, must_be_device: bool = True) -> Device | None:
     """The device that an expression names, or None if it names none."""
-    found = strongest(device for value in ref.values if (device := _as_device(value, ref)))
+    # An evaluation that is cut off skips the guess, and `x.device` would then pass for a card's number.
+    values = guesses.refine(ref.values, ref) if hints.DEVICE.search(last_name(ref.node)) else ref.values
+    found = strongest(device for value in values if (device := _as_device(value, ref)))
     if found is None and any(isinstance(value, Unknown) for value in ref.values):
         if hints.CARD_NUMBER.search(last_name(ref.node)):
             found = Device(Place.GPU, SOME_CARD)
