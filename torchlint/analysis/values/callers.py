@@ -19,6 +19,8 @@ MAX_FILES = 8
 """The nearest files are enough to learn what a function is given, and keep a common name cheap."""
 
 _LINES_FOR_ONE_EVALUATION, _EVALUATIONS_FOR_A_FILE = 4, 40
+_OWN_MENTIONS = re.compile(r"\bclass\s+\w+|\bsuper\s*\(\s*\w+")
+_LOOKUP = re.compile(rb"(?:\bgetattr|\bvars)\s*\(\s*(\w+)|\b(\w+)(?:\.\w+)*\.__dict__")
 _INDIRECT = frozenset({"partial", "spawn", "Process", "Thread"})
 
 
@@ -47,7 +49,7 @@ def is_never_used(cls: ClassScope) -> bool:
     """The project imports its file, but never names it, exports it or looks it up."""
     file, name = cls.module.file, cls.name
     text, project = file.source.text, file.project
-    is_named = re.search(rf"(?<!class )(?<!super\()\b{re.escape(name)}\b|(?<![.\w])(globals|eval)\(", text)
+    is_named = re.search(rf"\b{re.escape(name)}\b|(?<![.\w])(globals|eval) *\(", _OWN_MENTIONS.sub("", text))
     if is_named or cls.node.decorators or cls.parent is not cls.module:
         return False
     importers = project.importers(file.path)
@@ -55,8 +57,14 @@ def is_never_used(cls: ClassScope) -> bool:
         return False
     packages = (each for each in importers if each.name == "__init__.py")
     is_exported = file.path.name == "__init__.py" or any(file.path in project.star_closure(each) for each in packages)
-    looking_up = (each for word in ("getattr", "__dict__") for each in project.importers_mentioning(file.path, word))
-    return not is_exported and not any(file.path in project.imports_of(each) for each in looking_up)
+    direct = (each for each in importers if file.path in project.imports_of(each))
+    return not is_exported and not any(_looks_into_an_import(project.contents[each]) for each in direct)
+
+
+def _looks_into_an_import(text: bytes) -> bool:
+    """`getattr(models, name)` may pick any class, and `getattr(options, name)` none."""
+    searched = {each[1] or each[2] for each in _LOOKUP.finditer(text)}
+    return any(re.search(rb"\bimport\b(?:[^\n(]*|\s*\([^)]*)\b%b\b" % name, text) for name in searched)
 
 
 def contexts(scope: Scope, evaluator: Evaluator) -> list[Frame]:
