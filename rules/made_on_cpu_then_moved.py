@@ -38,8 +38,9 @@ the set-up for many calls of one model (as in a benchmark over batch sizes), a m
 self-test of up to ten steps in a `__main__` block are left alone.
 
 A tensor is large from 65,536 elements, or 8,192 random ones. Smaller ones are left to TL309, which is opt-in. A
-dimension that the code doesn't give counts as 64, or as 10,000 for a vocabulary or a graph's nodes, or as 4 for layers
-or heads. An unknown whole shape counts as 16,384 elements. `--verify` measures the real tensor.
+dimension that the code doesn't give counts as 64, or as 4 for layers or heads, or as 10,000 for a vocabulary, a graph's
+nodes, or any tensor's rows in a file that imports a graph library. An unknown whole shape counts as 16,384 elements.
+`--verify` measures the real tensor.
 
 The fix is unsafe for random factories, since the GPU has another stream of numbers, for fractional steps, and in
 timed code, where the upload may be the subject. There is none where a timer relies on the upload's wait.

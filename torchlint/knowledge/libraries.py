@@ -32,6 +32,7 @@ CONVENTIONAL_NAMES = {
 
 OTHER_FRAMEWORKS = words("tensorflow keras mxnet jax flax paddle chainer mindspore jittor megengine oneflow mlx")
 
+GRAPH_PACKAGES = words("dgl torch_geometric torch_scatter torch_sparse")
 LOADER_PACKAGES = words("torch torch_geometric monai torchdata")
 _LOADER_CLASSES = words("DataLoader DataListLoader DenseDataLoader StatefulDataLoader")
 LOADER_PARAMETERS = (

@@ -12,8 +12,9 @@ from torchlint.analysis.values import names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Sequence, of_kind
 from torchlint.knowledge import hints
+from torchlint.knowledge.libraries import GRAPH_PACKAGES
 from torchlint.knowledge.tensors import RANDOM_FACTORIES
-from torchlint.source.nodes import keyword_argument, last_name, method_call, walk
+from torchlint.source.nodes import keyword_argument, last_name, literal, method_call, sole_index, walk
 
 LARGE = 65_536
 _COST_OF_A_RANDOM_ELEMENT = 8
@@ -128,7 +129,8 @@ def _computed(left: Ref, operator: cst.BaseBinaryOp, right: Ref, hops: int) -> f
 
 def _guessed(ref: Ref) -> float:
     words = _lasting_words(ref)
-    if any(map(hints.POPULATION.search, words)):
+    is_graph_code = not GRAPH_PACKAGES.isdisjoint(ref.frame.scope.module.file.imported_packages)
+    if any(map(hints.POPULATION.search, words)) or (is_graph_code and _counts_rows(ref.node)):
         return _POPULATION
     return _FEW if any(map(hints.HANDFUL.search, words[:1])) else _ANY_LENGTH
 
@@ -149,6 +151,14 @@ def _lasting_words(ref: Ref) -> list[str]:
         each for each in nodes if type(each) is cst.Attribute or (type(each) is cst.Name and each.value in parameters)
     )
     return [*keys, *map(last_name, named)]
+
+
+def _counts_rows(node: cst.CSTNode) -> bool:
+    """`x.size(0)` or `x.shape[0]`, which in a graph network is all the nodes or edges."""
+    if type(node) is cst.Call:
+        return last_name(node) == "size" and [literal(arg.value) for arg in node.args] == [0]
+    index = sole_index(node) if type(node) is cst.Subscript and _is_a_shape(node.value) else None
+    return index is not None and literal(index) == 0
 
 
 def _is_a_shape(node: cst.CSTNode) -> bool:
