@@ -1,7 +1,7 @@
 """An analysis that runs out of budget may miss a finding, but must not invent one."""
 
 import pytest
-from support import lint, write
+from support import FIXTURES, lint, write
 
 from torchlint.analysis.values import frames
 
@@ -34,3 +34,14 @@ def codes_at_each_budget(folder, monkeypatch):
 def test_a_host_tensor_s_device_is_never_taken_for_a_gpu(tmp_path, monkeypatch, move, codes):
     folder = write(tmp_path, {"a.py": ON_THE_HOST.replace(".to(device)", move)})
     assert codes_at_each_budget(folder, monkeypatch) == codes
+
+
+@pytest.mark.parametrize("case", ["chains.py", "clocks.py", "glances", "sizes.py", "starts.py", "transfers.py"])
+def test_no_rule_fails_or_finds_more_on_a_small_budget(monkeypatch, case):
+    def found():
+        return {each.identity for each in lint(FIXTURES / "kinds" / case, select=["ALL"])}
+
+    in_full = found()
+    for budget in (2, 5, 12):
+        monkeypatch.setattr(frames, "FUEL", budget)
+        assert found() <= in_full, budget

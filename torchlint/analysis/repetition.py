@@ -39,11 +39,16 @@ class Repetition(NamedTuple):
         return "this loop repeats it" if self.loop else "this runs for every batch"
 
 
-def repetition_of(ref: Ref, *, always: bool, only_hot: bool = False, depth: int = 0) -> Repetition | None:
+def repetition_of(ref: Ref, *, always: bool, only_hot: bool = False) -> Repetition | None:
     """With `always`, the code must run on every step; without, it may be one of the step's regular branches.
 
     With `only_hot`, a module's self-test doesn't count, nor an unused model, nor preparing many calls of one model.
     """
+    found = _repetition_of(ref, always, only_hot, depth=0)
+    return None if ref.frame.evaluator.is_spent else found
+
+
+def _repetition_of(ref: Ref, always: bool, only_hot: bool, depth: int) -> Repetition | None:
     scope = ref.frame.scope
     if any(type(above) is cst.ExceptHandler for above in scope.ancestors(ref.node)) or not conditions.is_live(ref):
         return None
@@ -74,7 +79,7 @@ def repetition_of(ref: Ref, *, always: bool, only_hot: bool = False, depth: int 
     if depth >= _MAX_CALLERS_UP or scope.name == "__init__" or any("cache" in name for name in scope.decorator_names):
         return None
     calls = (frame.call for frame in callers.frames_of(scope, ref.frame.evaluator) if frame.call)
-    above = (repetition_of(call, always=always, only_hot=only_hot, depth=depth + 1) for call in calls)
+    above = (_repetition_of(call, always, only_hot, depth + 1) for call in calls)
     return next(filter(None, above), None)
 
 

@@ -124,8 +124,9 @@ class Loader:
 
     @property
     def is_only_glanced_at(self) -> bool:
-        self.call.frame.evaluator.refuel()
-        return consumption.is_only_glanced_at(self.call)
+        evaluator = self.call.frame.evaluator
+        evaluator.refuel()
+        return consumption.is_only_glanced_at(self.call) or evaluator.is_spent
 
     @property
     def is_in_test(self) -> bool:

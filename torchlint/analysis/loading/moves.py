@@ -38,7 +38,7 @@ def move_at(ref: Ref) -> Move | None:
         if device is None or not device.is_gpu:
             continue
         # Out of fuel, any variable is unknown, so its name is no evidence.
-        if device.place is Place.GPU or (not device.is_borrowed and ref.frame.evaluator.fuel > 0):
+        if device.place is Place.GPU or not (device.is_borrowed or ref.frame.evaluator.is_spent):
             return Move(ref, device)
     return None
 

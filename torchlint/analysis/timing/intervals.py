@@ -120,7 +120,7 @@ class Interval:
         if self.is_cumulative or self.launches_block or any(map(excludes_gpu, self.closing.guards)):
             return None
         found = self._last_launch() or self._launch_on_another_card()
-        if found is None or not self._is_its_own_finding(found[0]) or evaluator.fuel <= 0:
+        if found is None or not self._is_its_own_finding(found[0]) or evaluator.is_spent:
             return None
         step, launch = found
         launch = self.with_known_place(replace(launch, ref=self._shown_for(step, launch)))

@@ -148,7 +148,7 @@ def cold_call(interval: Interval) -> Launch | None:
         return None
     earlier = queue.all_events(interval.timeline.steps[: step.order], into_models=False)
     may_have_run = any(isinstance(e, Opaque) or (isinstance(e, Launch) and e.work is Work.MODEL) for e in earlier)
-    return None if may_have_run or interval.unwaited_launch else launch
+    return None if may_have_run or interval.timeline.frame.evaluator.is_spent or interval.unwaited_launch else launch
 
 
 def _launches(step: Step) -> Iterator[Launch]:

@@ -72,7 +72,8 @@ def find_chains(module: ModuleScope, evaluator: Evaluator) -> Iterator[Chain]:
             for first, second in pairwise(links):
                 shape = _shape(first, second) if first and second else None
                 if shape and first and second and _is_tensor(site, first, second) and conditions.is_live(first.call):
-                    yield Chain(site, shape, first, second)
+                    if not evaluator.is_spent:
+                        yield Chain(site, shape, first, second)
                     break
 
 

@@ -38,7 +38,7 @@ def find_early_reads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Earl
             if last_name(node.func) in ("to", "copy_") and len(node.args) > 1:
                 evaluator.refuel()
                 call = Ref(node, evaluator.frame(scope))
-                if (source := _downloaded_from(call)) and (found := _first_read(call)):
+                if (source := _downloaded_from(call)) and (found := _first_read(call)) and not evaluator.is_spent:
                     yield EarlyRead(call, source, *found)
 
 

@@ -99,7 +99,7 @@ def moved_factories(module: ModuleScope, evaluator: Evaluator, *, large: bool) -
             continue
         sizing.refuel()
         moved = Ref(_beneath(upload.link.receiver, frozenset()).node, sizing.frame(upload.call.frame.scope))
-        if sizes.is_large(moved.at(upload.factory.node), moved) is large and upload.is_real:
+        if sizes.is_large(moved.at(upload.factory.node), moved) is large and not sizing.is_spent and upload.is_real:
             yield upload
 
 

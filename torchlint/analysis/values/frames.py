@@ -118,7 +118,7 @@ class Frame:
             return known
         evaluator = self.evaluator
         if evaluator.fuel <= 0 or evaluator.nesting > MAX_NESTING:
-            return UNKNOWN
+            return evaluator.cut_short.get((self, node), UNKNOWN)
         if evaluator.fuel <= evaluator.reserve:
             raise _GlanceOver
         evaluator.fuel -= 1
@@ -131,6 +131,8 @@ class Frame:
             del self._values[node]
         if found and evaluator.fuel > 0:
             self._values[node] = found
+        elif found:
+            evaluator.cut_short[self, node] = found
         return found
 
     def callers(self) -> Iterator[Frame]:
@@ -155,6 +157,13 @@ class Evaluator:
 
     def refuel(self) -> None:
         self.fuel, self.searches = FUEL, SEARCHES
+        # Kept for this question only, so that asking twice gives one answer, and the next question starts afresh.
+        self.cut_short: dict[tuple[Frame, cst.CSTNode], Values] = {}
+
+    @property
+    def is_spent(self) -> bool:
+        """Then anything may have come out as unknown, so that finding no objection proves nothing."""
+        return self.fuel <= 0
 
     def remember(self, key: Hashable, compute: Callable[[], T], *, on_cycle: U) -> T | U:
         if key not in self.memo:
@@ -177,11 +186,15 @@ class Evaluator:
         if ("too far", ref) in self.memo:
             return UNKNOWN
         outer = self.reserve
-        self.reserve = self.fuel - min(GLANCE, (self.fuel - outer) * 2 // 3)
+        allowance = min(GLANCE, (self.fuel - outer) * 2 // 3)
+        self.reserve = self.fuel - allowance
         try:
             return ref.values
         except _GlanceOver:
-            self.memo["too far", ref] = True
+            if outer or allowance == GLANCE:
+                self.memo["too far", ref] = True
+            else:  # it wasn't too far: the main question had too little left
+                self.fuel = 0
             return UNKNOWN
         finally:
             self.reserve = outer
@@ -209,7 +222,7 @@ class Evaluator:
             return self.within(function.scope, function.closure, function.receiver)
         key = (function, arguments, call)
         if key not in self.memo:
-            if call.frame.depth >= MAX_CALL_DEPTH or self.fuel <= 0 or _is_recursive(function, call):
+            if call.frame.depth >= MAX_CALL_DEPTH or self.is_spent or _is_recursive(function, call):
                 return None
             self.fuel -= 1
             self.memo[key] = Frame(self, function.scope, function.closure, function.receiver, arguments, call)
