@@ -4,6 +4,7 @@ With this folder on PYTHONPATH, torch reports one card. `cuda` devices mean the 
 module adds SIMULATED_GPU_MS to a queue that `torch.cuda.synchronize()` waits for.
 """
 
+import contextlib
 import importlib.abc
 import importlib.util
 import os
@@ -15,7 +16,7 @@ QUEUE_DEPTH = 10
 
 
 def simulate(torch):
-    state = {"busy_until": 0.0, "is_initialized": False, "depth": 0}
+    state = {"busy_until": 0.0, "is_initialized": False, "is_capturing": False, "depth": 0}
 
     def on_host(value):
         is_cuda = isinstance(value, (str, torch.device)) and str(value).startswith("cuda")
@@ -23,9 +24,22 @@ def simulate(torch):
         return "cpu" if is_cuda else value
 
     def redirected(function):
-        return lambda *args, **kwargs: function(*map(on_host, args), **{k: on_host(v) for k, v in kwargs.items()})
+        def call(*args, **kwargs):
+            if torch.compiler.is_compiling() and torch.is_tensor(args[0]):  # Dynamo can't trace the original method
+                return args[0]
+            return function(*map(on_host, args), **{k: on_host(v) for k, v in kwargs.items()})
+
+        return call
+
+    @contextlib.contextmanager
+    def capturing(graph):
+        state["is_capturing"] = True
+        yield
+        state["is_capturing"] = False
 
     def synchronize(device=None):
+        if state["is_capturing"]:
+            raise RuntimeError("operation not permitted when stream is capturing")
         time.sleep(max(0.0, state["busy_until"] - time.perf_counter()))
 
     call = torch.nn.Module.__call__
@@ -67,6 +81,8 @@ def simulate(torch):
     for name in ("rand", "randn", "zeros", "ones", "tensor"):
         setattr(torch, name, redirected(getattr(torch, name)))
     torch.cuda.synchronize = synchronize
+    torch.cuda.graph = capturing
+    torch.cuda.is_current_stream_capturing = lambda: state["is_capturing"]
     torch.cuda.device_count = lambda: 1
     torch.cuda.is_initialized = lambda: state["is_initialized"]
     os.register_at_fork(after_in_child=lambda: state.update(is_initialized=False))  # as real torch reports it

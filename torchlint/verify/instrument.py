@@ -49,9 +49,10 @@ def wraps_for(number: int, probe: Measurable) -> Iterator[Wrap]:
         yield Wrap(probe.site, f"({HOOKS}.read({number}) or ", ")")
         each_time = f"({HOOKS}.restart({number}) or (" if probe.is_while else f"{HOOKS}.restarting({number}, ("
         yield Wrap(probe.loop, each_time, "))")
+    elif isinstance(probe, (FirstCallProbe, EventProbe)):
+        yield Wrap(probe.site, f"{HOOKS}.watch_call({number}, lambda: ", ")")
     else:
-        is_deferred = isinstance(probe, (FirstCallProbe, EventProbe))
-        yield Wrap(probe.site, f"{HOOKS}.watch({number}, {'lambda: ' * is_deferred}", ")")
+        yield Wrap(probe.site, f"{HOOKS}.watch({number}, ", ")")
 
 
 def _step_wraps(number: int, probe: StepProbe) -> Iterator[Wrap]:

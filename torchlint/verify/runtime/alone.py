@@ -35,6 +35,7 @@ from .loaders import LoaderProbe
 from .missing import Missing, MissingInputError, first_missing
 from .plan import Plan, is_project_file, write_record
 from .probe import now_ms
+from .recording import Builtin
 
 _STAND_IN_ITEMS = 150
 _MOST_CALLS = 150
@@ -59,7 +60,7 @@ def compile_leniently(path: str, real: str, plan: Plan) -> types.CodeType | None
     return compile(tree, path, "exec", dont_inherit=True)
 
 
-class Helper:
+class Helper(Builtin):
     """What lenient code calls."""
 
     def __init__(self, hooks: Hooks) -> None:
@@ -67,6 +68,7 @@ class Helper:
         self._listed: list[str] = []
         self._replays: dict[int, tuple[float, int]] = {}
         self.given: dict[str, Any] = {}
+        self.never_compile("skipped", "towards", "manager", "again")
 
     def note(self, stand_in: str) -> None:
         if stand_in not in self._listed:

@@ -31,8 +31,9 @@ class ExpressionProbe(Probe):
         is_host_work: bool = False,
     ) -> Any:
         result = written(*operands)
-        if not self.is_active:
+        if not self.is_active or self.belongs_to_another_thread():
             return result
+        self.enter()
         if self._last_seen is not None:
             self._add_step(now_ms() - self._last_seen)
         elif isinstance(result, Missing):
@@ -43,6 +44,7 @@ class ExpressionProbe(Probe):
             self.disturb()
             self._measure(lambda: written(*operands), lambda: corrected(*operands), result, is_random)
         self._last_seen = now_ms()
+        self.leave()
         return result
 
     def _add_step(self, duration: float) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from . import loaders, timers, values
+from . import loaders, recording, timers, values
 from .expression import ExpressionProbe
 from .importing import after_import
 from .interval import IntervalProbe
@@ -38,11 +40,24 @@ _REPEATING_MS = 8000
 P = TypeVar("P", bound=Probe)
 
 
-class Hooks:
+class Hooks(recording.Builtin):
     def __init__(self, plan: Plan, folder: str) -> None:
         self.plan = plan
         self.stage = Stage(folder, plan.wants_series)
         self._in_use: set[int] = set()
+        self._making = threading.Lock()
+
+        def stands_aside(number: int) -> bool:  # not a method, which couldn't be marked
+            obstacle = recording.obstacle(sys._getframe(1).f_globals["__name__"])
+            if obstacle:
+                self.probe(number, Probe).stand_aside(obstacle)
+            return obstacle is not None
+
+        self._stands_aside = stands_aside
+        # Dynamo then asks once, as it compiles, and leaves the probe out of its graph.
+        after_import("torch._dynamo", lambda dynamo: dynamo.assume_constant_result(stands_aside))
+        # Reading a clock ends the graph anyway, so a timer can be measured where it stands.
+        self.never_compile("start", "stop", "mark", "read", "restart")
         if "events" in plan.probes.values():
             after_import("torch", timers.give_events_twins)
 
@@ -50,13 +65,15 @@ class Hooks:
         probes = self.stage.probes
         if number not in probes:
             name = self.plan.probes[str(number)]
-            probes[number] = _KINDS[name](self.stage, number, name)
+            with self._making:
+                probes[number] = probes.get(number) or _KINDS[name](self.stage, number, name)
         found = probes[number]
         assert isinstance(found, kind)
         return found
 
     def start(self, number: int, card: Any = None) -> None:
-        self.probe(number, IntervalProbe).start(card)
+        if not self._stands_aside(number):
+            self.probe(number, IntervalProbe).start(card)
 
     def stop(self, number: int) -> None:
         self.probe(number, IntervalProbe).stop()
@@ -122,16 +139,21 @@ class Hooks:
         *operands: Any,
         **traits: bool,
     ) -> Any:
+        if self._stands_aside(number):
+            return written(*operands)
         return self.probe(number, ExpressionProbe).compare(written, corrected, operands, **traits)
 
     def watch(self, number: int, subject: Any) -> Any:
-        return self.probe(number, Watcher).watch(subject)
+        return subject if self._stands_aside(number) else self.probe(number, Watcher).watch(subject)
+
+    def watch_call(self, number: int, evaluate: Callable[[], Any]) -> Any:
+        return evaluate() if self._stands_aside(number) else self.probe(number, Watcher).watch(evaluate)
 
     def step(self, number: int) -> bool:
-        return self.probe(number, StepProbe).step()
+        return not self._stands_aside(number) and self.probe(number, StepProbe).step()
 
     def is_corrected(self, number: int) -> bool:
-        return self.probe(number, StepProbe).is_corrected
+        return not self._stands_aside(number) and self.probe(number, StepProbe).is_corrected
 
     def once(self, number: int, make: Callable[[], Any]) -> Any:
         return self.probe(number, StepProbe).once(make)

@@ -6,6 +6,7 @@ its readings call by call, and then the remaining samples are taken.
 
 from __future__ import annotations
 
+import threading
 from typing import Any
 
 from .plan import DONE, ENOUGH
@@ -42,6 +43,9 @@ class IntervalProbe(Probe):
         return self.is_active and len(self._durations) >= _FIRST_SAMPLES and not self._has_series
 
     def start(self, card: Any = None) -> None:
+        if self.belongs_to_another_thread():
+            return
+        self.enter()
         stage = self.stage
         if stage.holder is self:  # the last start had no stop
             stage.holder = None
@@ -77,7 +81,13 @@ class IntervalProbe(Probe):
         return len(self._durations) < _FIRST_SAMPLES or not any(p._wants_series for p in others)
 
     def stop(self) -> None:
-        stopped, began, stage = now_ms(), self._began, self.stage
+        stopped = now_ms()
+        if self._thread is threading.current_thread():
+            self._close(stopped)
+            self.leave()
+
+    def _close(self, stopped: float) -> None:
+        began, stage = self._began, self.stage
         self._began = None
         if began is None or not self.is_active:
             return

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -49,9 +50,9 @@ def is_project_file(real_path: str, plan: Plan) -> bool:
 
 def write_record(folder: str, name: str, record: Record) -> None:
     """Atomically, since the process may be killed at any moment."""
-    partial = os.path.join(folder, f"{name}.{os.getpid()}.partial")
+    partial = os.path.join(folder, f"{name}.{os.getpid()}.{threading.get_ident()}.partial")
     with open(partial, "w", encoding="utf-8") as file:
-        json.dump(record, file)
+        file.write(json.dumps(record))  # in one go, since another thread may add to it
     os.replace(partial, os.path.join(folder, f"{name}.json"))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 import time
 from typing import Any
 
@@ -66,6 +67,7 @@ class Probe:
         self.stage = stage
         self.record: Record = {"kind": kind, "state": MEASURING}
         self._name = f"probe-{number}"
+        self._thread: threading.Thread | None = None
         self._process = os.getpid() if _rank() == 0 and claim(stage.folder, self._name) else None
         if self.is_active:
             self.save(MEASURING)
@@ -85,6 +87,26 @@ class Probe:
     def give_up(self, problem: str) -> None:
         self.record["problem"] = problem
         self.save(DONE)
+
+    def belongs_to_another_thread(self) -> bool:
+        """Between `enter` and `leave`, the probe follows one thread."""
+        thread = self._thread
+        is_taken = thread is not None and thread is not threading.current_thread() and thread.is_alive()
+        if is_taken:
+            self.record["is_shared"] = True
+        return is_taken
+
+    def enter(self) -> None:
+        self._thread = threading.current_thread()
+
+    def leave(self) -> None:
+        self._thread = None
+
+    def stand_aside(self, obstacle: str) -> None:
+        """For now: the same code may yet run in the ordinary way."""
+        if self.is_active and "obstacle" not in self.record:
+            self.record["obstacle"] = obstacle
+            self.save(ENOUGH)
 
     def disturb(self) -> None:
         self.stage.disturbances += 1

@@ -150,7 +150,9 @@ def judge(record: Record, reached_by: str, stand_ins: list[str]) -> Verification
     else:
         judged = _judge_loader(found, record) if "trials" in record else _judge_pair(found, record)
     if judged is None:
-        return None
+        return replace(found, reason=record["obstacle"]) if "obstacle" in record else None
+    if record.get("is_shared"):
+        judged = replace(judged, notes=[*judged.notes, "other threads ran this code too, and their GPU work counts in"])
     if judged.kind != "drift" and any(each and each.is_noisy for each in (judged.as_written, judged.corrected)):
         judged = replace(judged, notes=[*judged.notes, "the samples are noisy"])
     if stand_ins and judged.clears_finding:

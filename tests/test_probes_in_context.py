@@ -1,0 +1,93 @@
+"""Probes in code that is compiled, traced, captured or run by several threads: on a simulated GPU, and a real one."""
+
+import pytest
+from support import SIMULATED_GPU, verify, write
+
+SET_UP = """
+import threading, time
+import torch
+net = torch.nn.Linear({width}, {width}).cuda()
+rows = torch.rand({width}, {width}).cuda()
+graph = torch.cuda.CUDAGraph() if torch.version.cuda else None
+"""
+REQUEST = """
+def request():
+    began = time.time()
+    net(rows)
+    print(time.time() - began)
+"""
+
+
+@pytest.fixture(params=["simulated", pytest.param("real", marks=pytest.mark.gpu)])
+def results(request, tmp_path):
+    width, env = (4, SIMULATED_GPU) if request.param == "simulated" else (4096, None)
+
+    def of(program, *arguments):
+        write(tmp_path, {"a.py": SET_UP.format(width=width) + program})
+        return verify(tmp_path, "--select", "TL101,TL301,TL308", *arguments, env=env)
+
+    return of
+
+
+def test_probes_in_recorded_code_stand_aside(results):
+    program = """
+def compiled(rows):
+    return rows.to(torch.half).to("cuda")
+class Shifted(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.shift = torch.ones(1)
+    def forward(self, rows):
+        return rows + self.shift.cuda()
+def traced(rows):
+    return rows.to(torch.half).to("cuda")
+def captured(rows):
+    return rows.to(torch.half).to("cuda")
+def also_plain(rows):
+    return rows.to(torch.half).to("cuda")
+for function in (compiled, Shifted().forward):
+    torch.compile(function, backend="eager", fullgraph=True)(rows)
+torch.jit.trace(traced, rows, check_trace=False)
+with torch.cuda.graph(graph):
+    captured(rows), also_plain(rows)
+also_plain(rows)
+request = torch.compile(request, backend="eager")
+for _ in range(30):
+    request()
+"""
+    timer, *recorded, also_plain = results(REQUEST + program, "--", "python", "a.py")
+    assert (timer["verdict"], timer["reason"]) == ("confirmed", None)
+    assert [(each["verdict"], each["reason"].partition(";")[0]) for each in recorded] == [
+        ("not-verified", "it runs inside `torch.compile`"),
+        ("not-verified", "it runs inside `torch.compile`"),
+        ("not-verified", "it runs only while the model is traced or exported"),
+        ("not-verified", "it runs only while a CUDA graph is captured"),
+    ]
+    assert (also_plain["reason"], also_plain["samples"]) == (None, 40)
+
+
+def test_a_compiled_function_is_run_alone(results):
+    program = """
+@torch.compile(backend="eager")
+def latency(is_shown):
+    # torchlint: given is_shown = True
+    if is_shown:
+        began = time.time()
+        net(rows)
+        print(time.time() - began)
+"""
+    (timer,) = results(program)
+    assert (timer["verdict"], timer["reason"]) == ("confirmed", None)
+
+
+def test_a_timer_s_start_and_stop_come_from_one_thread(results):
+    program = """
+def serve():
+    for _ in range(60):
+        request()
+for _ in range(3):
+    threading.Thread(target=serve).start()
+"""
+    (timer,) = results(REQUEST + program, "--", "python", "a.py")
+    assert (timer["verdict"], timer["samples"] >= 3) == ("confirmed", True)
+    assert any("other threads" in note for note in timer["notes"])
