@@ -60,7 +60,23 @@ PROGRAMS = {
                 continue
             raise AssertionError(path)
     """,
-    "torch": "import torch; torch.save([7], 'best.pt'); assert torch.load('best.pt', mmap=True) == [7]",
+    "torch": """
+        import json, torch
+        torch.save([7], 'best.pt')
+        assert torch.load('best.pt', mmap=True) == [7]
+        row, net = torch.ones(2), torch.nn.ReLU()
+        for traced in (torch.jit.trace(net, row), torch.jit.trace(lambda x: x * 1, row), torch.jit.script(net)):
+            traced.save('best.pt')
+            assert torch.jit.load('best.pt')(row).sum() == 2
+        traced._save_for_lite_interpreter('log.txt')
+        torch.export.save(torch.export.export(net, (row,)), 'net.pt2')
+        assert torch.export.load('net.pt2').module()(row).sum() == 2
+        with torch.profiler.profile() as profile:
+            net(row)
+        os.mkdir('traces')
+        profile.export_chrome_trace('traces/a.json')
+        assert json.load(open('traces/a.json'))['traceEvents']
+    """,
 }
 
 

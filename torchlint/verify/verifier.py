@@ -95,7 +95,7 @@ class Verifier:
         if not targets:
             return
         self._progress.say(
-            "verifying runs your code. Files written through Python or torch.save go to a scratch folder, "
+            "verifying runs your code. Files written through Python or PyTorch go to a scratch folder, "
             "but this is no sandbox: other native writers and the network are not intercepted"
         )
         try:

@@ -18,11 +18,15 @@ from .overlay import Overlay, failure
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _NATIVE_WRITERS = (
     ("torch", "save", 1, "f"), ("torch.serialization", "save", 1, "f"), ("torch.jit", "save", 1, "f"),
+    ("torch", "_C.ScriptModule.save", 1, "filename"), ("torch", "ScriptFunction.save", 1, "filename"),
+    ("torch", "_C.ScriptModule._save_for_mobile", 1, "filename"),
+    ("torch", "PyTorchFileWriter.__init__", 1, "file_name"),  # under `torch.export` and `torch.package`
+    ("torch.autograd.profiler", "profile.export_chrome_trace", 1, "path"),
     ("cv2", "imwrite", 0, "filename"), ("safetensors.torch", "save_file", 1, "filename"),
 )  # fmt: skip
 _NATIVE_READERS = (
     ("torch", "load", 0, "f"), ("torch.jit", "load", 0, "f"), ("cv2", "imread", 0, "filename"),
-    ("safetensors.torch", "load_file", 0, "filename"),
+    ("torch", "PyTorchFileReader.__init__", 1, "name"), ("safetensors.torch", "load_file", 0, "filename"),
 )  # fmt: skip
 
 
@@ -245,9 +249,11 @@ def install(folder: str, projects: list[str]) -> None:
 
 
 def _wrap(module: Any, name: str, handler: Callable[..., Any]) -> None:
-    original = getattr(module, name, None)
+    *parts, name = name.split(".")
+    owner = functools.reduce(lambda outer, part: getattr(outer, part, None), parts, module)
+    original = None if owner is None else getattr(owner, name, None)
     if original is not None:
-        setattr(module, name, functools.wraps(original)(lambda *args, **kwargs: handler(original, *args, **kwargs)))
+        setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: handler(original, *args, **kwargs)))
 
 
 def _with_path_redirected(
