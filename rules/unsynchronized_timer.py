@@ -43,6 +43,8 @@ benchmarks/effects.py TL101` reproduces it.
 
 ## Details
 
+GPU work is a model's call, a backward pass, a heavy operation or a Triton kernel's launch.
+
 Where a timer class, decorator or context manager holds the clock, the finding is at its use. Anything that reads a
 result on the host counts as a wait (`.item()`, printing a tensor, a blocking copy), if it follows the last
 substantial launch on every step. Clocks around a whole epoch or run, step meters in a loop that waits once a step,

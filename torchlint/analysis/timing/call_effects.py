@@ -53,7 +53,18 @@ _OTHER_ACCELERATORS = ("torch.mps.", "torch.xpu.", "torch.npu.", "torch.mtia.", 
 def of_call(call: Ref) -> list[Event]:
     if calls.is_one_of(call, call.frame.evaluator.project.vocabulary.waiting_functions):
         return [Wait(call, is_explicit=True)]
+    if _launches_triton(call):
+        return [Launch(call, GPU, Work.KERNEL)]
     return [event for invocation in calls.invocations(call) for event in of_invocation(invocation)]
+
+
+def _launches_triton(call: Ref) -> bool:
+    """`kernel[grid](...)`."""
+    func = getattr(call.node, "func", None)
+    kernels = of_kind(call.at(func.value).at_a_glance.values, Function) if type(func) is cst.Subscript else ()
+    return any(
+        "jit" in each.scope.decorator_names and "triton" in each.scope.module.file.imported_packages for each in kernels
+    )
 
 
 def of_invocation(invocation: Invocation) -> list[Event]:
