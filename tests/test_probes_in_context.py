@@ -80,14 +80,16 @@ def latency(is_shown):
     assert (timer["verdict"], timer["reason"]) == ("confirmed", None)
 
 
-def test_a_timer_s_start_and_stop_come_from_one_thread(results):
+def test_a_timer_is_not_charged_for_other_threads(results):
     program = """
-def serve():
-    for _ in range(60):
-        request()
-for _ in range(3):
-    threading.Thread(target=serve).start()
+for _ in range(4):
+    began = time.time()
+    net(rows)
+    print(time.time() - began)
+threads = [threading.Thread(target=lambda: [request() for _ in range(6)]) for _ in range(6)]
+for thread in threads:
+    thread.start()
 """
-    (timer,) = results(REQUEST + program, "--", "python", "a.py")
-    assert (timer["verdict"], timer["samples"] >= 3) == ("confirmed", True)
-    assert any("other threads" in note for note in timer["notes"])
+    shared, alone = results(REQUEST + program, "--", "python", "a.py")
+    assert (shared["verdict"], any("other threads" in note for note in shared["notes"])) == ("confirmed", True)
+    assert shared["corrected_ms"] < 2 * alone["corrected_ms"]

@@ -7,6 +7,7 @@ its readings call by call, and then the remaining samples are taken.
 from __future__ import annotations
 
 import threading
+import time
 from typing import Any
 
 from .plan import DONE, ENOUGH
@@ -19,6 +20,9 @@ _SAMPLING_MS = 4000
 _SERIES_CALLS = 80
 _FEWEST_SERIES_CALLS = 5
 _SERIES_MS = 3000
+_QUEUEING_MS = 1000
+"""No longer, since the thread that is being measured may be waiting for this one."""
+_POLL_SECONDS = 0.001
 
 
 class IntervalProbe(Probe):
@@ -43,7 +47,7 @@ class IntervalProbe(Probe):
         return self.is_active and len(self._durations) >= _FIRST_SAMPLES and not self._has_series
 
     def start(self, card: Any = None) -> None:
-        if self.belongs_to_another_thread():
+        if not self._is_free():
             return
         self.enter()
         stage = self.stage
@@ -64,6 +68,15 @@ class IntervalProbe(Probe):
             return
         self._disturbances = stage.disturbances
         self._began = now_ms()
+
+    def _is_free(self) -> bool:
+        """While samples are taken, threads queue up here, or their launches would count as this call's."""
+        patience = now_ms() + _QUEUEING_MS
+        while self.belongs_to_another_thread():
+            if not self.is_active or self._wants_series or now_ms() > patience:
+                return False
+            time.sleep(_POLL_SECONDS)
+        return True
 
     def _may_take_turn(self, previous_tick: int) -> bool:
         holder = self.stage.holder

@@ -152,7 +152,7 @@ def judge(record: Record, reached_by: str, stand_ins: list[str]) -> Verification
     if judged is None:
         return replace(found, reason=record["obstacle"]) if "obstacle" in record else None
     if record.get("is_shared"):
-        judged = replace(judged, notes=[*judged.notes, "other threads ran this code too, and their GPU work counts in"])
+        judged = replace(judged, notes=[*judged.notes, "other threads run this code too, and may add to the figures"])
     if judged.kind != "drift" and any(each and each.is_noisy for each in (judged.as_written, judged.corrected)):
         judged = replace(judged, notes=[*judged.notes, "the samples are noisy"])
     if stand_ins and judged.clears_finding:
