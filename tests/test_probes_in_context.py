@@ -86,7 +86,7 @@ for _ in range(4):
     began = time.time()
     net(rows)
     print(time.time() - began)
-threads = [threading.Thread(target=lambda: [request() for _ in range(6)]) for _ in range(6)]
+threads = [threading.Thread(target=lambda: [request() for _ in range(10**6)]) for _ in range(6)]
 for thread in threads:
     thread.start()
 """
