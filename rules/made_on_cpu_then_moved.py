@@ -33,9 +33,9 @@ benchmarks/effects.py TL302` reproduces it.
 ## Details
 
 This covers `zeros`, `ones`, `full`, `empty`, `eye`, `arange`, `linspace` and the random factories, in a loop that
-runs a model, in a `forward`, in what those call, or in a timed interval. One-off set-up, values that are cached,
-the set-up for many calls of one model (as in a benchmark over batch sizes), a model that its project never uses, and a
-self-test of up to ten steps in a `__main__` block are left alone.
+runs a model, in a `forward`, in what those call, or in a timed interval that doesn't also make a model. One-off set-up,
+values that are cached, the set-up for many calls of one model (as in a benchmark over batch sizes), a model that its
+project never uses, and a self-test of up to ten steps in a `__main__` block are left alone.
 
 A tensor is large from 65,536 elements, or 8,192 random ones. Smaller ones are left to TL309, which is opt-in. A
 dimension that the code doesn't give counts as 64, or as 4 for layers or heads, or as 10,000 for a vocabulary, a graph's
@@ -69,10 +69,9 @@ def moved_at_once(module: Module, *, large: bool) -> Iterator[Finding]:
 
     for upload in module.moved_factories(large=large):
         site, repetition = upload.call.site, repetition_of(upload.call, always=False, only_hot=True)
-        is_timed = module.is_timed(site)
-        if repetition is None and not is_timed:
+        if repetition is None and not module.is_timed_apart_from_loading(site):
             continue
-        fix, probe = made_on_device(upload, is_timed=is_timed)
+        fix, probe = made_on_device(upload, is_timed=module.is_timed(site))
         yield Finding(
             site,
             f"this tensor is made on the CPU and then moved, {'on every step' if repetition else 'in timed code'}",

@@ -100,6 +100,10 @@ class Module:
         """Whether one of this file's timers measures the code at `site`, other than as part of a whole run."""
         return any(self._timers_of(site))
 
+    def is_timed_apart_from_loading(self, site: Site) -> bool:
+        """A timer that also covers making a model is about a whole job, in which one tensor is lost."""
+        return any(not each.builds_a_model() for each in self._timers_of(site))
+
     def is_awaited_for_a_timer(self, site: Site) -> bool:
         """Whether some timer is only right because the call at `site` waits for the GPU."""
         for interval in self.intervals:

@@ -140,7 +140,7 @@ class Interval:
             return max(found.launches, key=lambda pair: pair[1].device.place)
         # Light work matters only when it is all that the timer measures.
         light = [(step, launch) for step, launch in found.light if launch.device.place is Place.GPU]
-        if not light or found.barriers or self._draws_batches() or self._builds_a_model():
+        if not light or found.barriers or self._draws_batches() or self.builds_a_model():
             return None
         return max(light, key=lambda pair: pair[0].order)
 
@@ -148,7 +148,7 @@ class Interval:
         events = queue.all_events(self.steps, into_models=False)
         return self.is_back_to_back or any(isinstance(event, (Fetch, Wait, Opaque)) for event in events)
 
-    def _builds_a_model(self) -> bool:
+    def builds_a_model(self) -> bool:
         """Initializing weights is loading time."""
         entered = (e.frame for e in queue.all_events(self.steps, into_models=False) if isinstance(e, Enter))
         return any(each.scope.name == "__init__" and each.receiver and is_network(each.receiver) for each in entered)
