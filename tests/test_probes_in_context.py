@@ -93,3 +93,18 @@ for thread in threads:
     shared, alone = results(REQUEST + program, "--", "python", "a.py")
     assert (shared["verdict"], any("other threads" in note for note in shared["notes"])) == ("confirmed", True)
     assert shared["corrected_ms"] < 2 * alone["corrected_ms"]
+
+
+@pytest.mark.parametrize("imported", ["os", "torch._dynamo"])  # any optimizer imports the second
+def test_skipped_set_up_is_placed_in_the_program(results, imported):
+    program = f"""import {imported}
+path = open("absent.txt").read()
+net.load_state_dict(torch.load(path + ""))
+with open("absent.log") as log:
+    for line in open("absent.csv"):
+        began = time.time()
+        net(rows)
+        print(time.time() - began, line, log)
+"""
+    (timer,) = results(program)
+    assert [each.partition(": ")[0] for each in timer["stand_ins"]] == [f"a.py:{row} was skipped" for row in (7, 9, 10)]

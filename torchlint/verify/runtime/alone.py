@@ -35,7 +35,7 @@ from .loaders import LoaderProbe
 from .missing import Missing, MissingInputError, first_missing
 from .plan import Plan, is_project_file, write_record
 from .probe import now_ms
-from .recording import Builtin
+from .recording import Builtin, is_dynamo
 
 _STAND_IN_ITEMS = 150
 _MOST_CALLS = 150
@@ -82,8 +82,8 @@ class Helper(Builtin):
     def is_being_timed(self) -> bool:
         return any(isinstance(each, IntervalProbe) and each.is_open for each in self._hooks.stage.probes.values())
 
-    def skipped(self, error: BaseException, used: list[str], depth: int = 1) -> Missing:
-        frame = sys._getframe(depth)
+    def skipped(self, error: BaseException, used: list[str]) -> Missing:
+        frame = _calling_frame()
         scope = {**frame.f_globals, **frame.f_locals}
         values = [scope.get(name) for name in used]
         values += [vars(each).get(name) for each in values if isinstance(each, argparse.Namespace) for name in used]
@@ -113,7 +113,7 @@ class Helper(Builtin):
         try:
             return make()
         except Exception as error:
-            return self.skipped(error, list(make.__code__.co_names + make.__code__.co_freevars), 2)
+            return self.skipped(error, list(make.__code__.co_names + make.__code__.co_freevars))
 
     def items(self, make: Callable[[], Any]) -> Iterator[Any]:
         """A loop's own items, or stand-ins if it has none."""
@@ -123,7 +123,7 @@ class Helper(Builtin):
                 count += 1
                 yield item
         except Exception as error:
-            missing = self.skipped(error, list(make.__code__.co_names + make.__code__.co_freevars), 2)
+            missing = self.skipped(error, list(make.__code__.co_names + make.__code__.co_freevars))
         yield from [missing] * (0 if count else _STAND_IN_ITEMS)
 
     def again(self, number: int) -> bool:
@@ -135,6 +135,14 @@ class Helper(Builtin):
         if count and not is_wanted:
             del self._replays[number]
         return not count or is_wanted
+
+
+def _calling_frame() -> types.FrameType:
+    """The program's frame that called the helper. Once Dynamo is imported, its wrappers stand in between."""
+    frame = sys._getframe()
+    while frame.f_back and (frame.f_globals is globals() or is_dynamo(frame.f_globals.get("__name__", ""))):
+        frame = frame.f_back
+    return frame
 
 
 def run(hooks: Hooks) -> None:

@@ -23,12 +23,16 @@ class Builtin:
             setattr(self, name, dynamo.disable(getattr(self, name)))
 
 
+def is_dynamo(module: str) -> bool:
+    return module.startswith("torch._dynamo")
+
+
 def obstacle(caller: str) -> str | None:
     """Why nothing can be measured just now. `caller` is the module that asks, which is Dynamo's while it compiles."""
     library = torch()
     if library is None:
         return None
-    if caller.startswith("torch._dynamo"):
+    if is_dynamo(caller):
         return "it runs inside `torch.compile`; set `TORCH_COMPILE_DISABLE=1` to measure it uncompiled"
     if library.jit.is_tracing() or _is_exporting():
         return "it runs only while the model is traced or exported"
