@@ -38,7 +38,7 @@ print(time.perf_counter() - start)
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, the first call takes 130 ms, and the later ones 0.26 ms. `python
+For the example on an H200 with PyTorch 2.11, the first call takes 110 ms, and the later ones 0.26 ms. `python
 benchmarks/effects.py TL105` reproduces it.
 
 ## Details

@@ -28,7 +28,7 @@ for _ in range(50):
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, there is no difference: both forms take about 0.09 ms. `python
+For the example on an H200 with PyTorch 2.11, there is no difference: both forms take about 0.075 ms. `python
 benchmarks/effects.py TL301` reproduces it.
 
 ## Details

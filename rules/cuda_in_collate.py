@@ -38,7 +38,7 @@ if __name__ == "__main__":
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, the first batch raises; collated on the CPU, a batch takes 1.3 ms.
+For the example on an H200 with PyTorch 2.11, the first batch raises; collated on the CPU, a batch takes 1.7 ms.
 `python benchmarks/effects.py TL201` reproduces it.
 
 ## Details

@@ -30,7 +30,7 @@ for step in range(500):
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, a step takes 12.4 ms, and 11.2 ms without the call. `python
+For the example on an H200 with PyTorch 2.11, a step takes 12.3 ms, and 11.2 ms without the call. `python
 benchmarks/effects.py TL304` reproduces it.
 
 ## Details

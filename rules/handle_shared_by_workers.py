@@ -59,7 +59,7 @@ if __name__ == "__main__":
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, 20 of 24 batches differ from what the main process reads. `python
+For the example on an H200 with PyTorch 2.11, 21 of 24 batches differ from what the main process reads. `python
 benchmarks/effects.py TL209` reproduces it.
 
 ## Details

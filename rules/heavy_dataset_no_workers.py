@@ -59,7 +59,7 @@ if __name__ == "__main__":
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, a batch takes 150 ms, and 14 ms with 16 workers. `python
+For the example on an H200 with PyTorch 2.11, a batch takes 190 ms, and 13 ms with 16 workers. `python
 benchmarks/effects.py TL203` reproduces it.
 
 ## Details

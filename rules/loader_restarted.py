@@ -35,7 +35,7 @@ if __name__ == "__main__":
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, a step takes 77 ms, and 2.1 ms with one iterator. `python
+For the example on an H200 with PyTorch 2.11, a step takes 83 ms, and 2.2 ms with one iterator. `python
 benchmarks/effects.py TL205` reproduces it.
 
 ## Details

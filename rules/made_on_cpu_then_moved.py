@@ -27,7 +27,7 @@ for _ in range(200):
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, it takes 2.2 ms as written, and 0.019 ms on the device. `python
+For the example on an H200 with PyTorch 2.11, it takes 1.7 ms as written, and 0.012 ms on the device. `python
 benchmarks/effects.py TL302` reproduces it.
 
 ## Details

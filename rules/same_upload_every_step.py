@@ -30,7 +30,7 @@ for step in range(500):
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, a step takes 14 ms, and 0.43 ms with one upload. `python
+For the example on an H200 with PyTorch 2.11, a step takes 8.0 ms, and 0.42 ms with one upload. `python
 benchmarks/effects.py TL308` reproduces it.
 
 ## Details

@@ -27,7 +27,7 @@ for _ in range(2000):
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, it takes 0.019 ms as written, and 0.012 ms on the device. `python
+For the example on an H200 with PyTorch 2.11, it takes 0.015 ms as written, and 0.009 ms on the device. `python
 benchmarks/effects.py TL309` reproduces it.
 
 ## Details

@@ -39,7 +39,7 @@ for _ in range(50):
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, the median of the first 20 readings is 260 ms, and an iteration takes 11
+For the example on an H200 with PyTorch 2.11, the median of the first readings is 240 ms, and an iteration takes 11
 ms. `python benchmarks/effects.py TL104` reproduces it.
 
 ## Details

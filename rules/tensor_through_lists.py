@@ -28,7 +28,7 @@ for _ in range(50):
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, it takes 30 ms as written, and 0.67 ms from one array. `python
+For the example on an H200 with PyTorch 2.11, it takes 28 ms as written, and 0.50 ms from one array. `python
 benchmarks/effects.py TL303` reproduces it.
 
 ## Details

@@ -38,7 +38,7 @@ for _ in range(200):
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, the timer reads 11 ms, and its own work takes 0.14 ms. `python
+For the example on an H200 with PyTorch 2.11, the timer reads 11 ms, and its own work takes 0.10 ms. `python
 benchmarks/effects.py TL102` reproduces it.
 
 ## Details

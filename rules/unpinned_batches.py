@@ -46,7 +46,7 @@ if __name__ == "__main__":
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, nothing is gained: loading and uploading a batch takes 18 ms, and 21 ms
+For the example on an H200 with PyTorch 2.11, nothing is gained: loading and uploading a batch takes 14 ms, and 21 ms
 pinned. That leaves out the model, whose work a pinned upload can overlap. `python benchmarks/effects.py TL204`
 reproduces it.
 

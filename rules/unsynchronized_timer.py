@@ -38,7 +38,7 @@ for _ in range(50):
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, the timer reads 0.25 ms, and the work takes 11 ms. `python
+For the example on an H200 with PyTorch 2.11, the timer reads 0.15 ms, and the work takes 11 ms. `python
 benchmarks/effects.py TL101` reproduces it.
 
 ## Details

@@ -37,7 +37,7 @@ print(float(total))
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, a step takes 0.78 ms, and 0.63 ms without the wait, which is within the
+For the example on an H200 with PyTorch 2.11, a step takes 0.86 ms, and 0.79 ms without the wait, which is within the
 noise. `python benchmarks/effects.py TL307` reproduces it.
 
 ## Details

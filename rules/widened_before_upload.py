@@ -27,7 +27,7 @@ for frames in video:
 
 ## Measured effect
 
-For the example on an H200 with PyTorch 2.11, it takes 2.5 ms as written, and 0.60 ms with the cast on the GPU.
+For the example on an H200 with PyTorch 2.11, it takes 2.1 ms as written, and 0.46 ms with the cast on the GPU.
 `python benchmarks/effects.py TL306` reproduces it.
 
 ## Details
