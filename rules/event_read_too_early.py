@@ -76,6 +76,5 @@ def check(module: Module) -> Iterator[Finding]:
         else:
             continue
         site = timer.read.site
-        yield Finding(
-            site, message, help=advice, related=related, fix=readable_events(timer), probe=EventProbe(site.location)
-        )
+        probe = EventProbe(site.location, timer.start_record.site.location if timer.start_record else None)
+        yield Finding(site, message, help=advice, related=related, fix=readable_events(timer), probe=probe)

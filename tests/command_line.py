@@ -5,6 +5,7 @@ import json
 
 import pytest
 from click.testing import CliRunner
+from support import SIMULATED_GPU, environment
 
 from torchlint import registry
 from torchlint.analysis import triggers
@@ -38,6 +39,11 @@ def findings(folder, *arguments, **options):
     done = invoke(folder, "--output-format", "json", *arguments, **options)
     assert done.exit_code in (0, 1), done.stderr
     return json.loads(done.stdout)
+
+
+def simulated(**more):
+    """The environment for verifying on the simulated GPU from this process."""
+    return {"VIRTUAL_ENV": None, "CONDA_PREFIX": None, **environment({**SIMULATED_GPU, **more})}
 
 
 def places(folder, *arguments):

@@ -19,6 +19,8 @@ CASES = [
     if path.name != "__pycache__"
 ]
 SIMULATED_GPU = {"PYTHONPATH": str(ROOT / "tests" / "simulated_gpu"), "OMP_NUM_THREADS": "1"}
+SET_UP = "import os, sys, time\nimport torch\nnet = torch.nn.Linear(4, 4).cuda()\nrows = torch.rand(2, 4).cuda()\n"
+LOOP = "for _ in range(10**6):\n    began = time.time()\n    net(rows)\n    print(time.time() - began)\n"
 
 
 def write(folder, files):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shlex
+import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,12 +20,13 @@ from torchlint.report.text import printable
 from torchlint.rule import Severity
 from torchlint.run import EXIT_CLEAN, EXIT_ERROR, EXIT_FINDINGS, EXIT_INTERRUPTED, Request, Run
 from torchlint.sharing import default_jobs
+from torchlint.source.discovery import SUFFIXES
 
 if TYPE_CHECKING:
     from torchlint.verify.verifier import Options
 
 _NEEDS = {
-    **dict.fromkeys(("verify_timeout", "python", "device", "save_snippets"), "verify"),
+    **dict.fromkeys(("verify_timeout", "verify_allow_write", "python", "device", "save_snippets"), "verify"),
     "write_baseline": "baseline",
 }
 _CLASHES = {
@@ -40,11 +43,26 @@ def _comma_separated(context: click.Context, parameter: click.Parameter, given: 
     return [each.strip() for text in given for each in text.split(",") if each.strip()] if given else None
 
 
+def _is_program(word: str) -> bool:
+    """As against a path to check, which may be an executable Python script."""
+    program = shutil.which(word)
+    if program is None or word.lower().endswith(SUFFIXES):
+        return False
+    if not os.path.dirname(word):
+        return not os.path.exists(word)
+    with contextlib.suppress(OSError), open(program, "rb") as file:
+        start = file.readline(256)
+        return not (start.startswith(b"#!") and b"python" in start)
+    return True
+
+
 class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """With `--verify`, what follows `--` is the user's command. Otherwise it is more paths, as usual."""
         split = args.index("--") if "--" in args else len(args)
         ctx.meta["command"] = args[split + 1 :] if "--verify" in args[:split] else []
+        if not ctx.meta["command"] and args[split + 1 :] and _is_program(args[split + 1]):
+            raise click.UsageError(f"`-- {shlex.join(args[split + 1 :])}` is a command, which needs `--verify`", ctx)
         return super().parse_args(ctx, args[:split] if ctx.meta["command"] else args)
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
@@ -102,9 +120,16 @@ class Command(click.Command):
     help="The limit for each run.  [default: 120]",
 )
 @click.option(
+    "--verify-allow-write",
+    multiple=True,
+    type=click.Path(path_type=Path, exists=True, resolve_path=True),
+    metavar="PATH",
+    help="Let the code really write to this folder or file.",
+)
+@click.option(
     "--python", metavar="PATH", help="The interpreter or environment to verify in.  [default: the active one]"
 )
-@click.option("--device", metavar="cuda:N", help="The card to verify on.")
+@click.option("--device", metavar="cuda:N", help="The GPU to verify on.")
 @click.option(
     "--save-snippets",
     type=click.Path(path_type=Path, file_okay=False),
@@ -211,4 +236,6 @@ def _verify_options(options: dict[str, Any]) -> Options:
 
     command = click.get_current_context().meta["command"]
     timeout = options["verify_timeout"] or Options.timeout
-    return Options(command, options["python"], options["device"], timeout, options["save_snippets"])
+    return Options(
+        command, options["python"], options["device"], timeout, options["save_snippets"], options["verify_allow_write"]
+    )

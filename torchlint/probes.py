@@ -22,6 +22,8 @@ class IntervalProbe:
     """Compare the reading with and without the work that was queued before the start."""
     use: Location | None = None
     """For a helper that times what it is handed: the call to it. The start and stop are then inside the helper."""
+    queued: Location | None = None
+    """With `inherited`: where that work is queued."""
 
     @property
     def kind(self) -> str:
@@ -126,9 +128,12 @@ class FirstCallProbe(WatchProbe):
     kind = "first-call"
 
 
+@dataclass(frozen=True)
 class EventProbe(WatchProbe):
     """`start.elapsed_time(end)` as written, against timed events that are waited for."""
 
+    start: Location | None = None
+    """Where the start event is recorded."""
     kind = "events"
 
 

@@ -103,7 +103,7 @@ class Run:
         from torchlint.verify.verifier import Verifier
 
         verifier = Verifier(options, Engine(self._configuration).project_of, self._progress)
-        outcome.diagnostics = verifier.verify(outcome.diagnostics)
+        outcome.diagnostics = verifier.verify(outcome.diagnostics, self._paths)
         return verifier.was_interrupted
 
     def _fixer(self) -> Fixer:

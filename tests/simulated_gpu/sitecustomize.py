@@ -2,6 +2,9 @@
 
 With this folder on PYTHONPATH, torch reports one card. `cuda` devices mean the CPU, and each call of an outermost
 module adds SIMULATED_GPU_MS to a queue that `torch.cuda.synchronize()` waits for.
+
+`time.perf_counter` counts only this process's own work and the sleeps it asked for, so that a busy machine changes no
+figure.
 """
 
 import contextlib
@@ -15,7 +18,23 @@ WORK_SECONDS = float(os.environ.get("SIMULATED_GPU_MS", "20")) / 1000
 QUEUE_DEPTH = 10
 
 
+def use_own_clock():
+    slept, really_sleep = [0.0], time.sleep
+
+    def now():
+        return time.process_time() + slept[0]
+
+    def sleep(seconds):
+        until = now() + seconds
+        if seconds:
+            really_sleep(seconds)
+        slept[0] += max(0.0, until - now())
+
+    time.perf_counter, time.sleep = now, sleep
+
+
 def simulate(torch):
+    use_own_clock()
     state = {"busy_until": 0.0, "is_initialized": False, "is_capturing": False, "depth": 0}
 
     def on_host(value):

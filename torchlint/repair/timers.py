@@ -170,8 +170,8 @@ class TimerRepair:
             body = Span(timed[0].span.start, timed[-1].span.end)
             path = opening.source.path
             return IntervalProbe("magic", Location(path, Span(magic.span.start, end)), Location(path, body), card)
+        start, stop = interval.start.location, interval.stop.location
+        queued = self.launch.ref.site.location if inherited else None
         if interval.form is Form.CALL and closing != interval.stop:
-            return IntervalProbe("call", opening.location, closing.location, None, inherited, interval.stop.location)
-        return IntervalProbe(
-            interval.form.name.lower(), interval.start.location, interval.stop.location, card, inherited
-        )
+            return IntervalProbe("call", opening.location, closing.location, None, inherited, stop, queued)
+        return IntervalProbe(interval.form.name.lower(), start, stop, card, inherited, queued=queued)

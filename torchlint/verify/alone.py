@@ -85,13 +85,12 @@ class AlonePlan:
         needed = set(self.given.uses)
         for scope, rows in stops[1:]:
             if caller := function_of(scope):
-                kept = Slice.of(caller.body, rows, ())
+                kept = Slice.of(caller.body, rows, (), tree_of(scope.module.file))
                 self.cuts[scope.module.file.path] += kept.cuts(scope.module.file.source.lines)
         owners = _owners(top)
         is_module = isinstance(top, ModuleScope)
-        module = Slice.of(
-            tree_of(file).body, stops[-1][1] if is_module else None, needed | set(owners[:1]), self.given.names
-        )
+        tree, top_rows = tree_of(file), stops[-1][1] if is_module else None
+        module = Slice.of(tree.body, top_rows, needed | set(owners[:1]), tree, self.given.names)
         self._refuse_undefined(file, module)
         self.cuts[file.path] += module.cuts(file.source.lines)
         if isinstance(top.parent, ClassScope) and (constructor := top.parent.methods.get("__init__")):

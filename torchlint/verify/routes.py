@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 from torchlint.analysis.loading.consumption import is_in_test
 from torchlint.analysis.project import Project
@@ -40,6 +41,10 @@ class Route:
     def direct(self) -> Route:
         return Route(self.scope, self.calls[: self.direct_calls], self.direct_calls)
 
+    def starting_in(self, files: Container[Path]) -> Route:
+        length = max((n for n, call in enumerate(self.calls, 1) if call.scope.module.file.path in files), default=0)
+        return Route(self.scope, self.calls[:length], min(length, self.direct_calls))
+
 
 def scope_at(project: Project, site: Location, *, is_decorator: bool = False) -> Scope | None:
     """The innermost function that holds a place, or that a decorator there belongs to."""
@@ -65,10 +70,11 @@ def scope_at(project: Project, site: Location, *, is_decorator: bool = False) ->
     return module and within(module)
 
 
-def routes_to(scope: Scope) -> list[Route]:
-    """The best first: from a script, by plain calls, within one file, and short."""
+def routes_to(scope: Scope, checked: Container[Path]) -> list[Route]:
+    """The best first: from a script, by plain calls, within one file, and short. Each starts in a checked file."""
     evaluator = Evaluator(scope.module.file.project)
-    found = list(islice(_extended(Route(scope), evaluator), _MAX_ROUTES)) or [Route(scope)]
+    every = islice(_extended(Route(scope), evaluator), _MAX_ROUTES)
+    found = [route.starting_in(checked) for route in every] or [Route(scope)]
     return sorted(
         found,
         key=lambda r: (not r.script, r.direct_calls < len(r.calls), r.top.module is not scope.module, len(r.calls)),

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from torchlint.source.edits import Edit
 from torchlint.source.file import Position, Span
+from torchlint.verify.runtime.refusals import output_checks
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
@@ -110,6 +111,19 @@ def _trains(statement: ast.stmt) -> bool:
     return isinstance(statement, LOOPS) and any(getattr(each, "attr", "") == "backward" for each in ast.walk(statement))
 
 
+def _refusals(body: list[ast.stmt], tree: ast.Module) -> set[ast.stmt]:
+    """The statements that stop because the output exists, or that call a function of this file to check for that."""
+    checks = set(output_checks(tree))
+    functions = (each for each in ast.walk(tree) if isinstance(each, FUNCTIONS))
+    checkers = {
+        function.name
+        for function in functions
+        if any(each in checks and not isinstance(each, ast.Return) for each in ast.walk(function))
+    }
+    simple = (statement for statement, _ in leaves(body) if not isinstance(statement, _DEFINITIONS))
+    return {each for each in simple if each in checks or free_names(each) & checkers}
+
+
 @dataclass
 class Slice:
     body: list[ast.stmt]
@@ -122,9 +136,13 @@ class Slice:
         body: list[ast.stmt],
         rows: tuple[int, int] | None,
         needed: Iterable[str],
+        tree: ast.Module,
         given: frozenset[str] = frozenset(),
     ) -> Slice:
-        """Keep these rows with their loop, and whatever they and `needed` depend on, except what is given."""
+        """Keep these rows with their loop, and whatever they and `needed` depend on, except what is given.
+
+        The code's own refusals to run stay too. `tree` is the whole file.
+        """
         result = cls(body, set(needed))
         first, last = rows or (0, -1)
         every = list(leaves(body))
@@ -132,9 +150,11 @@ class Slice:
         if loops:
             first, last = min(first, max(loop.lineno for loop in loops)), min(loop.end_lineno or 0 for loop in loops)
         candidates = []
+        refusals = _refusals(body, tree) if rows else set()
         for statement, above in every:
             is_in_header = any(each.lineno == last for each in above)
-            if is_in_header or (_first_row(statement) <= last and first <= (statement.end_lineno or 0)):
+            is_refusal = statement in refusals and statement.lineno < first
+            if is_refusal or is_in_header or (_first_row(statement) <= last and first <= (statement.end_lineno or 0)):
                 result._keep(statement, above)
             elif rows is None or statement.lineno < first or isinstance(statement, _DEFINITIONS):
                 is_elsewhere = any(_trains(each) and not holds(each, last) for each in above)

@@ -53,6 +53,7 @@ def save_snippet(folder: Path, stem: str, plan: Plan, findings: dict[str, str]) 
     details = asdict(plan)
     sources = {os.path.relpath(name, plan.project): text for name, text in details.pop("sources").items()}
     details["environment"] = {key: value for key, value in plan.environment.items() if key == "PYTHONPATH"}
+    details["other_projects"] = []
     own = {each.name: each.read_text("utf-8") for each in sorted(Path(runtime.__file__).parent.glob("*.py"))}
     text = _TEMPLATE.format(
         name=path.name,

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchlint.analysis.project import File, Project
 from torchlint.diagnostic import Diagnostic
-from torchlint.probes import DriftProbe, IntervalProbe, Measurable, Unmeasurable, WorkerSweep
+from torchlint.errors import UsageError
+from torchlint.probes import DriftProbe, EventProbe, IntervalProbe, Measurable, Unmeasurable, WorkerSweep
 from torchlint.report.progress import Progress
 from torchlint.report.text import shown_path, shown_position
 from torchlint.source.edits import Edit
@@ -19,14 +20,15 @@ from torchlint.stack import on_large_stack
 from torchlint.verify import instrument
 from torchlint.verify.alone import AlonePlan, import_name, needs_package, undefined_names
 from torchlint.verify.given import CannotReachError
-from torchlint.verify.machine import Machine, inspect_machine
+from torchlint.verify.machine import Machine, check_command, inspect_machine
 from torchlint.verify.routes import routes_to, scope_at
+from torchlint.verify.runtime.outcome import End, Run
 from torchlint.verify.runtime.plan import Plan, Record
-from torchlint.verify.runtime.supervise import Run, supervise
-from torchlint.verify.runtime.verdicts import NOT_VERIFIED, Verification, judge
+from torchlint.verify.runtime.supervise import protection, supervise
+from torchlint.verify.runtime.verdicts import CONFIRMED, FEWEST_TO_CLEAR, NOT_VERIFIED, Verification, judge
 from torchlint.verify.snippets import save_snippet
 
-_MOST_SPARED = 5
+_MOST_LISTED = 5
 _FEW_SAMPLES = 5
 
 
@@ -37,6 +39,7 @@ class Options:
     device: str | None = None
     timeout: float = 120.0
     snippets: Path | None = None
+    writable: tuple[Path, ...] = ()
 
 
 @dataclass(eq=False)
@@ -46,9 +49,12 @@ class Target:
     probe: Measurable
     project: Project
     result: Verification | None = None
-    setbacks: list[str] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
     """Why each attempt so far gave nothing."""
     was_reached: bool = False
+    has_timed_out: bool = False
+    was_refused: bool = False
+    """The script refused to run, or needs a write that was refused. A cut-down run would get around that."""
     next_step: str = ""
 
 
@@ -59,7 +65,10 @@ class Verifier:
         self._project_of = project_of
         self._progress = progress
 
-    def verify(self, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    def verify(self, diagnostics: list[Diagnostic], checked: list[Path]) -> list[Diagnostic]:
+        """Only a script among the `checked` files is ever started."""
+        check_command(self.options.command, self.options.python)
+        self._checked = set(checked)
         targets = {
             number: Target(number, each, each.probe, self._project_of(each.site.path))
             for number, each in enumerate(diagnostics, 1)
@@ -78,26 +87,24 @@ class Verifier:
             )
         if target.result is not None:
             return target.result
-        reasons = target.setbacks or ["interrupted before it was measured"]
+        reasons = target.reasons or ["interrupted before it was measured"]
         return Verification(NOT_VERIFIED, "\n".join(filter(None, [*dict.fromkeys(reasons), target.next_step])))
 
     def _measure(self, targets: list[Target]) -> None:
         options = self.options
         self.machine: Machine = inspect_machine(options.python, options.device, options.command)
-        if self.machine.problem:
-            self._progress.say(f"can't verify: {self.machine.problem}")
+        if problem := self.machine.problem:
+            self._progress.say(f"can't verify: {problem} in {self.machine.python}; {self.machine.advice}")
         for target in targets:
-            if self.machine.problem:
-                target.setbacks.append(self.machine.problem.partition(" in ")[0])
-            elif not self.machine.has_gpu and not isinstance(target.probe, WorkerSweep):
-                target.setbacks.append("no CUDA device")
-        targets = [each for each in targets if not each.setbacks]
+            if problem:
+                target.reasons.append(problem)
+            elif not self.machine.gpu and not isinstance(target.probe, WorkerSweep):
+                target.reasons.append("no CUDA device")
+        targets = [each for each in targets if not each.reasons]
         if not targets:
             return
-        self._progress.say(
-            "verifying runs your code. Files written through Python or PyTorch go to a scratch folder, "
-            "but this is no sandbox: other native writers and the network are not intercepted"
-        )
+        self._roots = sorted({os.path.realpath(each.project.root) for each in targets})
+        self._progress.say(f"verifying runs your code. {protection([shown_path(each) for each in options.writable])}")
         try:
             if options.command:
                 self._by_command(targets)
@@ -117,36 +124,42 @@ class Verifier:
         def plan_each() -> None:
             for target in targets:
                 try:
-                    plans[target] = plan = _alone_plan(target)
+                    plans[target] = plan = _alone_plan(target, self._checked)
                     script = plan.route.script
                     if script and not plan.given.code and not undefined_names(script.file):
                         by_script[script.file].append(target)
                 except CannotReachError as error:
-                    target.setbacks.append(str(error))
+                    target.reasons.append(str(error))
                     plans.pop(target, None)
 
         on_large_stack(plan_each)
         for script, group in by_script.items():
             self._by_script(script, group)
         for target, plan in plans.items():
-            if target.result is None or (target.result.verdict == NOT_VERIFIED and not target.was_reached):
+            first = target.result
+            if target.was_refused:
+                continue
+            if first is None or (first.verdict == NOT_VERIFIED and not target.was_reached):
                 self._alone(target, plan)
-            elif target.result.kind == "interval" and target.result.samples == 1:
-                # Start-up swamps a single cold sample. Alone, the timer's lines are repeated.
-                cold = target.result
+            elif first.kind == "interval" and first.samples < (2 if first.verdict == CONFIRMED else FEWEST_TO_CLEAR):
+                # Start-up swamps a cold sample. Alone, the timer's lines are repeated.
                 self._alone(target, plan)
-                target.result = target.result if target.result.verdict != NOT_VERIFIED else cold
+                target.result = target.result if target.result and target.result.verdict != NOT_VERIFIED else first
 
     def _by_script(self, script: File, targets: list[Target]) -> None:
         name, top = import_name(script.path)
-        command = ["{python}", "-m", name] if needs_package(script) else ["{python}", os.path.realpath(script.path)]
+        command = [
+            "{python}",
+            "{script}",
+            *(["-m", name] if needs_package(script) else [os.path.realpath(script.path)]),
+        ]
         folder = top if needs_package(script) else script.path.parent
         title = shown_path(script.path)
         # A notebook's timer mostly runs once, on a cold model. Alone, its lines are repeated.
         if script.path.suffix == ".ipynb":
             targets = [each for each in targets if getattr(each.probe, "form", "") not in ("reads", "with")]
         run = self._attempt(targets, title, command, folder)
-        if "FileNotFoundError" in run.ending and folder != script.project.root:
+        if run.lacked_file and folder != script.project.root:
             folder = script.project.root
             self._attempt([each for each in targets if each.result is None], title, command, folder)
         short = [
@@ -154,23 +167,22 @@ class Verifier:
             for t in targets
             if t.result and t.result.kind == "interval" and t.result.series and t.result.samples < _FEW_SAMPLES
         ]
-        self._attempt(short if run.ending == "ended" else [], title, command, folder, wants_series=False)
+        self._attempt(short if run.end is End.FINISHED else [], title, command, folder, wants_series=False)
         # Timers that overlap and run only once can't be measured together.
         for target in targets if len(targets) > 1 else ():
-            if target.result is None and target.was_reached:
+            if target.result is None and target.was_reached and not target.was_refused:
                 self._attempt([target], title, command, folder)
         for target in targets if script.path.suffix != ".ipynb" else ():
-            target.next_step = f"run it with `-- python {shlex.quote(title)} ...`"
+            target.next_step = "" if target.was_refused else f"run it with `-- python {shlex.quote(title)} ...`"
 
     def _alone(self, target: Target, plan: AlonePlan) -> None:
         try:
             details = on_large_stack(lambda: plan.details)
         except CannotReachError as error:
-            target.setbacks.append(str(error))
+            target.reasons.append(str(error))
             return
-        has_timed_out = any("time limit" in each for each in target.setbacks)
         if (
-            has_timed_out
+            target.has_timed_out
             and not details["function"]
             and not any(each.content != "True" for cuts in plan.cuts.values() for each in cuts)
         ):
@@ -204,14 +216,16 @@ class Verifier:
             run = supervise(
                 plan, self.machine.python, lambda records: show(sum(r["state"] == "done" for r in records.values()))
             )
-        if run.spared:
-            listed = ", ".join(shown_path(Path(each)) for each in run.spared[:_MOST_SPARED])
-            more = f" and {len(run.spared) - _MOST_SPARED} more" if len(run.spared) > _MOST_SPARED else ""
-            self._progress.say(f"left as they were, though the program writes or deletes them: {listed}{more}")
+        if run.end is End.NOT_STARTED and self.options.command:
+            raise UsageError(f"{title} {run.ending}")
+        if run.redirected:
+            self._progress.say(f"the program's changes to these went to the scratch folder: {_listed(run.redirected)}")
+        if run.changed:
+            self._progress.warn(f"these were changed for real while the program ran: {_listed(run.changed)}")
         for target in targets:
             self._conclude(target, title, plan, run)
         self._save(targets, plan)
-        if run.was_interrupted:
+        if run.end is End.INTERRUPTED:
             raise KeyboardInterrupt
         return run
 
@@ -238,24 +252,37 @@ class Verifier:
             self.options.timeout,
             alone,
             environment={**self.machine.environment, **({} if self.options.command else {"PYTHONPATH": root})},
+            other_projects=self._roots,
+            writable=[os.path.realpath(each) for each in self.options.writable],
+            gpu=self.machine.gpu,
         )
 
     def _conclude(self, target: Target, title: str, plan: Plan, run: Run) -> None:
         record = run.records.get(str(target.number))
-        result = record and judge(record, "command" if self.options.command else "snippet", run.stand_ins)
+        result = record and judge(record, "command" if self.options.command else "snippet", run)
         target.was_reached = record is not None or str(target.number) not in plan.probes
-        if result and result.verdict == NOT_VERIFIED and result.samples == 0:
-            target.setbacks.append(result.reason or "")
+        target.has_timed_out = run.end is End.TIMED_OUT
+        if result and (result.verdict != NOT_VERIFIED or result.samples):
+            target.result = result
+            return
+        if result:
+            target.reasons.append(result.reason or "")
             target.was_reached = False
-        elif result:
-            is_busy = self.machine.is_gpu_busy and result.device != "the CPU"
-            target.result = replace(result, notes=[*result.notes, *["the GPU was busy with other work"] * is_busy])
-        elif run.failed or run.was_interrupted:
-            target.setbacks.append(f"{title} {run.ending}")
+        elif run.end in (End.FAILED, End.INTERRUPTED, End.NOT_STARTED) or run.was_refused_by_script:
+            target.reasons.append(f"{title} {run.ending}")
         elif target.was_reached:
-            target.setbacks.append(f"{title} reached it, but {run.ending or 'was stopped'} with no undisturbed sample")
+            target.reasons.append(f"{title} reached it, but {run.ending or 'was stopped'} with no undisturbed sample")
         else:
-            target.setbacks.append(f"{title} {run.ending} and never reached it")
+            target.reasons.append(f"{title} {run.ending} and never reached it")
+        if run.refused_write:
+            target.reasons.append(_how_to_allow(Path(run.refused_write)))
+        elif not run.was_instrumented and run.end is not End.INTERRUPTED:
+            target.reasons.append(
+                "no Python process loaded the probes; start Python without `-I`, `-E` or `-S`, "
+                "and add to `PYTHONPATH` instead of replacing it"
+            )
+        if run.refused_write or run.was_refused_by_script:
+            target.was_refused, target.next_step = True, ""
 
     def _save(self, targets: list[Target], plan: Plan) -> None:
         folder = self.options.snippets
@@ -278,15 +305,36 @@ class Verifier:
             self._progress.say(f"saved {saved}")
 
 
-def _alone_plan(target: Target) -> AlonePlan:
+def _listed(paths: list[str]) -> str:
+    more = f" and {len(paths) - _MOST_LISTED} more" * (len(paths) > _MOST_LISTED)
+    return ", ".join(shown_path(Path(each)) for each in paths[:_MOST_LISTED]) + more
+
+
+def _how_to_allow(path: Path) -> str:
+    folder = shown_path(path.parent)
+    making = f"make `{folder}` and " * (not path.parent.exists())
+    option = f"`--verify-allow-write {shlex.quote(folder)}`"
+    return f"a write to `{shown_path(path)}` was refused; to let it write there for real, {making}pass {option}"
+
+
+def _alone_plan(target: Target, checked: Container[Path]) -> AlonePlan:
     probe = target.probe
     is_replayed = isinstance(probe, IntervalProbe) and probe.form != "magic"
     if isinstance(probe, IntervalProbe):
         sites = [probe.use] if probe.use else [probe.start, probe.stop]
     else:
-        sites = [probe.start, probe.site] if isinstance(probe, DriftProbe) else [probe.site]
-    scope = scope_at(target.project, sites[-1], is_decorator=getattr(probe, "form", "") == "decorator")
+        start = probe.start if isinstance(probe, (DriftProbe, EventProbe)) else None
+        sites = [start or probe.site, probe.site]
+    is_decorator = getattr(probe, "form", "") == "decorator"
+    scope = scope_at(target.project, sites[-1], is_decorator=is_decorator)
     if scope is None:
         raise CannotReachError(f"{shown_path(sites[-1].path)} can no longer be read")
+    if isinstance(probe, IntervalProbe) and probe.queued:
+        if scope_at(target.project, probe.queued) is not scope and not is_decorator:
+            raise CannotReachError("run alone, it would lack the work that is queued before it")
+        sites += [] if is_decorator else [probe.queued]
+    route = routes_to(scope, checked)[0]
+    if route.script and route.script.file.path not in checked:
+        raise CannotReachError(f"{shown_path(route.script.file.path)} isn't among the checked files, so it isn't run")
     rows = [row for site in sites for row in (site.span.start.row, site.span.end.row)]
-    return AlonePlan(routes_to(scope)[0], (min(rows), max(rows)), target.number if is_replayed else None)
+    return AlonePlan(route, (min(rows), max(rows)), target.number if is_replayed else None)

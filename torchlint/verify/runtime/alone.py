@@ -25,17 +25,17 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import stand_ins
+from . import stand_ins, timers
 from .errors import describe
 from .hooks import Hooks
 from .importing import after_import
-from .interval import IntervalProbe
 from .lenient import HELPER, Lenient
 from .loaders import LoaderProbe
 from .missing import Missing, MissingInputError, first_missing
-from .plan import Plan, is_project_file, write_record
+from .plan import Plan, is_project_file, project_frames, write_record
 from .probe import now_ms
 from .recording import Builtin, is_dynamo
+from .refusals import is_refusal
 
 _STAND_IN_ITEMS = 150
 _MOST_CALLS = 150
@@ -80,9 +80,14 @@ class Helper(Builtin):
         self.note(stand_in)
 
     def is_being_timed(self) -> bool:
-        return any(isinstance(each, IntervalProbe) and each.is_open for each in self._hooks.stage.probes.values())
+        return timers.is_between_events() or any(each.is_open for each in self._hooks.stage.probes.values())
+
+    def skipped_work(self, subject: str) -> None:
+        self.note(f"calls that depend on {subject} did nothing")
 
     def skipped(self, error: BaseException, used: list[str]) -> Missing:
+        if is_refusal(error, project_frames(error, self._hooks.plan), any_exit=False):
+            raise error
         frame = _calling_frame()
         scope = {**frame.f_globals, **frame.f_locals}
         values = [scope.get(name) for name in used]
@@ -150,7 +155,7 @@ def run(hooks: Hooks) -> None:
     assert details is not None
     helper = Helper(hooks)
     setattr(builtins, HELPER, helper)
-    Missing.is_being_timed = helper.is_being_timed
+    Missing.is_being_timed, Missing.on_skipped_work = helper.is_being_timed, helper.skipped_work
     after_import("torch", lambda library: stand_ins.install(library, helper.made))
     after_import("torch.hub", lambda hub: stand_ins.excuse_downloads(hub, helper.note))
     _excuse_required_flags()

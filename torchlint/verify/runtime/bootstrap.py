@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import importlib.machinery
 import importlib.util
 import io
 import os
+import runpy
 import sys
-import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import alone, guard
+from . import alone, audit, guard, launchers, native
 from .errors import describe
 from .hooks import Hooks
-from .plan import FOLDER_VARIABLE, HOOKS_NAME, NOTEBOOK_NAMES, Plan, claim, is_project_file, write_record
+from .overlay import Overlay
+from .permissions import Permissions
+from .plan import FOLDER_VARIABLE, HOOKS_NAME, NOTEBOOK_NAMES, Plan, claim, project_frames, read_record, write_record
+from .refusals import is_refusal
 
 _BOOT = os.path.dirname(os.path.dirname(__file__))
 
@@ -28,20 +32,45 @@ def _hooks() -> Hooks:
 
 def install() -> None:
     folder = os.environ.get(FOLDER_VARIABLE)
-    if folder is None:
+    if folder is None or not os.path.isdir(folder):
         return
     plan = Plan.load(folder)
     if sys.argv[0] and os.path.realpath(sys.argv[0]) in plan.sources:
         # Python reads a script itself, past every import hook, so start again with a script that reads it for us.
         flags = getattr(sys, "orig_argv", [""])[1 : -len(sys.argv)]
-        os.execv(sys.executable, [sys.executable, *flags, os.path.join(_BOOT, "_torchlint_script.py"), *sys.argv])
+        replace_process([sys.executable, *flags, os.path.join(_BOOT, "_torchlint_script.py"), *sys.argv])
     _run_shadowed_sitecustomize()
+    _guard_files(folder)
+    claim(folder, "python")
     setattr(builtins, HOOKS_NAME, Hooks(plan, folder))
     for name in NOTEBOOK_NAMES if any(path.endswith(".ipynb") for path in plan.sources) else ():
         setattr(builtins, name, lambda *args, **kwargs: None)
-    guard.install(folder, [plan.project, plan.working_folder])
     _serve_sources(plan)
-    _report_errors(plan, folder)
+    print_error: Callable[..., Any] = sys.excepthook
+
+    def report_and_print(kind: type[BaseException], error: BaseException, trace: types.TracebackType | None) -> None:
+        _report(error)
+        print_error(kind, error, trace)
+
+    sys.excepthook = report_and_print
+
+
+def replace_process(command: list[str]) -> None:
+    if sys.platform == "win32":  # there `execv` ends this process at once, and its parent takes the job for done
+        import subprocess
+
+        os._exit(subprocess.call(command))
+    os.execv(command[0], command)
+
+
+def _guard_files(folder: str) -> None:
+    permissions = Permissions(**(read_record(folder, "permissions") or {}))
+    files = guard.Guard(Overlay(folder, permissions))
+    guard.install(files)
+    native.install(files)
+    launchers.install(folder, files.to_read)
+    if not permissions.is_enforced:
+        audit.install(files)
 
 
 def _run_shadowed_sitecustomize() -> None:
@@ -63,13 +92,7 @@ def _serve_sources(plan: Plan) -> None:
     get_code, open_code = loader.get_code, io.open_code
 
     def instrumented_code(self: Any, name: str) -> types.CodeType | None:
-        path, setting = self.get_filename(name), sys.dont_write_bytecode
-        # Libraries may cache their bytecode, but no `__pycache__` is left in the project.
-        sys.dont_write_bytecode = setting or is_project_file(os.path.realpath(path), plan)
-        try:
-            return _compiled(path, plan) or get_code(self, name)
-        finally:
-            sys.dont_write_bytecode = setting
+        return _compiled(self.get_filename(name), plan) or get_code(self, name)
 
     def instrumented_file(path: str) -> Any:  # how `runpy`, and so a spawned process, reads the main script
         source = plan.sources.get(os.path.realpath(path))
@@ -79,32 +102,48 @@ def _serve_sources(plan: Plan) -> None:
     io.open_code = instrumented_file
 
 
-def _report_errors(plan: Plan, folder: str) -> None:
-    print_error: Callable[..., Any] = sys.excepthook
+def _report(error: BaseException) -> None:
+    """Tell the supervisor what stopped the program. Of the exits, only its own refusals say more than its output."""
+    plan, folder = _hooks().plan, _hooks().stage.folder
+    frames = project_frames(error, plan)
+    refuses = is_refusal(error, frames, any_exit=plan.alone is None)
+    place = f" at {os.path.relpath(frames[-1].filename, plan.project)}:{frames[-1].lineno}" if frames else ""
+    if isinstance(error, SystemExit):
+        ending = f"stops itself{place}" + (f": {error.code}"[:300] if isinstance(error.code, str) else "")
+    else:
+        ending = getattr(error, "ending", None) or f"fails{place} with {describe(error)}"
+    if (refuses or not isinstance(error, SystemExit)) and claim(folder, "error"):
+        lacked_file = isinstance(error, FileNotFoundError)
+        write_record(folder, "error", {"ending": ending, "is_refusal": refuses, "lacked_file": lacked_file})
 
-    def report(kind: type[BaseException], error: BaseException, trace: types.TracebackType | None) -> None:
-        frames = (each for each in traceback.extract_tb(trace) if os.path.isfile(each.filename))
-        own = [each for each in frames if is_project_file(os.path.realpath(each.filename), plan)]
-        place = f" at {os.path.relpath(own[-1].filename, plan.project)}:{own[-1].lineno}" if own else ""
-        if claim(folder, "error"):
-            ending = getattr(error, "ending", None) or f"fails{place} with {describe(error)}"
-            write_record(folder, "error", {"ending": ending})
-        print_error(kind, error, trace)
 
-    sys.excepthook = report
+@contextlib.contextmanager
+def _reporting_exits() -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as error:
+        _report(error)
+        raise
 
 
 def run_script() -> None:
     del sys.argv[0]
-    path = os.path.abspath(sys.argv[0])
-    sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     main = types.ModuleType("__main__")
-    main.__file__ = path
     vars(main)["__builtins__"] = builtins
     sys.modules["_torchlint_script"], sys.modules["__main__"] = sys.modules["__main__"], main
-    exec(compile(_hooks().plan.sources[os.path.realpath(path)], path, "exec", dont_inherit=True), vars(main))
+    with _reporting_exits():
+        if sys.argv[0] == "-m":
+            sys.path.insert(0, os.getcwd())
+            runpy.run_module(sys.argv.pop(), run_name="__main__", alter_sys=True)
+            return
+        main.__file__ = path = os.path.abspath(sys.argv[0])
+        sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+        with io.open_code(path) as file:
+            source = _hooks().plan.sources.get(os.path.realpath(path)) or file.read()
+        exec(compile(source, path, "exec", dont_inherit=True), vars(main))
 
 
 def run_alone() -> None:
     del sys.modules["__main__"].__file__  # or a worker that isn't forked would start by running this again
-    alone.run(_hooks())
+    with _reporting_exits():
+        alone.run(_hooks())

@@ -56,9 +56,8 @@ def effect(result: Verification) -> str:
     if result.ratio is None or result.verdict not in (CONFIRMED, FIX_IS_SLOWER):
         return ""
     word = {"interval": "longer", "inherited": "shorter", "drift": "shorter"}.get(result.kind, "faster")
-    return (
-        f"{significant(result.ratio, 2)}\N{MULTIPLICATION SIGN} {'slower' if result.verdict == FIX_IS_SLOWER else word}"
-    )
+    ratio = f"{'at least ' * result.is_cut_short}{significant(result.ratio, 2)}\N{MULTIPLICATION SIGN}"
+    return f"{ratio} {'slower' if result.verdict == FIX_IS_SLOWER else word}"
 
 
 def series_remark(result: Verification) -> str:

@@ -64,13 +64,15 @@ class ExpressionProbe(Probe):
         if difference:
             self.give_up(f"the corrected form gives {difference}: keep the code")
             return
-        first, second = interleaved(written, corrected)
-        self.record.update(as_written=first, corrected=second, is_warm=True)
+        first, second = interleaved(written, corrected, min(_BUDGET_MS, self.stage.share_ms()))
+        self.record.update(as_written=first, corrected=second, is_warm=True, is_complete=True)
         # A gap too small to notice alone may still be 1% of the enclosing step, so time a few of those.
         self.save(ENOUGH if abs(Measurement.of(first).median - Measurement.of(second).median) < LEAST_MS else DONE)
 
 
-def interleaved(first: Callable[[], Any], second: Callable[[], Any]) -> tuple[list[float], list[float]]:
+def interleaved(
+    first: Callable[[], Any], second: Callable[[], Any], budget_ms: float = _BUDGET_MS
+) -> tuple[list[float], list[float]]:
     began = now_ms()
     quickest = min(_timed(work, 1) for _ in range(_WARM_UP) for work in (first, second))
     repeats = max(1, min(50, int(_SHORTEST_SAMPLE_MS / max(quickest, 1e-3))))
@@ -78,7 +80,7 @@ def interleaved(first: Callable[[], Any], second: Callable[[], Any]) -> tuple[li
     for pair in range(_PAIRS):
         for side in (0, 1) if pair % 2 else (1, 0):
             samples[side].append(_timed((first, second)[side], repeats))
-        if pair + 1 >= _FEWEST_PAIRS and now_ms() - began > _BUDGET_MS:
+        if pair + 1 >= _FEWEST_PAIRS and now_ms() - began > budget_ms:
             break
     return samples
 

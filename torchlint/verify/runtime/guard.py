@@ -1,51 +1,22 @@
-"""Python's file functions, and a few libraries' own, redirected through the overlay. This is no sandbox."""
+"""Python's file functions, redirected through the overlay, so that a program runs although it can't write."""
 
 from __future__ import annotations
 
 import builtins
 import errno
-import functools
 import io
 import os
 import stat
 import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from .importing import after_import
 from .overlay import Overlay, failure
+from .patching import Replacement, wrap
 
-_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-_NATIVE_WRITERS = (
-    ("torch", "save", 1, "f"), ("torch.serialization", "save", 1, "f"), ("torch.jit", "save", 1, "f"),
-    ("torch", "_C.ScriptModule.save", 1, "filename"), ("torch", "ScriptFunction.save", 1, "filename"),
-    ("torch", "_C.ScriptModule._save_for_mobile", 1, "filename"),
-    ("torch", "PyTorchFileWriter.__init__", 1, "file_name"),  # under `torch.export` and `torch.package`
-    ("torch.autograd.profiler", "profile.export_chrome_trace", 1, "path"),
-    ("cv2", "imwrite", 0, "filename"), ("safetensors.torch", "save_file", 1, "filename"),
-)  # fmt: skip
-_NATIVE_READERS = (
-    ("torch", "load", 0, "f"), ("torch.jit", "load", 0, "f"), ("cv2", "imread", 0, "filename"),
-    ("torch", "PyTorchFileReader.__init__", 1, "name"), ("safetensors.torch", "load_file", 0, "filename"),
-)  # fmt: skip
-
-
-class _Replacement:
-    """Like the built-in that it replaces, and unlike a function, this doesn't bind when it is kept on a class."""
-
-    def __init__(self, original: Callable[..., Any], handler: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, original)
-        self._original, self._handler = original, handler
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._handler(self._original, *args, **kwargs)
-
-    def __reduce__(self) -> Any:
-        return _lookup, ("builtins" if self._original.__module__ in ("io", "_io") else "os", self._original.__name__)
-
-
-def _lookup(module: str, name: str) -> Any:
-    return getattr(sys.modules[module], name)
+WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 
 
 class _Entry:
@@ -96,7 +67,7 @@ class _Scan:
         self._entries = iter(())
 
 
-def _is_path(value: object) -> bool:
+def is_path(value: object) -> bool:
     return isinstance(value, (str, bytes, os.PathLike)) and bool(os.fspath(value))
 
 
@@ -104,28 +75,49 @@ class Guard:
     def __init__(self, overlay: Overlay) -> None:
         self.overlay = overlay
         self._readlink = os.readlink
+        self.left_to_opener: Any = None
+
+    def _joined(self, path: Any, folder_fd: int | None) -> str:
+        text = os.fsdecode(path)
+        if folder_fd is None or os.path.isabs(text):
+            return text
+        return os.path.join(self._readlink(f"/proc/self/fd/{folder_fd}"), text)
 
     def _resolved(self, path: Any, folder_fd: int | None = None, *, follow: bool = True) -> str:
-        text = os.fsdecode(path)
-        if folder_fd is not None and not os.path.isabs(text):
-            text = os.path.join(self._readlink(f"/proc/self/fd/{folder_fd}"), text)
-        return self.overlay.resolve(text, follow=follow)
+        return self.overlay.resolve(self._joined(path, folder_fd), follow=follow)
 
     def to_read(self, path: Any, folder_fd: int | None = None, *, follow: bool = True) -> Any:
-        if not _is_path(path) or self.overlay.is_untouched():
+        if not is_path(path) or self.overlay.is_untouched():
             return path
         resolved = self._resolved(path, folder_fd, follow=follow)
         actual = self.overlay.actual(resolved)
         return path if actual == resolved and os.path.isabs(path) and resolved == os.fspath(path) else actual
 
     def to_write(self, path: Any, folder_fd: int | None = None, *, keep_content: bool, follow: bool = True) -> Any:
-        if not _is_path(path):
+        if not is_path(path):
             return path
         resolved = self._resolved(path, folder_fd, follow=follow)
         return self.overlay.writable(resolved, keep_content=keep_content) if self.overlay.protects(resolved) else path
 
+    def is_changed(self, path: Any) -> bool:
+        """Whether the program sees something else there than another program would."""
+        if not is_path(path) or self.overlay.is_untouched():
+            return False
+        resolved = self._resolved(path)
+        return self.overlay.actual(resolved) != resolved
+
+    def needs_copy(self, path: Any) -> bool:
+        """Whether this is one of the user's files, which would have to be copied to be updated."""
+        is_file = is_path(path) and os.path.isfile(path)
+        return is_file and self.overlay.protects(self._resolved(path)) and not self.is_changed(path)
+
+    def really_protects(self, path: Any, folder_fd: int | None, *, follow: bool) -> bool:
+        """For a path that goes to the system as it is."""
+        return self.overlay.protects(self.overlay.resolve(self._joined(path, folder_fd), follow=follow, is_real=True))
+
     def open(self, original: Callable[..., Any], file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("opener"):  # it is given the name, and calls `os.open` itself
+            self.left_to_opener = file
             return original(file, mode, *args, **kwargs)
         writes = any(letter in mode for letter in "wax+")
         return original(
@@ -134,7 +126,7 @@ class Guard:
 
     def os_open(self, original: Callable[..., Any], path: Any, flags: int, *args: Any, **kwargs: Any) -> Any:
         folder_fd = kwargs.get("dir_fd")
-        if flags & _WRITE_FLAGS:
+        if flags & WRITE_FLAGS:
             return original(self.to_write(path, folder_fd, keep_content=not flags & os.O_TRUNC), flags, *args, **kwargs)
         return original(self.to_read(path, folder_fd), flags, *args, **kwargs)
 
@@ -146,21 +138,21 @@ class Guard:
         follow = kwargs.get("follow_symlinks", True)
         return original(self.to_write(path, kwargs.get("dir_fd"), keep_content=True, follow=follow), *args, **kwargs)
 
-    def _new(self, path: Any, folder_fd: int | None) -> Any:
-        if _is_path(path) and self.overlay.mode(self._resolved(path, folder_fd, follow=False)):
+    def to_create(self, path: Any, folder_fd: int | None = None) -> Any:
+        if is_path(path) and self.overlay.mode(self._resolved(path, folder_fd, follow=False)):
             raise failure(errno.EEXIST, os.fsdecode(path))
         return self.to_write(path, folder_fd, keep_content=False, follow=False)
 
     def create(self, original: Callable[..., Any], path: Any, *args: Any, **kwargs: Any) -> Any:
-        return original(self._new(path, kwargs.get("dir_fd")), *args, **kwargs)
+        return original(self.to_create(path, kwargs.get("dir_fd")), *args, **kwargs)
 
     def symlink(self, original: Callable[..., Any], src: Any, dst: Any, *args: Any, **kwargs: Any) -> Any:
-        return original(src, self._new(dst, kwargs.get("dir_fd")), *args, **kwargs)
+        return original(src, self.to_create(dst, kwargs.get("dir_fd")), *args, **kwargs)
 
     def link(self, original: Callable[..., Any], src: Any, dst: Any, **kwargs: Any) -> Any:
         """A hard link to the real file would let a later write through."""
         source = self.to_write(src, kwargs.get("src_dir_fd"), keep_content=True)
-        return original(source, self._new(dst, kwargs.get("dst_dir_fd")), **kwargs)
+        return original(source, self.to_create(dst, kwargs.get("dst_dir_fd")), **kwargs)
 
     def remove(self, original: Callable[..., Any], path: Any, *, dir_fd: int | None = None) -> None:
         resolved = self._resolved(path, dir_fd, follow=False)
@@ -188,7 +180,12 @@ class Guard:
         target = self._resolved(dst, kwargs.get("dst_dir_fd"), follow=False)
         overlay = self.overlay
         if not overlay.protects(source) and not overlay.protects(target):
-            original(src, dst, **kwargs)
+            try:
+                original(src, dst, **kwargs)
+            except OSError as error:  # the first Landlock refuses this between folders, as if they were two disks
+                if error.errno != errno.EXDEV:
+                    raise
+                overlay.move(source, target)
         elif not overlay.mode(source):
             raise failure(errno.ENOENT, os.fsdecode(src))
         elif stat.S_ISDIR(overlay.mode(target)) and overlay.names_in(target):
@@ -197,7 +194,7 @@ class Guard:
             overlay.move(source, target)
 
     def _merged_names(self, path: Any) -> list[Any] | None:
-        if not _is_path(path) or self.overlay.is_untouched():
+        if not is_path(path) or self.overlay.is_untouched():
             return None
         resolved = self._resolved(path)
         names = self.overlay.names_in(resolved) if self.overlay.is_merged(resolved) else None
@@ -215,52 +212,51 @@ class Guard:
         return self.overlay.as_seen(original())
 
 
-def install(folder: str, projects: list[str]) -> None:
-    guard = Guard(Overlay(folder, projects))
+def install(guard: Guard) -> None:
     handlers: dict[str, Callable[..., Any]] = {
         "open": guard.os_open,
         **dict.fromkeys(("stat", "lstat", "access", "readlink", "chdir", "listxattr", "getxattr"), guard.inspect),
-        **dict.fromkeys(("chmod", "chown", "utime", "truncate", "setxattr"), guard.alter),
+        **dict.fromkeys(("chmod", "chown", "utime", "truncate", "setxattr", "removexattr"), guard.alter),
         **dict.fromkeys(("mkdir", "mkfifo"), guard.create),
         **dict.fromkeys(("remove", "unlink", "rmdir"), guard.remove),
         **dict.fromkeys(("rename", "replace"), guard.rename),
         **{name: getattr(guard, name) for name in ("symlink", "link", "listdir", "scandir", "getcwd")},
     }
-    accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)  # before 3.11, it keeps its own references
-    replaced = {io.open: _Replacement(io.open, guard.open)}
-    builtins.open = io.open = replaced[io.open]
+    replaced = {id(io.open): Replacement(io.open, guard.open, "builtins")}
+    builtins.open = replaced[id(io.open)]
     for name, handler in handlers.items():
         if original := getattr(os, name, None):
-            replaced[original] = _Replacement(original, handler)
-            setattr(os, name, replaced[original])
+            replaced[id(original)] = Replacement(original, handler, "os")
             for supported in (os.supports_follow_symlinks, os.supports_fd, os.supports_effective_ids):
-                supported.update([replaced[original]] if original in supported else [])
-    for name, value in list(vars(accessor).items()) if accessor else ():
-        if callable(value) and value in replaced:
-            setattr(accessor, name, replaced[value])
-    after_import("shutil", lambda shutil: _wrap(shutil, "rmtree", guard.remove_tree))
-    for table, redirect in (
-        (_NATIVE_WRITERS, functools.partial(guard.to_write, keep_content=False)),
-        (_NATIVE_READERS, guard.to_read),
-    ):
-        for module, function, position, keyword in table:
-            handler = functools.partial(_with_path_redirected, redirect, position, keyword)
-            after_import(module, functools.partial(_wrap, name=function, handler=handler))
+                supported.update([replaced[id(original)]] if original in supported else [])
+    for holder in _holders():
+        for name, value in list(vars(holder).items()):
+            function = value.__func__ if type(value) is staticmethod else value
+            if id(function) in replaced:
+                setattr(holder, name, replaced[id(function)])
+    io.FileIO = _redirected_file_class(guard)  # type: ignore[misc, assignment]
+    after_import("shutil", lambda shutil: wrap(shutil, "rmtree", guard.remove_tree))
 
 
-def _wrap(module: Any, name: str, handler: Callable[..., Any]) -> None:
-    *parts, name = name.split(".")
-    owner = functools.reduce(lambda outer, part: getattr(outer, part, None), parts, module)
-    original = None if owner is None else getattr(owner, name, None)
-    if original is not None:
-        setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: handler(original, *args, **kwargs)))
+def _holders() -> Iterator[object]:
+    """What is already imported may have its own references to the functions, as `bz2` and `pathlib`'s classes do."""
+    for name, module in list(sys.modules.items()):
+        is_python = isinstance(module, types.ModuleType) and name not in sys.builtin_module_names
+        if is_python and not name.startswith(f"{__package__}."):
+            yield module
+            yield from (each for each in list(vars(module).values()) if type(each) is type and each.__module__ == name)
 
 
-def _with_path_redirected(
-    redirect: Callable[[Any], Any], position: int, keyword: str, original: Callable[..., Any], *args: Any, **kwargs: Any
-) -> Any:
-    if position < len(args):
-        args = (*args[:position], redirect(args[position]), *args[position + 1 :])
-    elif keyword in kwargs:
-        kwargs[keyword] = redirect(kwargs[keyword])
-    return original(*args, **kwargs)
+def _redirected_file_class(guard: Guard) -> type:
+    original = io.FileIO
+
+    class Kind(type):
+        def __instancecheck__(cls, value: object) -> bool:
+            """`open` still makes the original class."""
+            return isinstance(value, original) if cls is FileIO else super().__instancecheck__(value)
+
+    class FileIO(io.FileIO, metaclass=Kind):  # type: ignore[metaclass]
+        def __init__(self, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> None:
+            guard.open(super().__init__, file, mode, *args, **kwargs)
+
+    return FileIO

@@ -43,7 +43,7 @@ P = TypeVar("P", bound=Probe)
 class Hooks(recording.Builtin):
     def __init__(self, plan: Plan, folder: str) -> None:
         self.plan = plan
-        self.stage = Stage(folder, plan.wants_series)
+        self.stage = Stage(folder, plan)
         self._in_use: set[int] = set()
         self._making = threading.Lock()
 
@@ -107,12 +107,12 @@ class Hooks(recording.Builtin):
 
     def turns(self, number: int, card: Any) -> Iterator[None]:
         """At least one timed turn, and more while they are of use."""
-        began = now_ms()
+        deadline = now_ms() + min(_REPEATING_MS, self.stage.share_ms())
         while True:
             self.start(number, card)
             yield
             self.stop(number)
-            if not self.probe(number, IntervalProbe).is_active or now_ms() - began > _REPEATING_MS:
+            if not self.probe(number, IntervalProbe).is_active or now_ms() > deadline:
                 return
 
     def using(self, number: int, call: Callable[[], Any]) -> Any:

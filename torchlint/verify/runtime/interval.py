@@ -32,14 +32,14 @@ class IntervalProbe(Probe):
         self._durations: list[float] = []
         self._series: list[float] = []
         self._series_began = self._sampling_ms = self._last_stop = 0.0
-        self._has_series = not stage.wants_series and kind == "interval"
+        self._has_series = not stage.plan.wants_series and kind == "interval"
         self._began: float | None = None
         self._card: Any = None
         self._disturbances = self._last_tick = self._stops_off_gpu = 0
         self._gives_way_to: set[IntervalProbe] = set()
 
     @property
-    def is_open(self) -> bool:
+    def is_open(self) -> bool:  # type: ignore[override]
         return self._began is not None
 
     @property

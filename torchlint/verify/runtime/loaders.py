@@ -20,9 +20,12 @@ _ROUNDS = 20
 _FEWEST_ROUNDS = 3
 _PREFETCH = 2
 _TRIAL_MS = 4000
-_SWEEP_MS = 35_000
+_SWEEP_MS = 60_000
 _OBSERVED_BATCHES = 12
 _OBSERVING_MS = 4000
+_MOST_WORKERS = 32
+
+Consumer = Callable[[Any], None]
 
 
 class LoaderProbe(Watcher):
@@ -59,31 +62,32 @@ class LoaderProbe(Watcher):
     def iterating(self, loader: Any, begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         return begin()
 
-    def _sweep(self, trials: Iterator[Record]) -> None:
+    def _sweep(self, variants: list[Any], consume: Consumer = lambda batch: None, *, needs_first: bool = False) -> None:
+        """Try each, the first being the loader as written, for as long as this probe's share of the time lasts."""
         self.disturb()
-        self.is_measuring, began = True, now_ms()
-        self.record.update(trials=[], is_forked_instead=_must_fork(self.loader))
-        for trial in trials:
-            self.record["trials"].append(trial)
+        self.is_measuring, deadline = True, now_ms() + min(_SWEEP_MS, self.stage.share_ms())
+        trials: list[Record] = []
+        self.record.update(trials=trials, planned=len(variants), is_forked_instead=_must_fork(self.loader))
+        for number, variant in enumerate(variants):
+            began = now_ms()
+            trials.append(_trial(variant, consume, began + (deadline - began) / (len(variants) - number)))
             self.save(MEASURING)
-            if now_ms() - began > _SWEEP_MS and len(self.record["trials"]) > 1:
+            # A trial that had time for only one round can't be made any shorter.
+            least = now_ms() - began if len(trials[-1].get("steady", ())) == 1 else 0
+            if (number and now_ms() + least > deadline) or (needs_first and "error" in trials[0]):
                 break
-        self.is_measuring = False
+        self.is_measuring, self.record["is_complete"] = False, True
 
 
 class WorkerSweep(LoaderProbe):
     def made(self) -> None:
         """Sweep at once, so that the rest of the program needn't work."""
-        self._sweep(self._trials(self.loader))
+        loader = self.loader
+        counts = [loader.num_workers, *_worker_counts()]
+        self._sweep([variant_of(loader, count, loader.pin_memory) for count in counts], needs_first=True)
         if error := self.record["trials"][0].get("error"):
             self.record["problem"] = f"the loader fails with {error}"
         self.save(ENOUGH)
-
-    def _trials(self, loader: Any) -> Iterator[Record]:
-        written = _trial(variant_of(loader, loader.num_workers, loader.pin_memory))
-        yield written
-        for workers in _worker_counts() if "error" not in written else ():
-            yield _trial(variant_of(loader, workers, loader.pin_memory))
 
     def iterating(self, loader: Any, begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         if self.record.pop("problem", None):  # the dataset may have been completed since
@@ -131,17 +135,17 @@ class CollateProbe(LoaderProbe):
     def iterating(self, loader: Any, begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         """Whether it crashes depends on CUDA's state when the workers fork, so this can't be measured any earlier."""
         del self.record["problem"]
-        self._sweep(self._trials(loader))
+        self._sweep(self._variants(loader), _upload)
         self.save(DONE)
         return begin()
 
-    def _trials(self, loader: Any) -> Iterator[Record]:
-        yield _trial(variant_of(loader, loader.num_workers, loader.pin_memory))
+    def _variants(self, loader: Any) -> list[Any]:
         counts = _worker_counts()[:3]
-        for workers, is_pinned in [(0, False), (counts[0], False), *((count, True) for count in counts)]:
-            corrected = variant_of(loader, workers, is_pinned)
-            vars(corrected).update(self._on_host(loader))
-            yield _trial(corrected, _upload)
+        settings = [(0, False), (counts[0], False), *((count, True) for count in counts)]
+        corrected = [variant_of(loader, workers, is_pinned) for workers, is_pinned in settings]
+        for each in corrected:
+            vars(each).update(self._on_host(loader))
+        return [variant_of(loader, loader.num_workers, loader.pin_memory), *corrected]
 
     def _on_host(self, loader: Any) -> dict[str, Any]:
         return {"collate_fn": _OnHost(loader.collate_fn)}
@@ -154,8 +158,8 @@ class HostLoadingProbe(CollateProbe):
 
 
 class PinningProbe(CollateProbe):
-    def _trials(self, loader: Any) -> Iterator[Record]:
-        return (_trial(variant_of(loader, loader.num_workers, is_pinned), _upload) for is_pinned in (False, True))
+    def _variants(self, loader: Any) -> list[Any]:
+        return [variant_of(loader, loader.num_workers, is_pinned) for is_pinned in (False, True)]
 
 
 class _DatasetOnHost:
@@ -204,7 +208,7 @@ def _upload(batch: Any) -> None:
 
 def _worker_counts() -> list[int]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return [count for count in (2, 4, 8, 16) if count <= cores] if cores > 3 else [1, 2]
+    return [*(count for count in (2, 4, 8, 16) if count < cores), min(cores, _MOST_WORKERS)] if cores > 3 else [1, 2]
 
 
 def variant_of(loader: Any, workers: int, is_pinned: bool) -> Any:
@@ -230,7 +234,7 @@ def _must_fork(loader: Any) -> bool:
         return True
 
 
-def _trial(loader: Any, consume: Callable[[Any], None] = lambda batch: None) -> Record:
+def _trial(loader: Any, consume: Consumer, deadline: float) -> Record:
     record: Record = {"workers": loader.num_workers, "pinned": bool(loader.pin_memory)}
     opened: list[Any] = []
 
@@ -239,7 +243,7 @@ def _trial(loader: Any, consume: Callable[[Any], None] = lambda batch: None) -> 
         return opened[-1]  # type: ignore[no-any-return]
 
     try:
-        record.update(_timings(loader, begin, consume))
+        record.update(_timings(loader, begin, consume, deadline))
     except Exception as error:
         record["error"] = describe(error)
     # Left to the garbage collector, a failed iterator's workers would hold up a later trial for seconds.
@@ -248,11 +252,15 @@ def _trial(loader: Any, consume: Callable[[Any], None] = lambda batch: None) -> 
     return record
 
 
-def _timings(loader: Any, begin: Callable[[], Iterator[Any]], consume: Callable[[Any], None]) -> Record:
+def _timings(loader: Any, begin: Callable[[], Iterator[Any]], consume: Consumer, deadline: float) -> Record:
     def draw(batches: Iterator[Any], count: int | None) -> int:
         drawn = len([*map(consume, islice(batches, count))])
         wait()
         return drawn
+
+    def wants_more(budget_ms: float) -> bool:
+        is_wanted = len(steady) < _FEWEST_ROUNDS or (len(steady) < _ROUNDS and now_ms() - began < budget_ms)
+        return not steady or (is_wanted and now_ms() < deadline)
 
     try:
         length: int | None = len(loader)
@@ -268,7 +276,7 @@ def _timings(loader: Any, begin: Callable[[], Iterator[Any]], consume: Callable[
     steady: list[float] = []
     if length is None or length > 1 + buffered + _FEWEST_ROUNDS * round_size:
         draw(batches, buffered)
-        while len(steady) < _ROUNDS and (len(steady) < _FEWEST_ROUNDS or now_ms() - began < _TRIAL_MS):
+        while wants_more(_TRIAL_MS):
             tick = now_ms()
             if draw(batches, round_size) < round_size:
                 break
@@ -280,7 +288,7 @@ def _timings(loader: Any, begin: Callable[[], Iterator[Any]], consume: Callable[
             "start_up_share": max(0, first - min(steady)) / length if length else 0,
         }
     # An epoch this short never gets past the prefetch buffer, so whole epochs are what it costs.
-    while len(steady) < _FEWEST_ROUNDS or (len(steady) < _ROUNDS and now_ms() - began < _TRIAL_MS / 2):
+    while wants_more(_TRIAL_MS / 2):
         tick = now_ms()
         count = draw(begin(), None)
         steady.append((now_ms() - tick) / max(1, count))

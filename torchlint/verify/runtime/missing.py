@@ -20,6 +20,7 @@ class Missing:
     is_being_timed: ClassVar[Callable[[], bool]] = staticmethod(lambda: False)
     stand_in: ClassVar[Callable[..., Any]] = staticmethod(lambda *call: None)
     """Makes a torch call with a stand-in for what is missing, where one fits."""
+    on_skipped_work: ClassVar[Callable[[str], None]] = staticmethod(lambda subject: None)
     last_called: ClassVar[Missing | None] = None
     """If the flagged code is never reached, this is the likeliest reason."""
     __array_ufunc__ = None
@@ -44,8 +45,10 @@ class Missing:
         is_light = self._attribute in _BOOKKEEPING or (
             self._attribute != "backward" and hasattr(tensor, self._attribute)
         )
-        if Missing.is_being_timed() and not is_light:
-            self._refuse()  # this would be the work itself
+        if not is_light:
+            if Missing.is_being_timed():
+                self._refuse()  # this would be the work itself
+            Missing.on_skipped_work(self.subject)
         Missing.last_called = self
         return Missing(self.cause)
 

@@ -5,30 +5,34 @@ from __future__ import annotations
 import errno
 import json
 import os
+import shutil
 import stat
+import threading
+
+from .permissions import Permissions, is_within
 
 # The real functions, taken before `guard` replaces them.
 _open, _lstat, _stat, _listdir, _mkdir, _readlink = open, os.lstat, os.stat, os.listdir, os.mkdir, os.readlink
-_unlink, _rmdir, _symlink, _getcwd = os.unlink, os.rmdir, os.symlink, os.getcwd
+_unlink, _rmdir, _symlink, _getcwd, _replace, _chmod = os.unlink, os.rmdir, os.symlink, os.getcwd, os.replace, os.chmod
 
-_CACHE_VARIABLES = (
-    "TMPDIR", "TEMP", "TMP", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR", "TORCH_HOME", "HF_HOME", "HF_HUB_CACHE",
-    "HF_DATASETS_CACHE", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR",
-)  # fmt: skip
-_CACHE_FOLDERS = ("/tmp", "/var/tmp", "/dev", "/proc", "/sys", "~/.cache", "~/.triton", "~/.nv", "~/Library/Caches")
 _MAX_LINKS = 40
 
 
-def spared(folder: str) -> list[str]:
-    return list(dict.fromkeys(path for _, path, existed in _journal(os.path.join(folder, "journal")) if existed))
-
-
-def _journal(path: str) -> list[tuple[str, str, bool]]:
+def _journal(path: str) -> list[tuple[str, str, list[int] | None]]:
+    """Each action, its path, and the real file's fingerprint at that time."""
     try:
         with _open(path, encoding="utf-8") as file:
             return [tuple(json.loads(line)) for line in file if line.endswith("\n")]
     except FileNotFoundError:
         return []
+
+
+def _fingerprint(path: str) -> list[int] | None:
+    try:
+        found = _lstat(path)
+    except (OSError, ValueError):
+        return None
+    return [found.st_ino, found.st_size, found.st_mtime_ns]
 
 
 def _mode(path: str) -> int:
@@ -38,10 +42,6 @@ def _mode(path: str) -> int:
         return 0
 
 
-def _is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(os.path.join(folder, ""))
-
-
 def failure(code: int, path: str) -> OSError:
     return OSError(code, os.strerror(code), path)
 
@@ -49,13 +49,11 @@ def failure(code: int, path: str) -> OSError:
 class Overlay:
     """All processes of a run share the layer, and learn of each other's deletions through a journal."""
 
-    def __init__(self, folder: str, projects: list[str]) -> None:
+    def __init__(self, folder: str, permissions: Permissions) -> None:
         self._folder = folder
         self._layer = os.path.join(folder, "scratch")
         self._journal = os.path.join(folder, "journal")
-        self._projects = [os.path.realpath(each) for each in projects]
-        passing = [*map(os.path.expanduser, _CACHE_FOLDERS), *filter(None, map(os.environ.get, _CACHE_VARIABLES))]
-        self._passing = [os.path.realpath(each) for each in passing]
+        self.protects = permissions.protects
         self._hidden: set[str] = set()
         self._journal_size = 0
 
@@ -71,45 +69,44 @@ class Overlay:
 
     def _note(self, action: str, path: str) -> None:
         with _open(self._journal, "a", encoding="utf-8") as file:
-            file.write(json.dumps([action, path, bool(_mode(path))]) + "\n")
+            file.write(json.dumps([action, path, _fingerprint(path)]) + "\n")
 
-    def protects(self, path: str) -> bool:
-        """The innermost folder decides, so a project in /tmp is protected, and a cache in the home folder is not."""
-        if _is_within(path, self._folder):
-            return False
-        depths = [
-            max((len(f) for f in group if _is_within(path, f)), default=0) for group in (self._projects, self._passing)
-        ]
-        return depths[0] >= depths[1]
+    def redirected(self) -> tuple[list[str], list[str]]:
+        """The existing files that were written or deleted here: those that are as they were, and those that aren't."""
+        first: dict[str, list[int] | None] = {}
+        for _, path, fingerprint in _journal(self._journal):
+            first.setdefault(path, fingerprint)
+        changed = [path for path, fingerprint in first.items() if fingerprint != _fingerprint(path)]
+        return [path for path, fingerprint in first.items() if fingerprint and path not in changed], changed
 
     def upper(self, path: str) -> str:
         drive, rest = os.path.splitdrive(path)
         return self._layer + os.sep * bool(drive) + drive.replace(":", "") + rest
 
     def as_seen(self, path: str) -> str:
-        return path[len(self._layer) :] or os.sep if _is_within(path, self._layer) else path
+        return path[len(self._layer) :] or os.sep if is_within(path, self._layer) else path
 
-    def resolve(self, path: str, *, follow: bool = True) -> str:
-        """The absolute path, with links resolved as the program sees them."""
+    def resolve(self, path: str, *, follow: bool = True, is_real: bool = False) -> str:
+        """The absolute path, with links resolved as the program sees them, or as the system does."""
         self.is_untouched()
-        drive, rest = os.path.splitdrive(
-            self.as_seen(os.path.join(_getcwd(), path)).replace(os.altsep or os.sep, os.sep)
-        )
+        as_seen, actual = (str, str) if is_real else (self.as_seen, self.actual)
+        absolute = path if os.path.isabs(path) else os.path.join(_getcwd(), path)
+        drive, rest = os.path.splitdrive(as_seen(absolute).replace(os.altsep or os.sep, os.sep))
         pending, done, links = rest.split(os.sep)[::-1], drive + os.sep, 0
         while pending:
             part = pending.pop()
             step = os.path.dirname(done) if part == ".." else done if part in ("", ".") else os.path.join(done, part)
-            is_special = _is_within(step, "/proc") or _is_within(step, "/dev")
-            if (pending or follow) and not is_special and links < _MAX_LINKS and stat.S_ISLNK(_mode(self.actual(step))):
-                target = _readlink(self.actual(step))
+            is_special = is_within(step, "/proc") or (is_within(step, "/dev") and not is_within(done, "/dev/shm"))
+            if (pending or follow) and not is_special and links < _MAX_LINKS and stat.S_ISLNK(_mode(actual(step))):
+                target = _readlink(actual(step))
                 pending += target.split(os.sep)[::-1]
                 done, links = drive + os.sep if os.path.isabs(target) else done, links + 1
             else:
                 done = step
-        return self.as_seen(done)
+        return as_seen(done)
 
     def _is_hidden(self, path: str) -> bool:
-        return any(_is_within(path, each) for each in self._hidden)
+        return any(is_within(path, each) for each in self._hidden)
 
     def actual(self, path: str) -> str:
         """Where a resolved path's content is. A hidden one leads to a place that doesn't exist."""
@@ -127,7 +124,7 @@ class Overlay:
 
     def is_merged(self, path: str) -> bool:
         return bool(_mode(self.upper(path))) or any(
-            path == os.path.dirname(h) or _is_within(path, h) for h in self._hidden
+            path == os.path.dirname(h) or is_within(path, h) for h in self._hidden
         )
 
     def names_in(self, path: str) -> list[str]:
@@ -150,8 +147,8 @@ class Overlay:
                 _mkdir(upper)
             elif stat.S_ISLNK(mode):
                 _symlink(_readlink(path), upper)
-            elif mode:
-                _copy(path, upper, keep_content)
+            elif stat.S_ISREG(mode):
+                self._copy(path, upper, keep_content)
         return upper
 
     def _make_folders(self, path: str) -> None:
@@ -196,12 +193,17 @@ class Overlay:
         elif stat.S_ISLNK(mode):
             _symlink(_readlink(self.actual(source)), destination)
         else:
-            _copy(self.actual(source), destination, keep_content=True)
+            self._copy(self.actual(source), destination, keep_content=True)
 
-
-def _copy(source: str, target: str, keep_content: bool) -> None:
-    with _open(target, "wb") as copy:
-        if keep_content:
-            with _open(source, "rb") as original:
-                while chunk := original.read(1 << 22):
-                    copy.write(chunk)
+    def _copy(self, source: str, target: str, keep_content: bool) -> None:
+        """In one step, since a worker may be opening the same file."""
+        found = _stat(source)
+        if keep_content and found.st_size > shutil.disk_usage(self._folder).free / 2:
+            raise failure(errno.EACCES, source)
+        partial = f"{target}.{os.getpid()}.{threading.get_ident()}"
+        with _open(partial, "wb") as copy:
+            if keep_content:
+                with _open(source, "rb") as original:
+                    shutil.copyfileobj(original, copy)
+        _chmod(partial, stat.S_IMODE(found.st_mode))
+        _replace(partial, target)

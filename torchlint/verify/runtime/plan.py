@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import threading
+import traceback
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -22,7 +23,7 @@ Record = dict[str, Any]
 @dataclass
 class Plan:
     command: list[str]
-    """Empty when `alone` says what to run."""
+    """Empty when `alone` says what to run. `{python}` is the interpreter, and `{script}` runs a script or module."""
     working_folder: str
     project: str
     sources: dict[str, str]
@@ -35,6 +36,12 @@ class Plan:
     wants_series: bool = True
     """A loop of only a few calls is better spent on samples."""
     environment: dict[str, str] = field(default_factory=dict)
+    other_projects: list[str] = field(default_factory=list)
+    """More folders that no cache may open to writes."""
+    writable: list[str] = field(default_factory=list)
+    """What the user lets the program write to."""
+    gpu: str | None = None
+    """Its name. A probe can't ask before the program has set CUDA up."""
 
     def save(self, folder: str) -> None:
         write_record(folder, "plan", asdict(self))
@@ -46,6 +53,11 @@ class Plan:
 
 def is_project_file(real_path: str, plan: Plan) -> bool:
     return real_path.startswith(plan.project + os.sep) and "site-packages" not in real_path
+
+
+def project_frames(error: BaseException, plan: Plan) -> list[traceback.FrameSummary]:
+    frames = (each for each in traceback.extract_tb(error.__traceback__) if os.path.isfile(each.filename))
+    return [each for each in frames if is_project_file(os.path.realpath(each.filename), plan)]
 
 
 def write_record(folder: str, name: str, record: Record) -> None:
@@ -72,3 +84,7 @@ def claim(folder: str, name: str) -> bool:
     except FileExistsError:
         return False
     return True
+
+
+def is_claimed(folder: str, name: str) -> bool:
+    return os.path.exists(os.path.join(folder, f"{name}.claim"))

@@ -8,7 +8,7 @@ import threading
 import time
 from typing import Any
 
-from .plan import DONE, ENOUGH, MEASURING, Record, claim, write_record
+from .plan import DONE, ENOUGH, MEASURING, Plan, Record, claim, read_record, write_record
 
 NOT_ON_GPU = "the code never used the GPU in this run; give it the flags that do, after `--`"
 
@@ -49,9 +49,9 @@ def _rank() -> int:
 class Stage:
     """The probes of one process."""
 
-    def __init__(self, folder: str, wants_series: bool) -> None:
+    def __init__(self, folder: str, plan: Plan) -> None:
         self.folder = folder
-        self.wants_series = wants_series
+        self.plan = plan
         self.probes: dict[int, Probe] = {}
         self.disturbances = 0
         """Counts what probes have added to the program. A sample across someone else's addition is void."""
@@ -61,8 +61,18 @@ class Stage:
         """The probe that is alternating its loop's steps."""
         self.ticks = 0
 
+    def share_ms(self) -> float:
+        """One probe's part of the time that is left, so that a slow one can't starve the others."""
+        records = (read_record(self.folder, f"probe-{number}") or {} for number in self.plan.probes)
+        waiting = sum(each.get("state") != DONE and not each.get("is_complete") for each in records)
+        left = (read_record(self.folder, "deadline") or {})["at"] - time.time()
+        return 1000 * max(0.0, float(left)) / max(1, waiting)
+
 
 class Probe:
+    is_open = False
+    """Whether the work that it measures is running just now."""
+
     def __init__(self, stage: Stage, number: int, kind: str) -> None:
         self.stage = stage
         self.record: Record = {"kind": kind, "state": MEASURING}
@@ -79,8 +89,9 @@ class Probe:
 
     def save(self, state: str) -> None:
         self.record["state"] = state
-        if torch() is not None and self.record.get("device") in (None, "the CPU"):
-            self.record["device"] = torch().cuda.get_device_name() if uses_gpu() else "the CPU"
+        if torch() is not None and not self.record.get("used_gpu"):
+            self.record["used_gpu"] = uses_gpu()
+            self.record["device"] = torch().cuda.get_device_name() if uses_gpu() else self.stage.plan.gpu or "the CPU"
             self.record["torch"] = str(torch().__version__).partition("+")[0]
         write_record(self.stage.folder, self._name, self.record)
 

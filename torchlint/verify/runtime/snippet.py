@@ -6,9 +6,9 @@ import os
 import sys
 from typing import Any
 
-from . import display
+from . import display, gpus
 from .plan import Plan
-from .supervise import supervise
+from .supervise import protection, supervise
 from .verdicts import NOT_VERIFIED, Verification, judge
 
 PROJECT = "{project}"
@@ -31,10 +31,12 @@ def main(plan: dict[str, Any], sources: dict[str, str], findings: dict[str, str]
         print(f"{absent[0]} isn't in {project}; pass the project's folder as the argument", file=sys.stderr)
         return 2
     texts = {os.path.realpath(os.path.join(project, name)): text for name, text in sources.items()}
-    run = supervise(Plan(**located(plan, PROJECT, project), sources=texts), sys.executable)
+    gpu = gpus.ask(sys.executable, os.environ).get("gpu")
+    print(protection(plan["writable"]), file=sys.stderr)
+    run = supervise(Plan(**{**located(plan, PROJECT, project), "gpu": gpu}, sources=texts), sys.executable)
     getattr(sys.stdout, "reconfigure", lambda **_: None)(errors="replace")
     for number, heading in findings.items():
-        result = judge(run.records[number], "snippet", run.stand_ins) if number in run.records else None
+        result = judge(run.records[number], "snippet", run) if number in run.records else None
         print(heading)
         for line in display.lines(result or Verification(NOT_VERIFIED, f"the run {run.ending}")):
             print("".join(text for text, _ in line).rstrip())

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -13,112 +11,168 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict
 from typing import IO
 
-from . import overlay
-from .plan import DONE, ENOUGH, FOLDER_VARIABLE, Plan, Record, read_record
+from . import denials, environment, landlock, load, permissions, processes
+from .outcome import End, Run, describe_exit
+from .overlay import Overlay
+from .plan import DONE, ENOUGH, Plan, Record, is_claimed, read_record, write_record
 
 PACKAGE = "_torchlint_runtime"
-_POLL_SECONDS = 0.05
+_ENTRIES = {
+    "sitecustomize": ("bootstrap", "install"),
+    "_torchlint_script": ("bootstrap", "run_script"),
+    "_torchlint_alone": ("bootstrap", "run_alone"),
+    "_torchlint_watchdog": ("processes", "run_watchdog"),
+}
 _PATIENCE_SECONDS = 8.0
 """How long a run that has something for every probe may go on without adding to it."""
+_LOAD_SECONDS = 2.0
+"""The CPU's load is taken from at least this long before the first probe starts."""
 _TAIL_BYTES = 16_000
-_QUIET_TRACKERS = {
-    "WANDB_MODE": "disabled",
-    "COMET_MODE": "DISABLED",
-    "COMET_START_ONLINE": "0",
-    "COMET_DISABLE_AUTO_LOGGING": "1",
-    "NEPTUNE_MODE": "debug",
-    "CLEARML_OFFLINE_MODE": "1",
-    "SWANLAB_MODE": "disabled",
-}
+
+OnProgress = Callable[[dict[str, Record]], None]
 
 
-@dataclass
-class Run:
-    records: dict[str, Record] = field(default_factory=dict)
-    ending: str = ""
-    """How it ended, as the predicate of a sentence; empty if it was stopped because it had been measured."""
-    stand_ins: list[str] = field(default_factory=list)
-    spared: list[str] = field(default_factory=list)
-    """Existing files and folders that the program tried to change or delete."""
-    was_interrupted: bool = False
-    timed_out: bool = False
-    failed: bool = False
-
-
-def supervise(plan: Plan, python: str, on_progress: Callable[[dict[str, Record]], None] = lambda _: None) -> Run:
+def supervise(plan: Plan, python: str, on_progress: OnProgress = lambda _: None) -> Run:
     folder = os.path.realpath(tempfile.mkdtemp(prefix="torchlint-"))
     try:
-        _prepare(plan, folder)
-        return _run(plan, python, folder, on_progress)
+        _write_boot(folder)
+        with processes.watchdog(folder) as entrust, _ending_on_signals():
+            return _Supervisor(plan, python, folder).run(entrust, on_progress)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _prepare(plan: Plan, folder: str) -> None:
+def protection(writable: list[str]) -> str:
+    """What is promised on this machine, in a sentence."""
+    allowed = f", and to {', '.join(writable)} as you allow" * bool(writable)
+    version = landlock.version()
+    if not version:
+        return (
+            "Without Landlock, only writes through Python and PyTorch are kept to a scratch folder and caches"
+            f"{allowed}: shell commands and other native code can change your files"
+        )
+    gap = " (this kernel can't refuse `truncate`)" * (version < landlock.REFUSES_TRUNCATION)
+    return f"The kernel (Landlock) keeps its writes to a scratch folder and caches{allowed}{gap}"
+
+
+def _write_boot(folder: str) -> None:
     boot = os.path.join(folder, "boot")
     shutil.copytree(
         os.path.dirname(__file__), os.path.join(boot, PACKAGE), ignore=shutil.ignore_patterns("__pycache__")
     )
-    entries = {"sitecustomize": "install", "_torchlint_script": "run_script", "_torchlint_alone": "run_alone"}
-    for name, function in entries.items():
+    for name, (module, function) in _ENTRIES.items():
         with open(os.path.join(boot, f"{name}.py"), "w", encoding="utf-8") as file:
-            file.write(f"from {PACKAGE} import bootstrap\n\nbootstrap.{function}()\n")
-    plan.save(folder)
+            file.write(f"from {PACKAGE} import {module}\n\n{module}.{function}()\n")
 
 
-def _environment(plan: Plan, folder: str) -> dict[str, str]:
-    environment = {**os.environ, **_QUIET_TRACKERS, **plan.environment}
-    search = [os.path.join(folder, "boot"), os.environ.get("PYTHONPATH"), plan.environment.get("PYTHONPATH")]
-    return {
-        **environment,
-        FOLDER_VARIABLE: folder,
-        "PYTHONPATH": os.pathsep.join(filter(None, search)),
-        "MPLBACKEND": "Agg",
-        "MLFLOW_TRACKING_URI": f"file://{folder}/mlflow",
-    }
+class _Supervisor:
+    def __init__(self, plan: Plan, python: str, folder: str) -> None:
+        self._plan, self._python, self._folder = plan, python, folder
+        self._environment = environment.for_run(plan, folder, python)
+        projects = [os.path.realpath(each) for each in (plan.project, *plan.other_projects)]
+        if not permissions.is_within(os.path.realpath(os.path.expanduser("~")), plan.working_folder):
+            projects.append(plan.working_folder)  # a command is often run from the home folder, which holds the caches
+        writable = [folder, *permissions.default_folders(projects, self._environment), *plan.writable]
+        self._permissions = permissions.Permissions(projects, writable, landlock.version() > 0)
+        self._environment.update(permissions.compiler_caches(self._permissions, self._environment, folder))
+        self._cpu_before = load.cpu_times(())
 
+    def run(self, entrust: Callable[[int], None], on_progress: OnProgress) -> Run:
+        was_gpu_busy = load.is_gpu_busy(self._environment)
+        try:
+            child = self._start()
+        except OSError as failure:
+            return Run(End.NOT_STARTED, f"can't be started: {failure.strerror}")
+        tail = bytearray()
+        reader = threading.Thread(target=_keep_tail, args=(child.stderr, tail), daemon=True)
+        try:
+            entrust(child.pid)
+            reader.start()
+            run = Run(self._watch(child, on_progress))
+        except KeyboardInterrupt:
+            run = Run(End.INTERRUPTED)
+        except BaseException:
+            processes.stop(self._folder, child.pid)
+            raise
+        try:
+            # What the program does on its way out is no measurement.
+            run.records, error = self._records(), read_record(self._folder, "error")
+            is_cpu_busy = self._cpu_times(child).others_share_since(self._cpu_before) >= load.BUSY_CPU_SHARE
+        finally:
+            processes.stop(self._folder, child.pid)
+            child.wait()
+        reader.join(2)
+        is_gpu_busy = was_gpu_busy or (bool(run.records) and load.is_gpu_busy(self._environment))
+        run.busy = ["GPU"] * is_gpu_busy + ["CPU"] * is_cpu_busy
+        self._describe(run, child.returncode, error, tail.decode(errors="replace"))
+        return run
 
-def _run(plan: Plan, python: str, folder: str, on_progress: Callable[[dict[str, Record]], None]) -> Run:
-    command = plan.command or ["{python}", os.path.join(folder, "boot", "_torchlint_alone.py")]
-    command = [python if word == "{python}" else word for word in command]
-    try:
-        child = subprocess.Popen(
-            command,
-            cwd=plan.working_folder,
-            env=_environment(plan, folder),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
-    except OSError as error:
-        return Run(ending=f"can't be started: {error.strerror}", failed=True)
-    run, tail = Run(), bytearray()
-    reader = threading.Thread(target=_keep_tail, args=(child.stderr, tail), daemon=True)
-    reader.start()
-    try:
-        with _ending_on_signals():
-            run.timed_out = _watch(child, plan, folder, on_progress)
-    except KeyboardInterrupt:
-        run.was_interrupted = True
-    finally:
-        status = child.poll()
-        _kill_all(child, folder)
-    reader.join(2)
-    run.records = _records(plan, folder)
-    run.stand_ins = (read_record(folder, "stand-ins") or {}).get("listed", [])
-    run.spared = overlay.spared(folder)
-    run.failed = bool(status)
-    if run.was_interrupted:
-        run.ending = "was interrupted"
-    elif run.timed_out:
-        run.ending = f"hit the time limit of {plan.timeout:g} s (`--verify-timeout`)"
-    elif status is not None:
-        run.ending = _describe_exit(status, read_record(folder, "error"), tail.decode(errors="replace"))
-    return run
+    def _start(self) -> subprocess.Popen[bytes]:
+        plan, folder = self._plan, self._folder
+        plan.save(folder)
+        write_record(folder, "permissions", asdict(self._permissions))
+        write_record(folder, "deadline", {"at": time.time() + plan.timeout})
+        words = {"{python}": self._python, "{script}": os.path.join(folder, "boot", "_torchlint_script.py")}
+        command = plan.command or [self._python, os.path.join(folder, "boot", "_torchlint_alone.py")]
+        command = [words.get(word, word) for word in command]
+
+        def start() -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
+                command,
+                cwd=plan.working_folder,
+                env=self._environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+
+        return landlock.confined(start, self._permissions.writable) if self._permissions.is_enforced else start()
+
+    def _records(self) -> dict[str, Record]:
+        return {n: record for n in self._plan.probes if (record := read_record(self._folder, f"probe-{n}"))}
+
+    def _cpu_times(self, child: subprocess.Popen[bytes]) -> load.CpuTimes:
+        return load.cpu_times(processes.of_run(self._folder, child.pid) if os.name == "posix" else ())
+
+    def _watch(self, child: subprocess.Popen[bytes], on_progress: OnProgress) -> End:
+        began = changed = sampled = time.monotonic()
+        longest_gap, next_cpu_times = 0.0, self._cpu_before
+        records: dict[str, Record] = {}
+        while child.poll() is None:
+            now, latest = time.monotonic(), self._records()
+            if latest != records:
+                longest_gap = max(longest_gap, now - changed) if records else 0.0
+                records, changed = latest, now
+                on_progress(records)
+            if not records and now - sampled > _LOAD_SECONDS:
+                self._cpu_before, next_cpu_times, sampled = next_cpu_times, self._cpu_times(child), now
+            states = [records.get(number, {}).get("state") for number in self._plan.probes]
+            is_stalled = now - changed > _PATIENCE_SECONDS + longest_gap
+            if all(state == DONE or (state == ENOUGH and is_stalled) for state in states):
+                return End.MEASURED
+            if now - began > self._plan.timeout:
+                return End.TIMED_OUT
+            time.sleep(processes.POLL_SECONDS)
+        return End.FAILED if child.returncode else End.FINISHED
+
+    def _describe(self, run: Run, status: int, error: Record | None, stderr: str) -> None:
+        overlay = Overlay(self._folder, self._permissions)
+        run.stand_ins = (read_record(self._folder, "stand-ins") or {}).get("listed", [])
+        run.redirected, run.changed = overlay.redirected()
+        run.was_instrumented = is_claimed(self._folder, "python")
+        if run.end is End.INTERRUPTED:
+            run.ending = "was interrupted"
+        elif run.end is End.TIMED_OUT:
+            run.ending = f"hit the time limit of {self._plan.timeout:g} s (`--verify-timeout`)"
+        elif run.end is not End.MEASURED:
+            run.error = error if error and (status or error["is_refusal"]) else None
+            run.ending = describe_exit(status, run.error, stderr)
+        if run.end is End.FAILED:
+            run.refused_write = denials.refused_path(stderr, self._plan.working_folder, overlay)
 
 
 def _keep_tail(stream: IO[bytes], tail: bytearray) -> None:
@@ -132,84 +186,13 @@ def _keep_tail(stream: IO[bytes], tail: bytearray) -> None:
 def _ending_on_signals() -> Iterator[None]:
     """Being told to stop is handled like Ctrl-C, so that the child goes too."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    handlers: dict[int, Callable[..., object]] = dict.fromkeys(numbers, signal.default_int_handler)
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # the child would inherit that, and couldn't be asked to stop
+        handlers[signal.SIGINT] = lambda *_: None
     can_handle = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, signal.default_int_handler) for number in numbers if can_handle}
+    previous = {number: signal.signal(number, handler) for number, handler in handlers.items() if can_handle}
     try:
         yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
-
-
-def _records(plan: Plan, folder: str) -> dict[str, Record]:
-    return {number: record for number in plan.probes if (record := read_record(folder, f"probe-{number}"))}
-
-
-def _watch(
-    child: subprocess.Popen[bytes], plan: Plan, folder: str, on_progress: Callable[[dict[str, Record]], None]
-) -> bool:
-    """Return when the child has ended or has been measured; True if its time ran out first."""
-    began = changed = time.monotonic()
-    longest_gap = 0.0
-    records: dict[str, Record] = {}
-    while child.poll() is None:
-        now, latest = time.monotonic(), _records(plan, folder)
-        if latest != records:
-            longest_gap = max(longest_gap, now - changed) if records else 0.0
-            records, changed = latest, now
-            on_progress(records)
-        states = [records.get(number, {}).get("state") for number in plan.probes]
-        if all(state == DONE for state in states):
-            return False
-        if all(state in (DONE, ENOUGH) for state in states) and now - changed > _PATIENCE_SECONDS + longest_gap:
-            return False
-        if now - began > plan.timeout:
-            return True
-        time.sleep(_POLL_SECONDS)
-    return False
-
-
-def _kill_all(child: subprocess.Popen[bytes], folder: str) -> None:
-    """`torchrun` puts its workers in sessions of their own, so the child's group isn't everything."""
-    if os.name == "nt":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True)
-    else:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
-        deadline = time.monotonic() + 10
-        while (remaining := _processes_of(folder)) and time.monotonic() < deadline:
-            for pid in remaining:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.kill(pid, signal.SIGKILL)
-            time.sleep(_POLL_SECONDS)
-    child.wait()
-
-
-def _processes_of(folder: str) -> list[int]:
-    """Those that inherited this run's variable."""
-    mark = f"{FOLDER_VARIABLE}={folder}"
-    if not os.path.exists("/proc/self/environ"):
-        listing = subprocess.run(
-            ["ps", "-Eww", "-axo", "pid,command"], capture_output=True, text=True, errors="replace"
-        )
-        return [int(line.split()[0]) for line in listing.stdout.splitlines() if mark in line]
-    found = []
-    for path in glob.glob("/proc/[0-9]*/environ"):
-        with contextlib.suppress(OSError), open(path, "rb") as file:
-            if os.fsencode(mark) in file.read().split(b"\0"):
-                found.append(int(path.split("/")[2]))
-    return found
-
-
-def _describe_exit(status: int, error: Record | None, stderr: str) -> str:
-    if status < 0:
-        names = {each.value: each.name for each in signal.Signals}
-        return f"was killed by {names.get(-status, f'signal {-status}')}"
-    if status == 0:
-        return "ended"
-    if error:
-        return str(error["ending"])
-    if lacking := re.search(r"the following arguments are required: (.*)", stderr):
-        return f"lacks the arguments {lacking[1].strip()}"
-    last = next((line.strip() for line in reversed(stderr.splitlines()) if line.strip()), "")
-    return f"exited with status {status}" + (f": {last[:200]}" if last else "")

@@ -29,15 +29,16 @@ class DriftProbe(Probe):
         if self.is_active:
             self._uses_events, self._has_read, self._began = uses_events, False, now_ms()
             self._start = self._restart = self._now()
+            self.is_open = True
 
     def restart(self) -> None:
         if self.is_active and self._has_read:
-            self._restart = self._now()
+            self._restart, self.is_open = self._now(), True
 
     def read(self) -> None:
         if not self.is_active or self._start is None:
             return
-        stop, self._has_read = self._now(), True
+        stop, self._has_read, self.is_open = self._now(), True, False
         if self._uses_events:
             self.disturb()
             stop.synchronize()
@@ -54,12 +55,17 @@ class FirstCallProbe(Watcher):
         if not self.is_active:
             return subject()
         self.disturb()
+        self.is_open = True
         result, first = _timed(subject)
+        self.is_open = False
         if not uses_gpu():
             self.give_up(NOT_ON_GPU)
             return result
         later: list[float] = []
-        while len(later) < _SAMPLES and (len(later) < _FEWEST_SAMPLES or sum(later) < _BUDGET_MS):
+        share = self.stage.share_ms()
+        while not later or (
+            len(later) < _SAMPLES and sum(later) < (share if len(later) < _FEWEST_SAMPLES else min(share, _BUDGET_MS))
+        ):
             later.append(_timed(subject)[1])
         self.record.update(as_written=[first], corrected=later, is_warm=True)
         self.save(DONE)
@@ -79,6 +85,7 @@ class EventProbe(Watcher):
 
     def watch(self, subject: Callable[[], Any]) -> Any:
         _last_pair.clear()
+        _unread.clear()
         try:
             result = subject()
         except (RuntimeError, ValueError) as error:
@@ -95,12 +102,17 @@ class EventProbe(Watcher):
         corrected = start.elapsed_time(end)
         if self.is_active:
             self.record.setdefault("corrected", []).append(corrected)
-            self.record.setdefault("as_written", []).extend([] if result is None else [result])
             self.save(DONE if len(self.record["corrected"]) >= _SAMPLES else ENOUGH)
         return corrected if result is None else result
 
 
 _last_pair: list[Any] = []
+_unread: list[Any] = []
+"""The event that was recorded last, until a time is read."""
+
+
+def is_between_events() -> bool:
+    return bool(_unread)
 
 
 def give_events_twins(library: Any) -> None:
@@ -111,6 +123,7 @@ def give_events_twins(library: Any) -> None:
         record(event, *args, **kwargs)
         event._torchlint_twin = kind(enable_timing=True)
         record(event._torchlint_twin, *args, **kwargs)
+        _unread[:] = [event]
 
     def remember_pair(start: Any, end: Any) -> Any:
         if hasattr(start, "_torchlint_twin") and hasattr(end, "_torchlint_twin"):

@@ -11,7 +11,7 @@ from .errors import describe
 from .loaders import LoaderProbe, variant_of
 from .missing import Missing
 from .plan import MEASURING
-from .probe import NOT_ON_GPU, Watcher, uses_gpu, wait
+from .probe import NOT_ON_GPU, Watcher, now_ms, uses_gpu, wait
 from .stats import significant
 
 _READS = 20
@@ -120,14 +120,20 @@ class AgreementProbe(ContentsProbe):
             self.give_up("its batches can't be drawn twice by their indices")
             return
         indices = list(islice(loader.batch_sampler, _BATCHES))
+        deadline = now_ms() + self.stage.share_ms() / 3  # they are drawn three times
 
-        def drawn(workers: int) -> list[Any]:
+        def drawn(workers: int) -> Iterator[Any]:
             variant = variant_of(loader, workers, False)
             vars(variant)["batch_sampler"] = indices
-            return list(variant)
+            yield from variant
 
-        expected = drawn(0)
-        if not batches.are_equal(expected, drawn(0)):
+        expected = []
+        for batch in drawn(0):
+            expected.append(batch)
+            if now_ms() > deadline:
+                break
+        del indices[len(expected) :]
+        if not batches.are_equal(expected, list(drawn(0))):
             self.give_up("its samples are random, so a wrong one can't be told from a right one")
             return
         try:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 import statistics
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .plan import Record
+from .outcome import End, Run
+from .plan import DONE, Record
 from .stats import Measurement, differ
 
 CONFIRMED, NO_DIFFERENCE, CRASHES = "confirmed", "no-difference", "crashes"
@@ -15,8 +17,10 @@ FIX_IS_SLOWER, NOT_VERIFIED = "fix-is-slower", "not-verified"
 
 _PREDICTED_CRASH = re.compile(r"re-initialize CUDA|cannot pin|CUDA.*initialization error|CUDA driver initialization")
 _UNREADABLE_EVENTS = re.compile(r"must be completed|enable_timing|not ready|invalid resource handle")
+FEWEST_TO_CLEAR = 3
+"""Warm samples."""
 _CLEARLY_LONGER = 1.2
-_READINGS = ("inherited", "drift", "first-call", "events")
+_READINGS = ("inherited", "drift", "first-call")
 """These compare two readings of a timer, so the corrected one can't be the slower code."""
 _LABELS = {
     "interval": ("your timer reads", "the work takes"),
@@ -64,9 +68,13 @@ class Verification:
     trials: list[Trial] = field(default_factory=list)
     checked: int = 0
     """For a probe of values: how many it compared. `reason` then says what it found."""
+    is_cut_short: bool = False
+    """For a sweep: an untried setting may be better, so the gain is a lower bound and none is the best."""
 
     @property
     def labels(self) -> tuple[str, str]:
+        if self.is_cut_short and self.kind == "workers":
+            return "a batch as written", "with workers"
         return _LABELS.get(self.kind, ("as written", "corrected"))
 
     @property
@@ -126,7 +134,7 @@ class Verification:
         }
 
 
-def judge(record: Record, reached_by: str, stand_ins: list[str]) -> Verification | None:
+def judge(record: Record, reached_by: str, run: Run) -> Verification | None:
     """None if the probe has nothing to go on."""
     found = Verification(
         NOT_VERIFIED,
@@ -135,32 +143,66 @@ def judge(record: Record, reached_by: str, stand_ins: list[str]) -> Verification
         record["kind"],
         device=record.get("device"),
         torch_version=record.get("torch"),
-        stand_ins=stand_ins,
+        stand_ins=run.stand_ins,
         series=record.get("series", []),
     )
     if found.reason:
         return found
     if "checked" in record:
         judged: Verification | None = _judge_values(found, record)
-    elif found.kind == "events" and "error" in record:
-        verdict = CRASHES if _UNREADABLE_EVENTS.search(record["error"]) else NOT_VERIFIED
-        judged = replace(
-            found, verdict=verdict, reason=record["error"], corrected=Measurement.of(_warm(record["corrected"]))
-        )
+    elif found.kind == "events":
+        judged = _judge_events(found, record)
     else:
         judged = _judge_loader(found, record) if "trials" in record else _judge_pair(found, record)
     if judged is None:
         return replace(found, reason=record["obstacle"]) if "obstacle" in record else None
+    judged = replace(judged, notes=[*judged.notes, *_remarks(judged, record, run)])
+    doubt = next(_doubts(judged, record, run), None) if judged.clears_finding else None
+    return replace(judged, verdict=NOT_VERIFIED, reason=f"no gain showed, but {doubt}") if doubt else judged
+
+
+def _busy(result: Verification, record: Record, run: Run) -> list[str]:
+    """Other work changes times, and not values."""
+    relevant = (each for each in run.busy if each == "CPU" or record.get("used_gpu"))
+    return [f"the {each} was busy with other work" for each in relevant] if result.corrected else []
+
+
+def _remarks(result: Verification, record: Record, run: Run) -> Iterator[str]:
     if record.get("is_shared"):
-        judged = replace(judged, notes=[*judged.notes, "other threads run this code too, and may add to the figures"])
-    if judged.kind != "drift" and any(each and each.is_noisy for each in (judged.as_written, judged.corrected)):
-        judged = replace(judged, notes=[*judged.notes, "the samples are noisy"])
-    if stand_ins and judged.clears_finding:
-        reason = (
-            "no gain showed on stand-ins, which can't clear a finding; supply real inputs with `# torchlint: given`"
-        )
-        return replace(judged, verdict=NOT_VERIFIED, reason=reason)
-    return judged
+        yield "other threads run this code too, and may add to the figures"
+    if result.kind != "drift" and any(each and each.is_noisy for each in (result.as_written, result.corrected)):
+        yield "the samples are noisy"
+    yield from _busy(result, record, run)
+
+
+def _doubts(result: Verification, record: Record, run: Run) -> Iterator[str]:
+    """Why this is too little evidence to clear a finding, which would turn a failing run green."""
+    more_time = "raise `--verify-timeout`"
+    if run.stand_ins:
+        yield "stand-ins can't clear a finding; supply real inputs with `# torchlint: given`"
+    if result.is_cut_short:
+        yield f"the sweep ran out of time; {more_time}"
+    is_complete = record.get("state") == DONE or record.get("is_complete")
+    if run.end in (End.TIMED_OUT, End.INTERRUPTED) and not is_complete:
+        yield f"the run {run.ending} before the measurement was complete"
+    if result.kind == "first-call":
+        yield "a first call gives only one cold sample, which can't clear a finding"
+    if result.corrected and result.samples < FEWEST_TO_CLEAR:
+        count = "one sample is" if result.samples == 1 else f"{result.samples} samples are"
+        yield f"{count} too few to clear a finding; {more_time if result.trials else 'let the code run more often'}"
+    yield from (f"{each}; run it again on an idle machine" for each in _busy(result, record, run))
+
+
+def _judge_events(found: Verification, record: Record) -> Verification | None:
+    """A read that raises nothing gives the right time, so there are no two times to compare."""
+    if "corrected" not in record:
+        return None
+    if "error" not in record:
+        count = len(record["corrected"])
+        reason = f"0 of {count} reads came before the GPU had finished, which doesn't rule a race out"
+        return replace(found, reason=reason, checked=count)
+    verdict = CRASHES if _UNREADABLE_EVENTS.search(record["error"]) else NOT_VERIFIED
+    return replace(found, verdict=verdict, reason=record["error"], corrected=Measurement.of(_warm(record["corrected"])))
 
 
 def _judge_values(found: Verification, record: Record) -> Verification:
@@ -234,14 +276,18 @@ def _judge_loader(found: Verification, record: Record) -> Verification | None:
     best = next(each for median, each in timed if median <= fastest * 1.05)
     assert best.overall is not None
     is_best_as_written = written.overall is not None and written.overall.median <= best.overall.median
-    trials = [replace(each, is_best=each is (written if is_best_as_written else best)) for each in (written, *others)]
+    untried = record.get("planned", 0) - len(record["trials"])
+    winner = None if untried > 0 else written if is_best_as_written else best
+    trials = [replace(each, is_best=each is winner) for each in (written, *others)]
     share = record.get("waiting_share")
     notes = [f"your loop spends {share:.0%} of its time waiting for this loader"] if share is not None else []
     if record.get("is_forked_instead") and any(each.workers for each in others):
         notes.append("these workers were forked; yours start anew, so they need a main guard and a picklable dataset")
+    if untried > 0:
+        notes.append(f"the sweep ran out of time with {untried} of its settings untried; raise `--verify-timeout`")
     if found.kind == "pinning":
         notes.append("this leaves out your model, whose work a pinned upload can overlap")
-    found = replace(found, trials=trials, corrected=best.overall, notes=notes)
+    found = replace(found, trials=trials, corrected=best.overall, notes=notes, is_cut_short=untried > 0)
     if written.overall is not None and not written.error:
         return _compared(found, written.overall, best.overall, None)
     if _PREDICTED_CRASH.search(written.error or ""):

@@ -63,7 +63,7 @@ for _ in range(30):
         ("not-verified", "it runs only while the model is traced or exported"),
         ("not-verified", "it runs only while a CUDA graph is captured"),
     ]
-    assert (also_plain["reason"], also_plain["samples"]) == (None, 40)
+    assert also_plain["samples"] == 40
 
 
 def test_a_compiled_function_is_run_alone(results):

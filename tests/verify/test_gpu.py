@@ -140,7 +140,7 @@ def test_a_chain_in_a_worker_is_measured_after_cuda_is_set_up(tmp_path, start_me
                 batch.cuda()
     """
     (result,) = verify(write(tmp_path, {"a.py": program}), "--select", "TL301", "--", sys.executable, "a.py")
-    assert (result["samples"], result["device"], processes_in(tmp_path)) == (40, "the CPU", [])
+    assert (result["samples"], "NVIDIA" in result["device"], processes_in(tmp_path)) == (40, True, [])
 
 
 def test_workers_added_to_an_unguarded_script_are_forked_after_cuda_is_set_up(tmp_path):
@@ -224,6 +224,7 @@ def test_code_compared_with_itself_shows_no_difference():
     import torch
 
     from torchlint.verify.runtime.expression import interleaved
+    from torchlint.verify.runtime.outcome import Run
     from torchlint.verify.runtime.verdicts import judge
 
     verdicts = []
@@ -232,7 +233,7 @@ def test_code_compared_with_itself_shows_no_difference():
         frames.cuda()
         first, second = interleaved(*2 * [lambda frames=frames: frames.to("cuda").to(torch.float16)])
         record = {"kind": "expression", "as_written": first, "corrected": second, "is_warm": True, "steps": [1.0]}
-        verdicts.append(judge(record, "snippet", []).verdict)
+        verdicts.append(judge(record, "snippet", Run()).verdict)
     print(f"\n  no-difference in {verdicts.count('no-difference')} of 20", end="")
     assert verdicts.count("no-difference") >= 19
 

@@ -2,6 +2,8 @@ import random
 
 import pytest
 
+from torchlint.verify.runtime import display
+from torchlint.verify.runtime.outcome import End, Run
 from torchlint.verify.runtime.stats import Measurement, differ
 from torchlint.verify.runtime.verdicts import judge
 
@@ -12,7 +14,9 @@ def around(median, spread=0.0, count=20, seed=0):
 
 
 def verdict(kind, written, corrected, stand_ins=()):
-    return judge({"kind": kind, "as_written": written, "corrected": corrected}, "snippet", list(stand_ins))
+    return judge(
+        {"kind": kind, "as_written": written, "corrected": corrected}, "snippet", Run(stand_ins=list(stand_ins))
+    )
 
 
 @pytest.mark.parametrize(
@@ -74,7 +78,7 @@ def test_a_loop_over_sizes_is_confirmed_on_the_calls_that_are_wrong():
 def test_only_the_predicted_error_is_a_crash(error, expected):
     corrected = {"workers": 2, "pinned": True, "first": 9, "steady": around(3), "start_up_share": 0}
     result = judge(
-        {"kind": "collate", "trials": [{"workers": 2, "pinned": False, "error": error}, corrected]}, "snippet", []
+        {"kind": "collate", "trials": [{"workers": 2, "pinned": False, "error": error}, corrected]}, "snippet", Run()
     )
     assert (result.verdict, error in result.reason) == (expected, True)
 
@@ -85,6 +89,54 @@ def test_the_best_loader_may_be_the_one_as_written(pinned_ms, expected):
         {"workers": 4, "pinned": is_pinned, "first": 100.0, "steady": [ms] * 9, "start_up_share": 0}
         for is_pinned, ms in ((False, 14.0), (True, pinned_ms))
     ]
-    result = judge({"kind": "pinning", "trials": trials}, "snippet", [])
+    result = judge({"kind": "pinning", "trials": trials}, "snippet", Run())
     assert [each.is_best for each in result.trials] == expected
     assert "leaves out your model" in result.notes[0]
+
+
+SAME = {"kind": "interval", "state": "enough", "used_gpu": True, "as_written": [7.5] * 9, "corrected": [7.5] * 9}
+
+
+@pytest.mark.parametrize(
+    ("record", "run", "doubt"),
+    [
+        ({"as_written": [900], "corrected": [901]}, Run(), "one sample is too few"),
+        ({"as_written": [900, 7, 7], "corrected": [901, 7, 7]}, Run(), "2 samples are too few"),
+        ({"kind": "first-call", "as_written": [7.5], "is_warm": True}, Run(), "one cold sample"),
+        ({}, Run(End.TIMED_OUT, "hit the time limit"), "hit the time limit before the measurement was complete"),
+        ({}, Run(busy=["GPU"]), "the GPU was busy"),
+        ({}, Run(busy=["CPU"]), "the CPU was busy"),
+        ({"kind": "expression", "corrected": [15] * 9}, Run(busy=["CPU"]), "the CPU was busy"),
+    ],
+)
+def test_weak_evidence_clears_nothing(record, run, doubt):
+    result = judge({**SAME, **record}, "command", run)
+    assert (result.verdict, doubt in result.reason, result.as_written is not None) == ("not-verified", True, True)
+
+
+@pytest.mark.parametrize(
+    ("record", "run"),
+    [
+        ({}, Run(End.FINISHED)),
+        ({"state": "done"}, Run(End.TIMED_OUT)),
+        ({"kind": "expression", "used_gpu": False}, Run(busy=["GPU"])),
+    ],
+)
+def test_good_evidence_clears(record, run):
+    assert judge({**SAME, **record}, "command", run).verdict == "no-difference"
+
+
+def test_a_busy_machine_is_named_beside_a_confirmation():
+    result = judge({**SAME, "corrected": [47] * 9}, "command", Run(busy=["CPU"]))
+    assert (result.verdict, result.notes) == ("confirmed", ["the CPU was busy with other work"])
+
+
+@pytest.mark.parametrize(("with_workers", "expected"), [(50.0, "confirmed"), (100.0, "not-verified")])
+def test_a_sweep_that_was_cut_short_calls_no_count_the_best(with_workers, expected):
+    trials = [
+        {"workers": workers, "pinned": False, "first": 100.0, "steady": [ms] * 9, "start_up_share": 0}
+        for workers, ms in ((0, 100.0), (2, with_workers))
+    ]
+    result = judge({"kind": "workers", "trials": trials, "planned": 5}, "command", Run())
+    shown = "".join(text for line in display.lines(result) for text, _ in line)
+    assert (result.verdict, "best" in shown, "at least 2.0" in shown) == (expected, False, expected == "confirmed")

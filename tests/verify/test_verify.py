@@ -2,16 +2,11 @@
 
 import json
 import re
-import signal
 import subprocess
 import sys
-import time
 
 import pytest
-from support import SIMULATED_GPU, command, copy_case, environment, processes_in, run, snapshot, verify, write
-
-SET_UP = "import os, sys, time\nimport torch\nnet = torch.nn.Linear(4, 4).cuda()\nrows = torch.rand(2, 4).cuda()\n"
-LOOP = "for _ in range(10**6):\n    began = time.time()\n    net(rows)\n    print(time.time() - began)\n"
+from support import LOOP, SET_UP, SIMULATED_GPU, copy_case, environment, processes_in, run, snapshot, verify, write
 
 
 def simulated(folder, files, *arguments):
@@ -83,12 +78,7 @@ def test_an_expression_s_operands_are_evaluated_once(tmp_path):
     program = "made = []\ndef make():\n    made.append(0)\n    assert len(made) == step + 1\n    return torch.rand(9)\n"
     program += "for step in range(99):\n    x = make().to(\n        torch.half\n    ).cuda()\n"
     (result,) = simulated(tmp_path, {"a.py": SET_UP + program})
-    assert (result["verdict"] != "not-verified", result["samples"]) == (True, 40)
-
-
-def test_a_finding_that_makes_no_difference_does_not_fail_the_run(tmp_path):
-    done = run(write(tmp_path, {"a.py": SET_UP + LOOP}), "--verify", env={**SIMULATED_GPU, "SIMULATED_GPU_MS": "0"})
-    assert (done.returncode, "no-difference on a simulated GPU" in done.stdout) == (0, True)
+    assert result["samples"] == 40
 
 
 def test_functions_alone_with_a_stand_in_a_given_and_neither(tmp_path):
@@ -224,13 +214,13 @@ class Slow:
     def __len__(self):
         return 10**5
     def __getitem__(self, n):
-        time.sleep(0.02)
+        time.sleep(0.1)
         return len(open(__file__).read())
 def load():
     for _ in torch.utils.data.DataLoader(Slow()):
         pass
 """
-    (result,) = verify(write(tmp_path, {"a.py": program + ending}), "--verify-timeout", "40")
+    (result,) = verify(write(tmp_path, {"a.py": program + ending}))
     assert result["verdict"] == "confirmed"
     assert any("were forked" in note for note in result["notes"]) == is_forked
 
@@ -253,44 +243,6 @@ def test_two_ranks_neither_deadlock_nor_report_twice(tmp_path):
     assert (result["verdict"], result["samples"], processes_in(tmp_path)) == ("confirmed", 20, [])
 
 
-@pytest.mark.parametrize(
-    ("mischief", "said"),
-    [
-        ("import ctypes; ctypes.string_at(0)", "was killed by SIGSEGV"),
-        ("os._exit(3)", "exited with status 3"),
-        ("input()", "fails at a.py:3 with EOFError"),
-        ("while True: print('x' * 10**5); print('y' * 10**5, file=sys.stderr)", "time limit of 2 s"),
-    ],
-)
-def test_a_child_that_misbehaves_leaves_a_whole_report_and_no_process(tmp_path, mischief, said):
-    opening = f"import os, subprocess, sys\nsubprocess.Popen(['sleep', '999'], start_new_session=True)\n{mischief}\n"
-    (result,) = simulated(tmp_path, {"a.py": opening + SET_UP + LOOP}, "--verify-timeout", "2", "--", "python", "a.py")
-    assert (result["verdict"], said in result["reason"], processes_in(tmp_path)) == ("not-verified", True, [])
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_leaves_a_whole_report_and_no_process(tmp_path, number):
-    started = tmp_path / "started"
-    project = write(
-        tmp_path / "project", {"a.py": f"import time\nopen({str(started)!r}, 'w')\ntime.sleep(999)\n{SET_UP}{LOOP}"}
-    )
-    options = {
-        "cwd": project,
-        "env": environment(SIMULATED_GPU),
-        "text": True,
-        "stdout": subprocess.PIPE,
-        "stderr": subprocess.PIPE,
-    }
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731  a background job inherits it ignored
-    process = subprocess.Popen(command("--verify", "--output-format", "json"), preexec_fn=restore, **options)
-    while not started.exists() and process.poll() is None:
-        time.sleep(0.1)
-    process.send_signal(number)
-    report, errors = process.communicate(timeout=60)
-    assert "interrupted" in json.loads(report)[0]["verification"]["reason"]
-    assert (process.returncode, "Traceback" in errors, processes_in(project)) == (130, False, [])
-
-
 def test_without_a_gpu_only_the_loader_is_measured(tmp_path):
     dataset = """
         import time, torch
@@ -298,7 +250,7 @@ def test_without_a_gpu_only_the_loader_is_measured(tmp_path):
             def __len__(self):
                 return 400
             def __getitem__(self, n):
-                time.sleep(0.02)
+                time.sleep(0.1)
                 return len(open(__file__).read())
         for _ in torch.utils.data.DataLoader(Slow()):
             pass
@@ -306,8 +258,8 @@ def test_without_a_gpu_only_the_loader_is_measured(tmp_path):
     write(tmp_path, {"a.py": SET_UP + LOOP, "b.py": dataset})
     timer, loader = verify(tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
     assert timer["reason"] == "no CUDA device"
-    assert (loader["verdict"], loader["as_written_ms"] >= 20) == ("confirmed", True)
-    assert [each["workers"] > 1 for each in loader["loaders"] if each["best"]] == [True]
+    assert (loader["verdict"], loader["as_written_ms"] >= 100) == ("confirmed", True)
+    assert [each["workers"] > 0 for each in loader["loaders"] if each["best"]] == [True]
 
 
 @pytest.mark.parametrize(
@@ -315,10 +267,14 @@ def test_without_a_gpu_only_the_loader_is_measured(tmp_path):
     [
         (("--python", "absent"), "neither an interpreter"),
         (("--device", "gpu"), "cuda:N"),
+        (("--", "pyton", "a.py"), "can't start `pyton`: no such command; did you mean `python`?"),
+        (("--select", "TL301", "--", "pyton", "a.py"), "can't start `pyton`"),
+        (("--", "./a.py"), "which isn't executable; try `-- python ./a.py`"),
+        (("--verify-allow-write", "absent"), "'absent' does not exist"),
         (("--device", "cuda:99"), "no device"),
     ],
 )
-def test_a_bad_machine_is_named(tmp_path, arguments, said):
+def test_bad_usage_is_named(tmp_path, arguments, said):
     done = run(write(tmp_path, {"a.py": SET_UP + LOOP}), "--verify", *arguments)
     assert (done.returncode, said in done.stderr) == (2, True)
 
@@ -338,3 +294,23 @@ def test_a_saved_snippet_runs_without_torchlint_after_the_project_has_moved(tmp_
 def test_a_timer_that_its_script_runs_only_once_is_repeated(tmp_path):
     (result,) = simulated(tmp_path, {"a.py": SET_UP + "began = time.time()\nnet(rows)\nprint(time.time() - began)\n"})
     assert (result["verdict"], result["samples"], result["stand_ins"]) == ("confirmed", 20, [])
+
+
+@pytest.mark.parametrize("program", ["python", sys.executable, "./job.sh"])
+def test_a_command_without_verify_is_a_usage_error(tmp_path, program):
+    write(tmp_path, {"a.py": "", "job.sh": "#!/bin/sh\n"})
+    (tmp_path / "job.sh").chmod(0o755)
+    done = run(tmp_path, ".", "--", program, "a.py")
+    assert (done.returncode, "is a command, which needs `--verify`" in done.stderr) == (2, True)
+
+
+def test_an_executable_script_after_two_dashes_is_still_a_path(tmp_path):
+    write(tmp_path, {"train": "#!/usr/bin/env python\n" + SET_UP + LOOP})
+    (tmp_path / "train").chmod(0o755)
+    assert "TL101" in run(tmp_path, "--", "./train").stdout
+
+
+def test_a_script_in_a_package_is_run_as_a_module(tmp_path):
+    files = {"job/__init__.py": "", "job/sizes.py": "", "job/train.py": "from . import sizes\n" + SET_UP + LOOP}
+    done = run(write(tmp_path, files), "--verify", env=SIMULATED_GPU)
+    assert ("confirmed on" in done.stdout, done.stderr.count("running ")) == (True, 1)

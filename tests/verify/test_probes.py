@@ -2,7 +2,11 @@
 
 import json
 
-from support import SIMULATED_GPU, run, write
+import pytest
+from command_line import invoke, simulated
+from support import write
+
+pytestmark = pytest.mark.usefixtures("idle_machine")
 
 SET_UP = """
 import itertools, time
@@ -16,7 +20,7 @@ rows = torch.rand(8, 4).cuda()
 
 def results(folder, program, select, *arguments):
     write(folder, {"a.py": SET_UP + program})
-    done = run(folder, "--verify", "--select", select, *arguments, "--output-format", "json", env=SIMULATED_GPU)
+    done = invoke(folder, "--verify", "--select", select, *arguments, "--output-format", "json", env=simulated())
     assert done.stderr.count("running ") == 1, done.stderr
     return [(each["code"], each["verification"]) for each in json.loads(done.stdout)]
 

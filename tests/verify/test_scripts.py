@@ -1,0 +1,76 @@
+"""Which scripts are started, and which are not run again in part."""
+
+import ast
+
+import pytest
+from support import LOOP, SET_UP, SIMULATED_GPU, run, write
+
+from torchlint.verify.runtime.refusals import output_checks
+
+LIBRARY = """
+import time, torch
+def bench():
+    net, rows = torch.nn.Linear(4, 4).cuda(), torch.rand(2, 4).cuda()
+    began = time.time()
+    net(rows)
+    return time.time() - began
+"""
+GIVEN = "# torchlint: given rows = torch.rand(2, 4)\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_started"), [((".",), True), (("lib",), False), (("--exclude", "release.py", "."), False)]
+)
+def test_only_a_checked_script_is_started(tmp_path, arguments, is_started):
+    release = "from lib.speed import bench\nopen('../marks/started', 'w')\nfor _ in range(99):\n    print(bench())\n"
+    project = write(tmp_path / "project", {"lib/speed.py": LIBRARY, "release.py": release})
+    (tmp_path / "marks").mkdir()
+    done = run(project, "--verify", "--verify-allow-write", "../marks", *arguments, env=SIMULATED_GPU)
+    assert "confirmed on" in done.stdout
+    assert ("release.py" in done.stderr, (tmp_path / "marks" / "started").exists()) == (is_started, is_started)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "if os.path.exists('out.h5'):\n    sys.exit('out.h5 exists')",
+        "if os.path.isfile('out.h5'):\n    print('done already')\n    raise SystemExit",
+        "assert not os.path.exists('out.h5')",
+        "def check(path):\n    if os.path.exists(path):\n        raise RuntimeError(path)\ncheck('out.h5')",
+        "open('out.h5', 'x')",
+        "if open('out.h5').read() == 'complete':\n    sys.exit(1)",
+        GIVEN + "if os.path.exists('out.h5'):\n    sys.exit('out.h5 exists')",
+        GIVEN + "def check():\n    if os.path.exists('out.h5'):\n        sys.exit(1)\ncheck()",
+    ],
+)
+def test_a_script_s_own_refusal_is_never_cut_away(tmp_path, check):
+    done = run(
+        write(tmp_path, {"out.h5": "complete", "a.py": f"{SET_UP}{check}\n{LOOP}"}), "--verify", env=SIMULATED_GPU
+    )
+    assert ("not-verified: " in done.stdout, " at a.py:" in done.stdout) == (True, True), done.stdout
+    assert done.stderr.count("running ") == 1
+
+
+@pytest.mark.parametrize(
+    "check", ["if not os.path.exists('data'):\n    sys.exit('no data')", "if len(sys.argv) < 2:\n    sys.exit('usage')"]
+)
+def test_an_exit_for_want_of_input_is_no_refusal(tmp_path, check):
+    done = run(write(tmp_path, {"a.py": f"{SET_UP}{check}\n{LOOP}"}), "--verify", env=SIMULATED_GPU)
+    assert "confirmed on" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("if out.exists() and not force: parser.error('x')", True),
+        ("if len(os.listdir(out)) > 0: return 1", True),
+        ("if not out.exists(): out.mkdir()\nelse: exit()", True),
+        ("if len(os.listdir(data)) == 0: exit()", False),
+        ("if os.path.exists(data) is False: exit()", False),
+        ("assert os.path.isdir(data)", False),
+        ("if os.path.exists(cache): return load(cache)", False),
+        ("if os.path.isdir(data):\n    if not os.path.exists(index): exit()", False),
+    ],
+)
+def test_a_check_for_output_is_told_from_one_for_input(code, expected):
+    assert bool(output_checks(ast.parse(code))) is expected

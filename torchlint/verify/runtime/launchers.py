@@ -1,0 +1,82 @@
+"""Keeping the probes and the redirect in a Python that is started with a `PYTHONPATH` of its launcher's own."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import glob
+import os
+import shlex
+import shutil
+from collections.abc import Callable
+from typing import Any
+
+from .importing import after_import
+from .patching import wrap
+from .plan import FOLDER_VARIABLE
+
+# The program is looked up when it is called, since the launcher may have activated another environment by then.
+_SHIM = """#!/bin/sh
+folder={folder}
+search=":$PATH:"
+while [ "$search" != "${{search#*":$folder/bin:"}}" ]; do
+    search="${{search%%":$folder/bin:"*}}:${{search#*":$folder/bin:"}}"
+done
+search="${{search#:}}"
+program=$(PATH="${{search%:}}"; command -v "${{0##*/}}") || {{ echo "${{0##*/}}: not found" >&2; exit 127; }}
+case ":$PYTHONPATH:" in *":$folder/boot:"*) ;; *) export PYTHONPATH="$folder/boot${{PYTHONPATH:+:$PYTHONPATH}}" ;; esac
+export {variable}="$folder"
+exec "$program" "$@"
+"""
+
+
+def write_shims(folder: str, python: str, search: str) -> str:
+    """A folder for `PATH`, which puts the variables back for Python and for its scripts, such as `torchrun`."""
+    shims = os.path.join(folder, "bin")
+    os.mkdir(shims)
+    if os.name != "posix":
+        return shims
+    shim = os.path.join(folder, "shim")
+    with open(os.open(shim, os.O_WRONLY | os.O_CREAT, 0o700), "wb") as file:
+        file.write(os.fsencode(_SHIM.format(folder=shlex.quote(folder), variable=FOLDER_VARIABLE)))
+    beside = filter(_starts_python, glob.glob(os.path.join(glob.escape(os.path.dirname(python)), "*")))
+    for name in {"python", "python3", *map(os.path.basename, beside)}:
+        if shutil.which(name, path=search):
+            os.symlink(shim, os.path.join(shims, name))
+    return shims
+
+
+def _starts_python(path: str) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        start = file.read(256)
+        return os.path.basename(path).startswith("python") or (start.startswith(b"#!") and b"python" in start)
+    return False
+
+
+def install(folder: str, to_read: Callable[[Any], Any]) -> None:
+    """The same for a launcher that is written in Python. Its child may also start in a folder that it has just made."""
+    boot = os.path.join(folder, "boot")
+
+    def with_boot(search: Any) -> str:
+        entries = os.fsdecode(search).split(os.pathsep) if search else []
+        return os.pathsep.join(entries if boot in entries else [boot, *entries])
+
+    def putenv(original: Callable[..., None], name: Any, value: Any) -> None:
+        original(name, with_boot(value) if os.fsdecode(name) == "PYTHONPATH" else value)
+
+    def unsetenv(original: Callable[..., None], name: Any) -> None:
+        if os.fsdecode(name) == "PYTHONPATH":
+            os.putenv(name, "")
+        else:
+            original(name)
+
+    def start(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        if (given := kwargs.get("env")) is not None:
+            kwargs["env"] = {**given, "PYTHONPATH": with_boot(given.get("PYTHONPATH")), FOLDER_VARIABLE: folder}
+        if kwargs.get("cwd"):
+            kwargs["cwd"] = to_read(kwargs["cwd"])
+        original(*args, **kwargs)
+
+    wrap(os, "putenv", putenv)
+    wrap(os, "unsetenv", unsetenv)
+    after_import("subprocess", functools.partial(wrap, name="Popen.__init__", handler=start))

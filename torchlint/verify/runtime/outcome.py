@@ -1,0 +1,61 @@
+"""What came of one run."""
+
+from __future__ import annotations
+
+import enum
+import re
+import signal
+from dataclasses import dataclass, field
+
+from .plan import Record
+
+
+class End(enum.Enum):
+    MEASURED = enum.auto()
+    FINISHED = enum.auto()
+    FAILED = enum.auto()
+    TIMED_OUT = enum.auto()
+    INTERRUPTED = enum.auto()
+    NOT_STARTED = enum.auto()
+
+
+@dataclass
+class Run:
+    end: End = End.MEASURED
+    ending: str = ""
+    """How it ended, as the predicate of a sentence; empty if it was stopped because it had been measured."""
+    records: dict[str, Record] = field(default_factory=dict)
+    error: Record | None = None
+    """What stopped the program, as `bootstrap` recorded it."""
+    stand_ins: list[str] = field(default_factory=list)
+    busy: list[str] = field(default_factory=list)
+    """`GPU` and `CPU`, where other work kept them busy."""
+    redirected: list[str] = field(default_factory=list)
+    """Existing files and folders that the program changed or deleted in the overlay, and that are as they were."""
+    changed: list[str] = field(default_factory=list)
+    """Those that something changed for real."""
+    refused_write: str | None = None
+    was_instrumented: bool = True
+    """Whether any Python process loaded the probes."""
+
+    @property
+    def was_refused_by_script(self) -> bool:
+        return bool(self.error and self.error["is_refusal"])
+
+    @property
+    def lacked_file(self) -> bool:
+        return bool(self.error and self.error["lacked_file"])
+
+
+def describe_exit(status: int, error: Record | None, stderr: str) -> str:
+    if status < 0:
+        names = {each.value: each.name for each in signal.Signals}
+        return f"was killed by {names.get(-status, f'signal {-status}')}"
+    if error:
+        return str(error["ending"])
+    if status == 0:
+        return "ended"
+    if lacking := re.search(r"the following arguments are required: (.*)", stderr):
+        return f"lacks the arguments {lacking[1].strip()}"
+    last = next((line.strip() for line in reversed(stderr.splitlines()) if line.strip()), "")
+    return f"exited with status {status}" + (f": {last[:200]}" if last else "")

@@ -1,0 +1,52 @@
+"""Putting a handler in front of a library's function or class. The handler is given the original first."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+class Replacement:
+    """Stands for a built-in function or class. Unlike a function, it doesn't bind when it is kept on a class."""
+
+    def __init__(self, original: Any, handler: Callable[..., Any], module: str) -> None:
+        functools.update_wrapper(self, original, updated=())
+        self._original, self._handler, self._module = original, handler, module
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._handler(self._original, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+    def __reduce__(self) -> Any:
+        return _lookup, (self._module, self._original.__name__)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, self._original)
+
+    def __mro_entries__(self, bases: object) -> tuple[Any]:
+        return (self._original,)
+
+    def __or__(self, other: object) -> Any:
+        return self._original | other
+
+    def __ror__(self, other: object) -> Any:
+        return other | self._original
+
+
+def _lookup(module: str, name: str) -> Any:
+    return getattr(sys.modules[module], name)
+
+
+def wrap(module: Any, name: str, handler: Callable[..., Any]) -> None:
+    """`name` may be dotted. What this version of the library lacks is passed over."""
+    *parts, name = name.split(".")
+    owner = functools.reduce(lambda outer, part: getattr(outer, part, None), parts, module)
+    original = None if owner is None else getattr(owner, name, None)
+    if isinstance(original, (type, Replacement)):
+        setattr(owner, name, Replacement(original, handler, module.__name__))
+    elif original is not None:
+        setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: handler(original, *args, **kwargs)))
