@@ -129,6 +129,32 @@ LIBRARIES = {
         numpy.lib.format.open_memmap('a.npy', 'w+', shape=(2,))[:] = 3
         assert numpy.load('a.npy', 'r+').sum() == 6
     """,
+    "parquet": """
+        import pandas
+        os.mkdir('new')
+        pandas.DataFrame({'a': [1]}).to_parquet('new/a.parquet')
+        assert pandas.read_parquet('new/a.parquet').a[0] == 1
+    """,
+    "through_new_places": """
+        os.symlink('runs', 'link'); assert glob.glob('link/*/*') == ['link/a/events']
+        os.makedirs('out/1'); os.chdir('out/1'); assert glob.glob('../../runs/*/*') == ['../../runs/a/events']
+        assert shutil.disk_usage('.').total and shutil.disk_usage('../1').total
+    """,
+    "rename_while_open": """
+        with open('new', 'w') as file: file.write('late'); os.replace('new', 'log.txt')
+        assert open('log.txt').read() == 'late'
+    """,
+    "new_module": """
+        Path('made.py').write_text('x = 1')
+        import importlib; importlib.invalidate_caches()
+        import made
+        subprocess.run([sys.executable, 'made.py'], check=True)
+    """,
+    "pickled_functions": """
+        import pickle, sqlite3, torch
+        for each in (open, os.stat, torch.load, torch.save, torch.jit.load, sqlite3.connect, shutil.rmtree):
+            assert pickle.loads(pickle.dumps(each)) is each
+    """,
     "child_in_new_folder": "os.mkdir('n'); subprocess.run([sys.executable, '-c', 'pass'], cwd='n', check=True)",
 }
 

@@ -15,6 +15,7 @@ from support import LOOP, SET_UP, snapshot, write
 
 from torchlint.verify.runtime import landlock
 
+BIN = os.path.dirname(sys.executable)
 NATIVE_WRITE = "import ctypes; ctypes.CDLL(None).creat({!r}, 0o644)\n"
 PAST_THE_REDIRECT = {
     "open": "import _io; _io.open('best.pt', 'w')",
@@ -26,6 +27,10 @@ PAST_THE_REDIRECT = {
     "folder": "import posix; posix.mkdir('new')",
     "sqlite": "import sqlite3; sqlite3.connect('file:a.db', uri=True).execute('create table t (x)')",
     "shell_in_new_folder": "os.mkdir('frames'); os.system('cd frames; rm -f *.pt')",
+    "shell_elsewhere": """
+        os.makedirs('runs/a/x y')
+        subprocess.run('cd a; cd "x y"; rm -f events', shell=True, cwd='runs')
+    """,
     "backup_then_shell": "os.rename('best.pt', 'old.pt'); subprocess.run(['cp', 'log.txt', 'best.pt'])",
 }
 OUTSIDE_PYTHON = {
@@ -83,6 +88,8 @@ def test_a_worker_s_writes_are_redirected(tmp_path, kernel, start_method):
         ("sh", "PYTHONPATH=lib python3 job.py"),
         ("sh", "env -i PATH=$PATH:$PATH PYTHONPATH=lib python job.py"),
         ("sh", "PYTHONPATH=lib torchrun --nproc-per-node 1 --master-addr 127.0.0.1 --master-port 0 job.py"),
+        ("bash", f"set -eu; PATH={BIN}:$PATH; export PYTHONPATH=lib; exec {sys.executable} job.py"),
+        ("bash", f"PATH={BIN}:$PATH; run() {{ PYTHONPATH=lib python job.py; }}; run"),
         ("python", "subprocess.run([sys.executable, 'job.py'], env={'PYTHONPATH': 'lib'}, check=True)"),
         ("python", "os.environ['PYTHONPATH'] = 'lib'; os.execv(sys.executable, [sys.executable, 'job.py'])"),
     ],
@@ -124,6 +131,34 @@ def test_no_cache_opens_the_project(tmp_path, monkeypatch, variable, value, proj
     assert (run.ending, snapshot(tmp_path / project)) == ("ended", before)
 
 
+def test_no_cache_opens_a_folder_that_the_project_links_to(tmp_path, kernel, monkeypatch):
+    before = snapshot(write(tmp_path / "disk" / "weights", FILES))
+    (write(tmp_path / "project", {}) / "checkpoints").symlink_to(tmp_path / "disk" / "weights")
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "disk"))
+    assert run_guarded(tmp_path / "project", "open('checkpoints/best.pt', 'w')").ending == "ended"
+    assert snapshot(tmp_path / "disk" / "weights") == before
+
+
+def test_allowing_the_whole_project_still_redirects_python(tmp_path, kernel):
+    run_guarded(write(tmp_path, FILES), "os.system('echo > new'); open('best.pt', 'w')", writable=[str(tmp_path)])
+    assert ((tmp_path / "new").exists(), (tmp_path / "best.pt").read_bytes()) == (True, FILES["best.pt"])
+
+
+@pytest.mark.landlock
+@pytest.mark.parametrize(
+    ("script", "path", "is_folder"),
+    [
+        ("mkdir -p logs; echo > logs/a.log; true", "logs", True),
+        ('echo > "$PWD/runs/a b.log"', "runs/a b.log", False),
+        ("python -c \"raise RuntimeError('open failed with strerror: Permission denied')\"", None, False),
+    ],
+)
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_the_refused_path_is_read_from_a_shell_s_message(tmp_path, shell, script, path, is_folder):
+    refused = run_command(write(tmp_path, FILES), [shell, "-c", script]).refused_write
+    assert refused == (path and (str(tmp_path / path), is_folder))
+
+
 @pytest.mark.landlock
 def test_a_project_in_shared_memory_is_protected():
     project = write(Path(tempfile.mkdtemp(dir="/dev/shm")), FILES)
@@ -163,14 +198,14 @@ def test_the_first_landlock_still_lets_files_move_within_a_cache(tmp_path, monke
 def test_a_refused_write_names_the_option_that_allows_it(tmp_path, writer, path, is_new):
     before = snapshot(write(tmp_path, {**FILES, "a.py": f"import subprocess\n{SET_UP}{writer}\n{LOOP}"}))
     (refused,) = (each["verification"] for each in findings(tmp_path, "--verify", env=simulated()))
-    folder = os.path.dirname(path)
+    opened, making = (os.path.dirname(path), "mkdir -p") if is_new else (path, "touch")
     assert (refused["verdict"], snapshot(tmp_path)) == ("not-verified", before)
     assert f"a write to `{path}` was refused" in refused["reason"]
-    assert refused["reason"].endswith(f"make `{folder}` and " * is_new + f"pass `--verify-allow-write {folder}`")
-    (tmp_path / folder).mkdir(exist_ok=True)
-    done = invoke(tmp_path, "--verify", "--verify-allow-write", folder, env=simulated())
+    assert refused["reason"].endswith(f"run `{making} {opened}` and pass `--verify-allow-write {opened}`")
+    subprocess.run(f"{making} {opened}", shell=True, cwd=tmp_path, check=True)
+    done = invoke(tmp_path, "--verify", "--verify-allow-write", opened, env=simulated())
     assert ("confirmed on" in done.stdout, (tmp_path / path).exists()) == (True, True)
-    assert f"(Landlock) keeps its writes to a scratch folder and caches, and to {folder} as you allow" in done.stderr
+    assert f"(Landlock) keeps its writes to a scratch folder and caches, and to {opened} as you allow" in done.stderr
 
 
 def test_without_landlock_no_message_claims_more_than_is_known(tmp_path, monkeypatch):

@@ -22,6 +22,7 @@ from torchlint.verify.alone import AlonePlan, import_name, needs_package, undefi
 from torchlint.verify.given import CannotReachError
 from torchlint.verify.machine import Machine, check_command, inspect_machine
 from torchlint.verify.routes import routes_to, scope_at
+from torchlint.verify.runtime.denials import RefusedWrite
 from torchlint.verify.runtime.outcome import End, Run
 from torchlint.verify.runtime.plan import Plan, Record
 from torchlint.verify.runtime.supervise import protection, supervise
@@ -275,13 +276,13 @@ class Verifier:
         else:
             target.reasons.append(f"{title} {run.ending} and never reached it")
         if run.refused_write:
-            target.reasons.append(_how_to_allow(Path(run.refused_write)))
+            target.reasons.append(_how_to_allow(run.refused_write))
         elif not run.was_instrumented and run.end is not End.INTERRUPTED:
             target.reasons.append(
                 "no Python process loaded the probes; start Python without `-I`, `-E` or `-S`, "
                 "and add to `PYTHONPATH` instead of replacing it"
             )
-        if run.refused_write or run.was_refused_by_script:
+        if (run.refused_write and run.end is End.FAILED) or run.was_refused_by_script:
             target.was_refused, target.next_step = True, ""
 
     def _save(self, targets: list[Target], plan: Plan) -> None:
@@ -310,11 +311,16 @@ def _listed(paths: list[str]) -> str:
     return ", ".join(shown_path(Path(each)) for each in paths[:_MOST_LISTED]) + more
 
 
-def _how_to_allow(path: Path) -> str:
-    folder = shown_path(path.parent)
-    making = f"make `{folder}` and " * (not path.parent.exists())
-    option = f"`--verify-allow-write {shlex.quote(folder)}`"
-    return f"a write to `{shown_path(path)}` was refused; to let it write there for real, {making}pass {option}"
+def _how_to_allow(refused: RefusedWrite) -> str:
+    """The advice opens as little as it can: a new folder, or else the one file."""
+    path = Path(refused.path)
+    opened = path if path.parent.exists() else path.parent
+    name = shlex.quote(shown_path(opened))
+    making = (
+        "" if opened.exists() else f"run `{'mkdir -p' if refused.is_folder or opened != path else 'touch'} {name}` and "
+    )
+    advice = f"to let it write there for real, {making}pass `--verify-allow-write {name}`"
+    return f"a write to `{shown_path(path)}` was refused; {advice}"
 
 
 def _alone_plan(target: Target, checked: Container[Path]) -> AlonePlan:

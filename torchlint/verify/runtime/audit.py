@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import re
+import shlex
 import sys
 from typing import Any
 
@@ -41,16 +42,29 @@ def install(guard: Guard) -> None:
             if address and not re.search(r":memory:|mode=(ro|memory)|immutable=1", address[0]):
                 refuse("open", address[1])
         elif event in _COMMANDS:
-            _refuse_misled_command(guard, args[_COMMANDS[event]])
+            _refuse_misled_command(guard, args[_COMMANDS[event]], args[2] if event == "subprocess.Popen" else None)
 
     sys.addaudithook(check)
 
 
-def _refuse_misled_command(guard: Guard, command: Any) -> None:
+def _refuse_misled_command(guard: Guard, command: Any, folder: Any) -> None:
     """Another program doesn't see the overlay: after a `cd` into a new folder fails, it goes on in the project."""
-    words = [os.fsdecode(each) for each in ([command] if is_path(command) else command)]
-    if not words or _PYTHON.fullmatch(os.path.basename(words[0])):
+    given = [os.fsdecode(each) for each in ([command] if is_path(command) else command)]
+    if not given or _PYTHON.fullmatch(os.path.basename(given[0])):
         return
-    for word in re.findall(r"""[^\s;&|<>()'"=*]+""", " ".join(words)):
-        if guard.is_changed(word):
+    words = [word for each in given for word in (each, *_shell_words(each))]
+    here = os.fsdecode(folder or "")
+    for previous, word in zip(["", *words], words):
+        path = os.path.join(here, word.rpartition("=")[2])
+        if word and guard.is_changed(os.path.dirname(path) if "*" in path else path):
             raise failure(errno.EACCES, word)
+        here = path if previous == "cd" else here
+
+
+def _shell_words(text: str) -> list[str]:
+    lexer = shlex.shlex(text, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        return [each for each in lexer if each != text]
+    except ValueError:  # an argument with a lone quote is no command line
+        return []

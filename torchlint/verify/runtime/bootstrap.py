@@ -68,7 +68,7 @@ def _guard_files(folder: str) -> None:
     files = guard.Guard(Overlay(folder, permissions))
     guard.install(files)
     native.install(files)
-    launchers.install(folder, files.to_read)
+    launchers.install(folder, files)
     if not permissions.is_enforced:
         audit.install(files)
 

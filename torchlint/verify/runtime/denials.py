@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from .overlay import Overlay
 
 _DENIED = re.compile(r"Permission denied|os error 13\b")
 _ABSENT = re.compile(r"No such file or directory|os error 2\b|non-existent directory")
 _QUOTED = re.compile(r"""['"<\u2018]([^'"<>\u2018\u2019]+)['">\u2019]""")
-_BEFORE_COLON = re.compile(r"([^\s:]+): (?:Permission denied|No such file)")
+_IN_SHELL = re.compile(r"^[^:]+: (?:line \d+: |\d+: )?(?:cannot create )?([^:]+): (?:Permission denied|No such file)")
+_EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b")
 
 
-def refused_path(output: str, working_folder: str, overlay: Overlay) -> str | None:
+class RefusedWrite(NamedTuple):
+    path: str
+    is_folder: bool
+
+
+def refused_write(output: str, working_folder: str, overlay: Overlay) -> RefusedWrite | None:
     """The last one. A native writer also fails in a folder that the program made, which exists only in scratch."""
     for line in reversed(output.splitlines()):
         for name in _names_in(line) if _DENIED.search(line) or _ABSENT.search(line) else ():
@@ -23,13 +29,12 @@ def refused_path(output: str, working_folder: str, overlay: Overlay) -> str | No
             is_in_scratch = bool(overlay.mode(folder)) and not os.path.exists(folder) and not overlay.mode(path)
             was_refused = _user_may_write(path) if _DENIED.search(line) else is_in_scratch and "[Errno 2]" not in line
             if was_refused and overlay.protects(path):
-                return path
+                return RefusedWrite(path, line.startswith("mkdir:") or os.path.isdir(path))
     return None
 
 
-def _names_in(line: str) -> Iterator[str]:
-    yield from _QUOTED.findall(line)
-    yield from _BEFORE_COLON.findall(line)
+def _names_in(line: str) -> list[str]:
+    return _QUOTED.findall(line) or ([] if _EXCEPTION.match(line) else _IN_SHELL.findall(line))
 
 
 def _user_may_write(path: str) -> bool:

@@ -30,13 +30,14 @@ def for_run(plan: Plan, folder: str, python: str) -> dict[str, str]:
     environment = {**permissions.inductor_cache(), **inherited, **_QUIET_TRACKERS, **plan.environment}
     search = [os.path.join(folder, "boot"), os.environ.get("PYTHONPATH"), plan.environment.get("PYTHONPATH")]
     programs = environment.get("PATH", os.defpath)
-    temporary = os.path.join(folder, "tmp")
+    temporary = os.path.join(folder, "t")
     os.mkdir(temporary)
     return {
         **environment,
         FOLDER_VARIABLE: folder,
         "PYTHONPATH": os.pathsep.join(filter(None, search)),
         "PATH": os.pathsep.join([launchers.write_shims(folder, python, programs), programs]),
+        "BASH_ENV": launchers.write_bash_start(folder, environment.get("BASH_ENV")),
         "MPLBACKEND": "Agg",
         **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary),
         **dict.fromkeys(("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"), Path(folder, "mlflow").as_uri()),

@@ -10,6 +10,7 @@ import stat
 import sys
 import types
 from collections.abc import Callable, Iterator
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
 from .importing import after_import
@@ -206,16 +207,44 @@ class Guard:
 
     def scandir(self, original: Callable[..., Any], path: Any = ".") -> Any:
         names = self._merged_names(path)
+        if names is None and self._is_elsewhere(path):
+            names = os.listdir(path)
         return original(path) if names is None else _Scan([_Entry(os.fspath(path), name) for name in names])
+
+    def _is_elsewhere(self, path: Any) -> bool:
+        """Whether the way there leads through a folder or a link that exists only in the overlay."""
+        if not is_path(path) or self.overlay.is_untouched():
+            return False
+        return self._resolved(path) != self.overlay.resolve(os.fsdecode(path), is_real=True)
 
     def getcwd(self, original: Callable[[], str]) -> str:
         return self.overlay.as_seen(original())
 
 
+class _NewModuleFinder:
+    """The last resort of an import: a module that the program has just written."""
+
+    def __init__(self, guard: Guard) -> None:
+        self._overlay = guard.overlay
+
+    def find_spec(self, name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
+        if self._overlay.is_untouched():
+            return None
+        folders = [
+            self._overlay.upper(self._overlay.resolve(each)) for each in path or sys.path if isinstance(each, str)
+        ]
+        for each in folders:
+            sys.path_importer_cache.pop(each, None)
+        found = PathFinder.find_spec(name, folders)
+        return found if found and found.origin else None
+
+
 def install(guard: Guard) -> None:
     handlers: dict[str, Callable[..., Any]] = {
         "open": guard.os_open,
-        **dict.fromkeys(("stat", "lstat", "access", "readlink", "chdir", "listxattr", "getxattr"), guard.inspect),
+        **dict.fromkeys(
+            ("stat", "lstat", "access", "readlink", "chdir", "statvfs", "listxattr", "getxattr"), guard.inspect
+        ),
         **dict.fromkeys(("chmod", "chown", "utime", "truncate", "setxattr", "removexattr"), guard.alter),
         **dict.fromkeys(("mkdir", "mkfifo"), guard.create),
         **dict.fromkeys(("remove", "unlink", "rmdir"), guard.remove),
@@ -235,6 +264,7 @@ def install(guard: Guard) -> None:
             if id(function) in replaced:
                 setattr(holder, name, replaced[id(function)])
     io.FileIO = _redirected_file_class(guard)  # type: ignore[misc, assignment]
+    sys.meta_path.append(_NewModuleFinder(guard))
     after_import("shutil", lambda shutil: wrap(shutil, "rmtree", guard.remove_tree))
 
 

@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Callable
 from typing import Any
 
+from .guard import Guard, is_path
 from .importing import after_import
 from .patching import wrap
 from .plan import FOLDER_VARIABLE
@@ -28,6 +29,28 @@ case ":$PYTHONPATH:" in *":$folder/boot:"*) ;; *) export PYTHONPATH="$folder/boo
 export {variable}="$folder"
 exec "$program" "$@"
 """
+
+
+# Bash runs this before each command, so it also holds after an environment has been activated.
+_BASH_START = """_torchlint_folder={folder}
+_torchlint_restore() {{
+    [[ ":${{PYTHONPATH-}}:" == *":$_torchlint_folder/boot:"* ]] ||
+        export PYTHONPATH="$_torchlint_folder/boot${{PYTHONPATH:+:$PYTHONPATH}}"
+    [[ "$PATH" == "$_torchlint_folder/bin:"* ]] || PATH="$_torchlint_folder/bin:$PATH"
+}}
+{inherited}
+set -o functrace
+trap '{{ _torchlint_restore; }} 2>/dev/null' DEBUG
+"""
+
+
+def write_bash_start(folder: str, inherited: str | None) -> str:
+    """A file for `BASH_ENV`."""
+    path = os.path.join(folder, "bash_start")
+    with open(path, "wb") as file:
+        earlier = f". {shlex.quote(inherited)}" if inherited else ""
+        file.write(os.fsencode(_BASH_START.format(folder=shlex.quote(folder), inherited=earlier)))
+    return path
 
 
 def write_shims(folder: str, python: str, search: str) -> str:
@@ -53,8 +76,12 @@ def _starts_python(path: str) -> bool:
     return False
 
 
-def install(folder: str, to_read: Callable[[Any], Any]) -> None:
-    """The same for a launcher that is written in Python. Its child may also start in a folder that it has just made."""
+def _is_new_script(word: Any, guard: Guard) -> bool:
+    return is_path(word) and os.fsdecode(word).endswith((".py", ".sh")) and guard.is_changed(word)
+
+
+def install(folder: str, guard: Guard) -> None:
+    """The same for a launcher that is written in Python. It may have just made its child's folder or script."""
     boot = os.path.join(folder, "boot")
 
     def with_boot(search: Any) -> str:
@@ -74,7 +101,10 @@ def install(folder: str, to_read: Callable[[Any], Any]) -> None:
         if (given := kwargs.get("env")) is not None:
             kwargs["env"] = {**given, "PYTHONPATH": with_boot(given.get("PYTHONPATH")), FOLDER_VARIABLE: folder}
         if kwargs.get("cwd"):
-            kwargs["cwd"] = to_read(kwargs["cwd"])
+            kwargs["cwd"] = guard.to_read(kwargs["cwd"])
+        elif len(args) > 1 and isinstance(args[1], (list, tuple)):
+            words = [guard.to_read(each) if _is_new_script(each, guard) else each for each in args[1]]
+            args = (args[0], words, *args[2:])
         original(*args, **kwargs)
 
     wrap(os, "putenv", putenv)

@@ -21,12 +21,12 @@ _WRITERS = (
     ("torch", "PyTorchFileWriter.__init__", 1, "file_name"),  # under `torch.export` and `torch.package`
     ("torch.autograd.profiler", "profile.export_chrome_trace", 1, "path"),
     ("cv2", "imwrite", 0, "filename"), ("cv2", "imwritemulti", 0, "filename"), ("cv2", "VideoWriter", 0, "filename"),
-    ("safetensors", "serialize_file", 1, "filename"),
+    ("safetensors", "serialize_file", 1, "filename"), ("pyarrow.parquet", "ParquetWriter.__init__", 1, "where"),
 )  # fmt: skip
 _READERS = (
     ("torch", "load", 0, "f"), ("torch.jit", "load", 0, "f"), ("torch", "PyTorchFileReader.__init__", 1, "name"),
     ("cv2", "imread", 0, "filename"), ("cv2", "imreadmulti", 0, "filename"), ("cv2", "VideoCapture", 0, "filename"),
-    ("safetensors", "safe_open", 0, "filename"),
+    ("safetensors", "safe_open", 0, "filename"), ("pyarrow.parquet", "read_table", 0, "source"),
 )  # fmt: skip
 LARGEST_COPY = 256 << 20
 """Programs open whole data sets for updating and only read them. A larger file is opened read-only, not copied."""
@@ -42,6 +42,7 @@ def install(guard: Guard) -> None:
             handler = functools.partial(_with_path_redirected, redirect, position, keyword)
             after_import(module, functools.partial(wrap, name=function, handler=handler))
     after_import("h5py", lambda h5py: wrap(h5py, "File.__init__", functools.partial(_open_hdf5, guard)))
+    after_import("pyarrow", lambda arrow: wrap(arrow, "OSFile", functools.partial(_open_arrow, guard)))
     after_import("sqlite3.dbapi2", lambda sqlite: wrap(sqlite, "connect", functools.partial(_connect, guard)))
     after_import("numpy", lambda numpy: memmaps.install(numpy, guard))
 
@@ -70,6 +71,12 @@ def _open_hdf5(
     else:
         name = guard.to_create(name) if mode in ("x", "w-") else guard.to_write(name, keep_content=mode != "w")
     original(file, name, mode, *args, **kwargs)
+
+
+def _open_arrow(
+    guard: Guard, original: Callable[..., Any], path: Any, mode: str = "r", *args: Any, **kwargs: Any
+) -> Any:
+    return guard.open(original, path, mode, *args, **kwargs)
 
 
 def _connect(guard: Guard, original: Callable[..., Any], database: Any, *args: Any, **kwargs: Any) -> Any:

@@ -7,6 +7,7 @@ import re
 import signal
 from dataclasses import dataclass, field
 
+from .denials import RefusedWrite
 from .plan import Record
 
 
@@ -34,7 +35,7 @@ class Run:
     """Existing files and folders that the program changed or deleted in the overlay, and that are as they were."""
     changed: list[str] = field(default_factory=list)
     """Those that something changed for real."""
-    refused_write: str | None = None
+    refused_write: RefusedWrite | None = None
     was_instrumented: bool = True
     """Whether any Python process loaded the probes."""
 

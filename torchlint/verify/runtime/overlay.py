@@ -181,7 +181,11 @@ class Overlay:
     def move(self, source: str, target: str) -> None:
         if self.mode(target):
             self.remove(target)
-        self._clone(source, target)
+        is_new = not _mode(source) or self._is_hidden(source) or not stat.S_ISDIR(self.mode(source))
+        if is_new and is_within(self.actual(source), self._folder) and self.protects(target):
+            _replace(self.actual(source), self.writable(target, keep_content=False))  # it may still be open
+        else:
+            self._clone(source, target)
         self.remove(source)
 
     def _clone(self, source: str, target: str) -> None:

@@ -49,4 +49,7 @@ def wrap(module: Any, name: str, handler: Callable[..., Any]) -> None:
     if isinstance(original, (type, Replacement)):
         setattr(owner, name, Replacement(original, handler, module.__name__))
     elif original is not None:
-        setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: handler(original, *args, **kwargs)))
+        wrapper = functools.wraps(original)(lambda *args, **kwargs: handler(original, *args, **kwargs))
+        if owner is module:  # pickle looks a function up by these
+            wrapper.__module__, wrapper.__qualname__ = module.__name__, name
+        setattr(owner, name, wrapper)

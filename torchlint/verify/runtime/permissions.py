@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 
 _SYSTEM = ("/dev", "/dev/shm", "/proc")
 """CUDA writes to its devices and names its threads, and loader workers share memory."""
@@ -19,6 +20,8 @@ _COMPILER_CACHES = {
     "CUPY_CACHE_DIR": "~/.cupy",
 }
 """Each variable, with the folder that is used without it. Compilers write natively, so no redirect helps them."""
+_MOST_ENTRIES = 2000
+"""A larger folder holds data."""
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -37,12 +40,12 @@ class Permissions:
     """By the kernel."""
 
     def protects(self, path: str) -> bool:
-        """The innermost folder decides, so that allowing the one around a project still redirects Python's writes."""
+        """The innermost folder decides, so that allowing a whole project still redirects Python's writes."""
         project, writable = (
             max((len(each) for each in group if is_within(path, each)), default=0)
             for group in (self.projects, self.writable)
         )
-        return not writable or project > writable
+        return not writable or project >= writable
 
 
 def default_folders(projects: list[str], environment: Mapping[str, str]) -> list[str]:
@@ -53,7 +56,7 @@ def default_folders(projects: list[str], environment: Mapping[str, str]) -> list
 
     def around_projects(folders: tuple[str, ...]) -> Iterator[str]:
         for folder in map(_real, folders):
-            yield from _entries(folder) if holds_any(folder) else [folder]
+            yield from (e.path for e in _entries(folder) if not e.is_symlink()) if holds_any(folder) else [folder]
 
     named = [_real(environment[name]) for name in (*_DOWNLOAD_VARIABLES, *_COMPILER_CACHES) if environment.get(name)]
     caches = [
@@ -68,9 +71,17 @@ def default_folders(projects: list[str], environment: Mapping[str, str]) -> list
     return [each for each in folders if os.path.exists(each)]
 
 
-def _entries(folder: str) -> list[str]:
+def linked_folders(projects: list[str]) -> list[str]:
+    """Where the links near a project's top lead, as `checkpoints` often does to a larger disk."""
+    top = [entry for project in projects for entry in _entries(project)]
+    below = [entry for folder in top if folder.is_dir(follow_symlinks=False) for entry in _entries(folder.path)]
+    targets = (_real(each.path) for each in (*top, *below) if each.is_symlink() and os.path.isdir(each.path))
+    return [each for each in targets if not is_within(_real("~"), each) and each not in map(_real, _SYSTEM)]
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
     with contextlib.suppress(OSError), os.scandir(folder) as scan:
-        return [each.path for each in scan if not each.is_symlink()]
+        return list(islice(scan, _MOST_ENTRIES))
     return []
 
 

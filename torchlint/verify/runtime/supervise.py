@@ -36,7 +36,7 @@ OnProgress = Callable[[dict[str, Record]], None]
 
 
 def supervise(plan: Plan, python: str, on_progress: OnProgress = lambda _: None) -> Run:
-    folder = os.path.realpath(tempfile.mkdtemp(prefix="torchlint-"))
+    folder = os.path.realpath(tempfile.mkdtemp(prefix="tl-"))  # short, since sockets are made in it
     try:
         _write_boot(folder)
         with processes.watchdog(folder) as entrust, _ending_on_signals():
@@ -75,7 +75,8 @@ class _Supervisor:
         projects = [os.path.realpath(each) for each in (plan.project, *plan.other_projects)]
         if not permissions.is_within(os.path.realpath(os.path.expanduser("~")), plan.working_folder):
             projects.append(plan.working_folder)  # a command is often run from the home folder, which holds the caches
-        writable = [folder, *permissions.default_folders(projects, self._environment), *plan.writable]
+        kept = [*projects, *permissions.linked_folders(projects)]
+        writable = [folder, *permissions.default_folders(kept, self._environment), *plan.writable]
         self._permissions = permissions.Permissions(projects, writable, landlock.version() > 0)
         self._environment.update(permissions.compiler_caches(self._permissions, self._environment, folder))
         self._cpu_before = load.cpu_times(())
@@ -171,8 +172,8 @@ class _Supervisor:
         elif run.end is not End.MEASURED:
             run.error = error if error and (status or error["is_refusal"]) else None
             run.ending = describe_exit(status, run.error, stderr)
-        if run.end is End.FAILED:
-            run.refused_write = denials.refused_path(stderr, self._plan.working_folder, overlay)
+        if run.end in (End.FAILED, End.FINISHED):
+            run.refused_write = denials.refused_write(stderr, self._plan.working_folder, overlay)
 
 
 def _keep_tail(stream: IO[bytes], tail: bytearray) -> None:
