@@ -35,11 +35,11 @@ benchmarks/effects.py TL301` reproduces it.
 
 | Shape | Fix | Safe |
 |---|---|---|
-| The same device or dtype twice | Drop the repeat | Yes |
+| The same device or dtype twice | Drop the repeat | If the two are written alike, or both block |
 | Cast, then upload | `.to(device, dtype)` | If the source is known to be on the host |
 | Upload, then cast | `.to(device, dtype, non_blocking=True)` | No: a pinned source must not change; MPS differs |
 | A fresh tensor, moved and cast | Give the factory `device=` and `dtype=` | For `zeros`, `ones`, `empty` and `eye` |
-| Download, then cast | `.to("cpu", dtype)` | Yes |
+| Download, then cast | `.to("cpu", dtype)` | If the dtype is written out, and isn't float64, which MPS lacks |
 
 Timed code gets no fix that removes the upload's wait. Uploading a narrow dtype and then widening it, and casting before
 a download, are the fast forms, and are left alone, as are modules and chains of two dtypes.

@@ -27,10 +27,15 @@ import itertools
 import torch
 from torch.utils.data import DataLoader
 
+def repeat_epochs(loader):
+    while True:
+        yield from loader
+
+
 if __name__ == "__main__":
     loader = DataLoader(torch.rand(4096, 256), batch_size=64, shuffle=True)
     net = torch.nn.Linear(256, 1).cuda()
-    batches = itertools.chain.from_iterable(itertools.repeat(loader))
+    batches = repeat_epochs(loader)
     for step in range(500):
         net(next(batches).cuda()).mean().backward()
 ```
@@ -42,8 +47,8 @@ For the example on an H200 with PyTorch 2.11, the same 64 batches come again, an
 
 ## Details
 
-A list of batches, and a project's own `cycle`, are left alone. The fix is unsafe, since later epochs then get other
-batches.
+A list of batches, and a project's own `cycle`, are left alone. The fix adds such a generator, which also ends if the
+loader is empty. It is unsafe, since later epochs then get other batches.
 """
 
 from __future__ import annotations
@@ -71,7 +76,7 @@ def check(module: Module) -> Iterator[Finding]:
             yield Finding(
                 call.site,
                 "`cycle` keeps every batch in memory, and replays them without reshuffling",
-                help="use `itertools.chain.from_iterable(itertools.repeat(loader))`",
-                fix=restarted_each_epoch(call.site, loader.site),
+                help="start the loader again for each epoch, with `while True: yield from loader`",
+                fix=restarted_each_epoch(call.site),
                 probe=ReplayProbe(call.site.location),
             )

@@ -25,10 +25,15 @@ import itertools
 import torch
 from torch.utils.data import DataLoader
 
+def repeat_epochs(loader):
+    while True:
+        yield from loader
+
+
 if __name__ == "__main__":
     loader = DataLoader(torch.rand(4096, 256), batch_size=64, shuffle=True, num_workers=2)
     net = torch.nn.Linear(256, 1).cuda()
-    batches = itertools.chain.from_iterable(itertools.repeat(loader))
+    batches = repeat_epochs(loader)
     for step in range(500):
         net(next(batches).cuda()).mean().backward()
 ```

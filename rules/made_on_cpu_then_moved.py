@@ -42,8 +42,9 @@ dimension that the code doesn't give counts as 64, or as 4 for layers or heads, 
 nodes, or any tensor's rows in a file that imports a graph library. An unknown whole shape counts as 16,384 elements.
 `--verify` measures the real tensor.
 
-The fix is unsafe for random factories, since the GPU has another stream of numbers, for fractional steps, and in
-timed code, where the upload may be the subject. There is none where a timer relies on the upload's wait.
+The fix is unsafe for random factories, since the GPU has another stream of numbers, for fractional steps, for a
+float64 that is cast away (MPS has none), and in timed code, where the upload may be the subject. There is none
+where a timer relies on the upload's wait.
 """
 
 from __future__ import annotations

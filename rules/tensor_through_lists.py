@@ -34,7 +34,8 @@ benchmarks/effects.py TL303` reproduces it.
 ## Details
 
 Lists of numbers, NumPy's scalars among them, are left alone. The fix goes through `numpy.array`. It is safe when the
-call names its dtype, and NumPy is imported already.
+call names its dtype, NumPy is imported already, and the code shows that the arrays hold plain numbers: torch refuses
+arrays of objects, and big-endian ones.
 """
 
 from __future__ import annotations

@@ -45,7 +45,7 @@ benchmarks/effects.py TL102` reproduces it.
 
 The finding is at the starting read. A timer that holds the queued launch itself, such as one around a whole step, is
 left alone, and so is one around nothing but a wait. It is a note when nothing shows that the work is on a GPU. The
-fix waits before the start.
+fix waits before the start, and is safe where TL101's is.
 """
 
 from __future__ import annotations
@@ -70,18 +70,18 @@ def check(module: Module) -> Iterator[Finding]:
         found = inheritance(interval)
         if found is None or any(each.stop == interval.start and each.unwaited_launch for each in module.intervals):
             continue
-        repair = TimerRepair(interval, found.launch)
+        repair = TimerRepair(interval, found.launch, module.intervals, at_stop=False)
         is_shown = found.launch.device.place is Place.GPU
         yield Finding(
             interval.start,
             f"{'' if is_shown else 'if this runs on a GPU, the '}timer is charged for {found.launch.description}, "
             "which was queued before it started",
-            help=f"call `{repair.call}` before starting the timer",
+            help=repair.help,
             related=[
                 Related(found.launch.ref.site, "still running at the start"),
                 Related(found.wait.ref.site, "this waits for it"),
             ],
             severity=None if is_shown else Severity.NOTE,
-            fix=repair.fix(at_stop=False),
-            probe=repair.probe(inherited=True),
+            fix=repair.fix(),
+            probe=repair.probe(),
         )

@@ -51,8 +51,10 @@ substantial launch on every step. Clocks around a whole epoch or run, step meter
 time-outs and the time to build a model are left alone. The finding is a note when nothing shows that the model is on
 a GPU.
 
-The fix waits before the start and before the stop, and does nothing on a machine without a GPU. It is unsafe only when
-the card can't be named at the timer.
+The fix waits before the start and before the stop, with the project's own function for that if the file has one at
+hand, and still runs without a GPU wherever the code did. A timer helper in the same file is repaired once; for one in
+another file, the help names it. The fix is unsafe where it would stall every training step or a request handler (CUDA
+events don't), where a repaired helper is used by other files, and where the device can't be named at the timer.
 """
 
 from __future__ import annotations
@@ -76,13 +78,13 @@ def check(module: Module) -> Iterator[Finding]:
         launch = interval.unwaited_launch
         if launch is None:
             continue
-        repair = TimerRepair(interval, launch)
+        repair = TimerRepair(interval, launch, module.intervals)
         is_shown = launch.device.place is Place.GPU
         claim = "timer stops while the GPU is" if is_shown else "if this runs on a GPU, the timer stops while it is"
         yield Finding(
             interval.stop,
             f"{claim} still running {launch.description}",
-            help=f"call `{repair.call}` before reading the clock",
+            help=repair.help,
             related=[
                 Related(
                     interval.opening.ref.site if interval.start == interval.stop else interval.start,

@@ -93,7 +93,7 @@ def test_mixed_line_ends_are_kept(tmp_path):
     write(tmp_path, {"a.py": TIMER.replace("\n", "\r\n", 4).encode()})
     invoke(tmp_path, "--select", "TL101", "--fix")
     lines = (tmp_path / "a.py").read_bytes().splitlines(keepends=True)
-    assert [line.endswith(b"\r\n") for line in lines] == [True] * 6 + [False] * 6
+    assert [line.endswith(b"\r\n") for line in lines] == [True] * 5 + [False] * 5
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_a_finding_that_measuring_cleared_is_not_fixed_though_its_line_moves(tmp
 
     monkeypatch.setattr(Run, "_verify", verify)
     (left,) = findings(write(tmp_path, {"a.py": TIMER + CHAIN}), "--select", "TL101,TL301", "--verify", "--fix")
-    assert (left["code"], left["location"]["row"], left["verification"]["verdict"]) == ("TL301", 14, NO_DIFFERENCE)
+    assert (left["code"], left["location"]["row"], left["verification"]["verdict"]) == ("TL301", 12, NO_DIFFERENCE)
 
 
 def test_the_diff_is_a_patch_that_gives_what_fix_gives(tmp_path):

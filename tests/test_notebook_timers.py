@@ -4,8 +4,7 @@ from notebooks import notebook, sources_of
 from support import SIMULATED_GPU, verify, write
 
 SET_UP = "import time, torch\nnet = torch.nn.Linear(4, 4).cuda()\nrows = torch.rand(2, 4).cuda()\n%matplotlib inline"
-WAIT = "torch.cuda.is_available() and torch.cuda.synchronize()"
-GUARDED_WAIT = "if torch.cuda.is_available():\n    torch.cuda.synchronize()"
+WAIT = "torch.cuda.synchronize()"
 
 
 @pytest.mark.parametrize(
@@ -32,8 +31,8 @@ def test_timers_in_a_notebook(tmp_path, cell, places):
 @pytest.mark.parametrize(
     ("written", "corrected"),
     [
-        ("%time y = net(rows)  # kept", f"{GUARDED_WAIT}\n%time y = net(rows); {WAIT}  # kept"),
-        ("%%timeit\nnet(rows)", f"%%timeit\nnet(rows)\n{GUARDED_WAIT}"),
+        ("%time y = net(rows)  # kept", f"{WAIT}\n%time y = net(rows); {WAIT}  # kept"),
+        ("%%timeit\nnet(rows)", f"%%timeit\nnet(rows)\n{WAIT}"),
         ("%time net(rows)", "%time net(rows)"),  # the cell would no longer show its value
         ("y = %time net(rows)", "y = %time net(rows)"),
     ],

@@ -1,5 +1,6 @@
 """`--verify` on a real GPU. Run with `pytest -m gpu -s` to see the figures."""
 
+import json
 import os
 import re
 import runpy
@@ -98,6 +99,24 @@ def test_true_durations_agree_with_an_independent_measurement(tmp_path, case, ar
             assert result["corrected_ms"] == pytest.approx(expected, rel=0.1)
             assert result["as_written_ms"] < expected / 3
             assert len(result["series_ms"]) >= 5
+
+
+@pytest.mark.parametrize(
+    ("case", "command", "reads", "timers", "work"),
+    [
+        ("mission/resident_rays.py", ["resident_rays.py"], 40, 1, rays_step),
+        ("mission/forward_latency.py", ["forward_latency.py"], 480, 2, scorer_call),
+        ("verify/keeps_checkpoint.py", ["keeps_checkpoint.py"], 20, 1, checkpointed_step),
+        ("verify/needs_arguments", ARGUMENTS, 40, 1, wide_forward),
+    ],
+)
+def test_a_fixed_timer_agrees_with_an_independent_measurement(tmp_path, case, command, reads, timers, work):
+    assert run(copy_case(case, tmp_path), "--select", "TL101", "--fix", "--unsafe-fixes").returncode == 0
+    options = {"cwd": tmp_path, "env": environment({"READS": str(reads)}), "capture_output": True, "check": True}
+    printed = subprocess.run([sys.executable, ROOT / "tests" / "readings.py", *command], **options).stdout
+    readings, expected = json.loads(printed.splitlines()[-1]), independent_ms(work)
+    print(f"\n  {case}: {[round(each, 2) for each in readings]} against {expected:.4g} ms", end="")
+    assert sum(each == pytest.approx(expected, rel=0.1) for each in readings) == timers
 
 
 def test_launch_bound_work_shows_no_difference(tmp_path):

@@ -53,6 +53,8 @@ class Index:
         self.star_imports: list[str] = []
         self.globals: set[str] = set()
         self.nonlocals: set[str] = set()
+        self.volatile: set[str] = set()
+        """The names that `del`, an `except` or a `case` may unbind or rebind."""
         self.holders: dict[str, dict[cst.CSTNode, list[cst.CSTNode]]] = {}
         self._walk(body)
         self.calls.sort(key=self._finishing_order)
@@ -101,6 +103,11 @@ class Index:
                     self._bind(item.asname.name, How.ENTERED, node, item.item)
         elif type(node) is cst.ExceptHandler and node.name is not None:
             self._bind(node.name.name, How.OPAQUE, node, node)
+            self.volatile.add(code_of(node.name.name))
+        elif type(node) is cst.Del:
+            self.volatile.update(path_of(leaf) or "" for leaf, _ in unpacked_targets(node.target))
+        elif (type(node) is cst.MatchAs or type(node) is cst.MatchStar) and node.name is not None:
+            self.volatile.add(node.name.value)
         elif type(node) is cst.FunctionDef or type(node) is cst.ClassDef:
             self.definitions.append(node)
             self._bind(node.name, How.DEFINED, node, node)
@@ -171,5 +178,5 @@ def unpacked_targets(
 _RECORDED = frozenset({
     cst.Assign, cst.AnnAssign, cst.NamedExpr, cst.AugAssign, cst.Expr, cst.For, cst.With, cst.ExceptHandler,
     cst.FunctionDef, cst.ClassDef, cst.Lambda, cst.Return, cst.Yield, cst.Global, cst.Nonlocal, cst.Import,
-    cst.ImportFrom,
+    cst.ImportFrom, cst.Del, cst.MatchAs, cst.MatchStar,
 })  # fmt: skip

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import libcst as cst
 
-from torchlint.analysis.bindings import Binding, Index
-from torchlint.source.nodes import last_name, statements
+from torchlint.analysis.bindings import Binding, How, Index
+from torchlint.source.nodes import COMPREHENSIONS, last_name, statements
 
 Truth = Callable[[cst.BaseExpression], bool | None]
 
@@ -21,6 +21,15 @@ def reaching(index: Index, path: str, at: cst.CSTNode, truth: Truth) -> tuple[li
     if not index.bindings.get(path):
         return [], False
     search = _Search(index, path, truth)
+    is_bound = search.before(at) if at in index.parents else search.through(at)
+    return list(dict.fromkeys(search.found)), is_bound
+
+
+def surely_reaching(index: Index, path: str, at: cst.CSTNode) -> tuple[list[Binding], bool]:
+    """The same on any machine: every branch may be taken, and every statement may raise."""
+    if not index.bindings.get(path):
+        return [], False
+    search = _StrictSearch(index, path, lambda test: None)
     is_bound = search.before(at) if at in index.parents else search.through(at)
     return list(dict.fromkeys(search.found)), is_bound
 
@@ -68,7 +77,9 @@ class _Search:
             if parent not in self.holders:
                 continue
             in_body = child is getattr(parent, "body", None)
-            if parent in self.direct and in_body:
+            if self._may_be_cut_short(parent, child):
+                self._gather(parent)
+            elif parent in self.direct and in_body:
                 self.found += self.direct[parent]
                 is_bound = True
             elif type(parent) in _BLOCKS or not isinstance(child, (cst.BaseSuite, cst.Else, cst.If, cst.MatchCase)):
@@ -85,6 +96,15 @@ class _Search:
         for body in loops:
             self.through(body)
         return is_bound
+
+    def _may_be_cut_short(self, parent: cst.CSTNode, child: cst.CSTNode) -> bool:
+        return False
+
+    def _gather(self, node: cst.CSTNode) -> None:
+        """Any binding within `node` may be in force."""
+        self.found += self.direct.get(node, ())
+        for child in self.holders.get(node, ()):
+            self._gather(child)
 
     def through(self, node: cst.CSTNode | None) -> bool:
         """Collect what is in force just after `node`, and say whether it always binds."""
@@ -123,3 +143,24 @@ class _Search:
                 return is_bound
             branch = branch.orelse
         return is_bound & ((branch is not None and always_jumps(branch.body)) or self.through(branch))
+
+
+class _StrictSearch(_Search):
+    def _may_be_cut_short(self, parent: cst.CSTNode, child: cst.CSTNode) -> bool:
+        return isinstance(parent, (cst.Try, cst.TryStar)) and child is not parent.body and child is not parent.orelse
+
+    def through(self, node: cst.CSTNode | None) -> bool:
+        if node is None or node not in self.holders:
+            return False
+        if all(each.how is How.MOVED for each in self.direct.get(node, ())) and not self.holders[node]:
+            return False
+        if isinstance(node, (cst.Try, cst.TryStar)):
+            self._gather(node)
+            falling = (each.body for each in node.handlers if not always_jumps(each.body))
+            is_bound = self.through(node.body) or self.through(node.orelse)
+            return self.through(node.finalbody) or (is_bound and all(map(self.through, falling)))
+        is_suppressed = isinstance(node, cst.With) and any(last_name(each.item) == "suppress" for each in node.items)
+        if is_suppressed or isinstance(node, (cst.For, cst.While, cst.BooleanOperation, cst.IfExp, *COMPREHENSIONS)):
+            self._gather(node)
+            return False
+        return super().through(node)

@@ -32,13 +32,19 @@ CONVENTIONAL_NAMES = {
 
 OTHER_FRAMEWORKS = words("tensorflow keras mxnet jax flax paddle chainer mindspore jittor megengine oneflow mlx")
 
+LOAD_TORCH = words(
+    "torchvision torchaudio torch_geometric lightning pytorch_lightning accelerate timm monai peft kornia"
+)
+"""Importing one of these imports torch."""
 GRAPH_PACKAGES = words("dgl torch_geometric torch_scatter torch_sparse")
 LOADER_PACKAGES = words("torch torch_geometric monai torchdata")
 _LOADER_CLASSES = words("DataLoader DataListLoader DenseDataLoader StatefulDataLoader")
-LOADER_PARAMETERS = (
+_TORCH_PARAMETERS = (
     "dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers", "collate_fn", "pin_memory",
     "drop_last", "timeout", "worker_init_fn",
 )  # fmt: skip
+LOADER_PARAMETERS = {"torch": _TORCH_PARAMETERS, "torchdata": _TORCH_PARAMETERS, "monai": ("dataset", "num_workers")}
+"""Each package's positional ones."""
 
 GPU_WRAPPERS = words("DataParallel DistributedDataParallel FullyShardedDataParallel MMDataParallel")
 PASS_THROUGH = words("""
@@ -57,6 +63,9 @@ STEP_METHODS = words(
     "forward training_step validation_step test_step predict_step on_train_batch_start on_train_batch_end"
 )
 """A module or a framework calls these for every batch."""
+HANDLER_DECORATORS = words("route get post put patch delete websocket api api_route endpoint fastapi_endpoint api_view")
+"""Flask's, FastAPI's, Django's, BentoML's and Modal's."""
+HANDLER_METHODS = words("do_GET do_POST do_PUT")
 SETS_THE_EPOCH = LIGHTNING_PACKAGES | words("accelerate ignite mmengine mmcv catalyst composer deepspeed")
 """These call a distributed sampler's `set_epoch` themselves."""
 SHARDS_ITSELF = words("datasets webdataset torchdata streaming litdata")

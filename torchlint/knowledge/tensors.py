@@ -82,5 +82,9 @@ ARRAY_MAKERS = frozenset({
     """)),
     "cv2.imread", "cv2.resize", "cv2.cvtColor",
 })  # fmt: skip
+NUMERIC_ARRAY_MAKERS = frozenset(
+    f"numpy.{name}" for name in words("zeros ones empty eye arange linspace random.normal random.uniform")
+)
+"""Unless they are given a dtype, these make floats or integers."""
 ARRAY_METHODS = words("numpy astype")
 """With the makers, these give arrays rather than NumPy's scalars."""

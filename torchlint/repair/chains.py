@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import libcst as cst
 
 from torchlint.analysis.transfers.chains import Chain, Shape
-from torchlint.knowledge.tensors import EXACT_FACTORIES, RANDOM_FACTORIES
+from torchlint.knowledge.tensors import DTYPE_ALIASES, DTYPE_BYTES, EXACT_FACTORIES, RANDOM_FACTORIES
 from torchlint.probes import ExpressionProbe
 from torchlint.repair import layout
 from torchlint.repair.calls import expression_probe, method_span, tail_text, without_method
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit
-from torchlint.source.nodes import code_of, path_of, walk, words_in
+from torchlint.source.nodes import NOT_LITERAL, code_of, last_name, literal, path_of, walk
 
 
 @dataclass
@@ -44,6 +44,11 @@ class ChainRepair:
     @property
     def is_safe(self) -> bool:
         chain = self.chain
+        if chain.shape is Shape.REPEATED:
+            return self._is_plain_repeat
+        number = chain.move.asks.device_argument if last_name(chain.move.node) == "cuda" else None
+        if number is not None and literal(number.node) is NOT_LITERAL:
+            return False  # only its default is known, and `.to(None)` wouldn't move
         if chain.shape is Shape.FRESH:
             return chain.factory in EXACT_FACTORIES
         if chain.shape is Shape.CAST_THEN_UPLOAD:
@@ -51,7 +56,20 @@ class ChainRepair:
         if chain.shape is Shape.UPLOAD_THEN_CAST:
             given = chain.move.asks.non_blocking
             return given is not None and given.constant is True
-        return chain.shape is Shape.DOWNLOAD_THEN_CAST or self._repeats_text or chain.first.asks.dtype is None
+        # Merged, MPS would be asked to cast, and it has no float64.
+        dtype = DTYPE_ALIASES.get(written := chain.cast.dtype_text.rpartition(".")[2], written)
+        is_narrow = dtype in DTYPE_BYTES and dtype not in ("float64", "complex128")
+        return is_narrow and "cpu" in chain.move.device_text
+
+    @property
+    def _is_plain_repeat(self) -> bool:
+        """Equal values may be mere defaults, so what is dropped must be written like what stays."""
+        first, second = self.chain.first, self.chain.second
+        if second.asks.dtype and first.dtype_text != second.dtype_text:
+            return False
+        if self._repeats_text:
+            return not second.asks.device or first.device_text == second.device_text
+        return first.asks.is_blocking and second.asks.is_blocking
 
     @property
     def removes_a_wait(self) -> bool:
@@ -61,7 +79,7 @@ class ChainRepair:
     def _is_mergeable(self) -> bool:
         """The second call's arguments must mean the same when they are evaluated with the first's."""
         chain = self.chain
-        if chain.move.asks.device_argument and "cuda" in words_in(chain.move.node.func)[:1]:
+        if chain.move.asks.device_argument and last_name(chain.move.node) == "cuda":
             numbered = chain.move.asks.device_argument.constant
             if numbered is None:
                 return False  # `.cuda(None)` moves, and `.to(None)` doesn't

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope, Scope, Site
+from torchlint.analysis.scopes import Site
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
 from torchlint.source.file import Position, Span
@@ -26,30 +25,50 @@ def starts_its_line(site: Site) -> bool:
     return not lines[start.row - 1][: start.column - 1].strip() and not is_continuation
 
 
-def _guarded(site: Site, condition: str, action: str) -> str:
-    margin = indentation(site)
-    return f"{margin}if {condition}:\n{margin}{indent_unit(site)}{action}"
+def ends_its_line(site: Site) -> bool:
+    end = site.span.end
+    return site.source.lines[end.row - 1][end.column - 1 :].strip()[:1] in ("", "#")
 
 
-def guarded_before(statement: Site, condition: str, action: str) -> Edit | None:
-    """`if condition: action`, placed just before a statement."""
-    if starts_its_line(statement) and not statement.text.startswith("elif"):
-        return insertion(Position(statement.span.start.row, 1), _guarded(statement, condition, action) + "\n")
-    if isinstance(statement.node, cst.BaseSmallStatement):
-        return insertion(statement.span.start, f"{condition} and {action}; ")
-    return None
+def first_row(statement: Site) -> int:
+    decorators = getattr(statement.node, "decorators", ())
+    return statement.at(decorators[0] if decorators else statement.node).span.start.row
 
 
-def guarded_at_end(compound: Site, condition: str, action: str) -> Edit | None:
-    """`if condition: action`, as the last statement of a block."""
-    body = compound.node.body  # type: ignore[attr-defined]
-    first, last = (compound.at(statements(body)[at]) for at in (0, -1))
+def before(statement: Site, lines: list[str], inline: str) -> Edit | None:
+    """New lines just above a statement, or their `inline` form where it shares its line."""
+    if starts_its_line(statement):
+        return lines_before(statement, *lines)
+    return (
+        insertion(statement.span.start, f"{inline}; ") if isinstance(statement.node, cst.BaseSmallStatement) else None
+    )
+
+
+def last_statement(compound: Site) -> Site:
+    return compound.at(statements(compound.node.body)[-1])  # type: ignore[attr-defined]
+
+
+def at_end(compound: Site, lines: list[str], inline: str) -> Edit | None:
+    """The same, as the last statement of a block."""
+    first, last = compound.at(statements(compound.node.body)[0]), last_statement(compound)  # type: ignore[attr-defined]
     if isinstance(last.node, (cst.Return, cst.Break, cst.Continue, cst.Raise)):
         return None
     if not starts_its_line(first):
-        return insertion(last.span.end, f"; {condition} and {action}")
+        return insertion(last.span.end, f"; {inline}")
     row = last.span.end.row
-    return insertion(Position(row, len(compound.source.lines[row - 1]) + 1), "\n" + _guarded(first, condition, action))
+    end = Position(row, len(compound.source.lines[row - 1]) + 1)
+    return insertion(end, "".join(f"\n{indentation(first)}{each}" for each in lines))
+
+
+def without_line(statement: Site) -> Edit | None:
+    """Remove a statement along with its line."""
+    span = statement.span
+    is_alone = (
+        starts_its_line(statement) and not statement.source.lines[span.end.row - 1][span.end.column - 1 :].strip()
+    )
+    if not is_alone or span.start.row > 1:
+        return without_statement(statement) if is_alone else None
+    return Edit(Span(Position(1, 1), Position(span.end.row + 1, 1)), "")
 
 
 def without_statement(statement: Site) -> Edit | None:
@@ -94,41 +113,11 @@ def outer_span(site: Site) -> Span:
     return Span(site.at(opening[0]).span.start, site.at(closing[-1]).span.end)
 
 
-def imported(package: str, scope: Scope) -> tuple[str, list[Edit]]:
-    """How code in `scope` can name a package, and the import to add if it can't yet."""
-    module = scope.module
-    visible: Scope | None = scope
-    while visible is not None:
-        for alias, bindings in visible.index.bindings.items():
-            names_it = bindings and all(each.imported and each.imported[:2] == (package, None) for each in bindings)
-            if names_it and (visible is module or isinstance(visible, FunctionScope)):
-                return alias, []
-        visible = visible.parent
-    if module.file.is_fragment and f"{package}." in module.file.source.text:
-        return package, []
-    return package, [insertion(Position(_import_row(module), 1), f"import {package}\n")]
-
-
-def _import_row(module: Scope) -> int:
-    """After the opening run of imports, or before the first statement that isn't the docstring."""
-    for position, node in enumerate(statements(module.body)):
-        is_docstring = position == 0 and isinstance(node, cst.Expr) and isinstance(node.value, cst.BaseString)
-        site = Site(node, module)
-        if not is_docstring and not isinstance(node, (cst.Import, cst.ImportFrom)) and starts_its_line(site):
-            if position:
-                return Site(statements(module.body)[position - 1], module).span.end.row + 1
-            decorators = getattr(node, "decorators", ())
-            return site.at(decorators[0] if decorators else node).span.start.row
-    return 1
-
-
 def lines_before(statement: Site, *lines: str) -> Edit | None:
     """New statements just above one that starts its line."""
     if not starts_its_line(statement) or statement.text.startswith("elif"):
         return None
-    return insertion(
-        Position(statement.span.start.row, 1), "".join(f"{indentation(statement)}{each}\n" for each in lines)
-    )
+    return insertion(Position(first_row(statement), 1), "".join(f"{indentation(statement)}{each}\n" for each in lines))
 
 
 def line_after(statement: Site, line: str) -> Edit | None:
@@ -140,13 +129,6 @@ def line_after(statement: Site, line: str) -> Edit | None:
 
 def indent_unit(site: Site) -> str:
     return "\t" if "\t" in indentation(site) else site.scope.module.tree.skeleton.module.default_indent
-
-
-def unused_name(wanted: str, site: Site) -> str:
-    """A name that the file doesn't hold. The row keeps two fixes in one pass from choosing the same."""
-    text = site.source.text
-    is_free = not re.search(rf"\b{wanted}\b", text) and text.count(site.text) == 1
-    return wanted if is_free else f"{wanted}_{site.span.start.row}"
 
 
 def fix_of(title: str, edits: Iterable[Edit | None], site: Site, *, is_safe: bool) -> Fix | None:

@@ -7,16 +7,27 @@ import libcst as cst
 from torchlint.analysis.loading.iteration import Restart
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.loading.samplers import StuckSampler
+from torchlint.analysis.reaching import surely_reaching
 from torchlint.analysis.repetition import is_rebound_in
 from torchlint.analysis.scopes import Site
-from torchlint.analysis.values import names
+from torchlint.analysis.values import calls
 from torchlint.probes import StepProbe
-from torchlint.repair import layout
+from torchlint.repair import imports, layout, names
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit
 from torchlint.source.nodes import keyword_argument, last_name, literal, path_of, statements
 
 SUGGESTED_WORKERS = 4
+_ENDLESS_NAME = "repeat_epochs"
+_ENDLESS = f'''def {_ENDLESS_NAME}(loader):
+    """Yield the loader's batches, one fresh epoch after another."""
+    has_batches = True
+    while has_batches:
+        has_batches = False
+        for batch in loader:
+            has_batches = True
+            yield batch
+'''
 
 
 def add_workers(loader: Loader) -> Fix | None:
@@ -25,8 +36,7 @@ def add_workers(loader: Loader) -> Fix | None:
     call = cst.ensure_type(site.node, cst.Call)
     title = f"pass `num_workers={SUGGESTED_WORKERS}`"
     if given is None:
-        is_direct = loader.arguments.first is not None and loader.arguments.first.frame is loader.call.frame
-        edits = layout.with_keywords(site, {"num_workers": str(SUGGESTED_WORKERS)}) if is_direct else []
+        edits = layout.with_keywords(site, {"num_workers": str(SUGGESTED_WORKERS)}) if _is_direct(loader) else []
         return Fix(title, tuple(edits), is_safe=False) if edits else None
     if setting := loader.worker_setting:
         origin = setting.origin.site
@@ -39,43 +49,53 @@ def add_workers(loader: Loader) -> Fix | None:
     return Fix(title, (Edit(zero.span, str(SUGGESTED_WORKERS)),), is_safe=False)
 
 
+def _is_direct(loader: Loader) -> bool:
+    """As against a subclass with a constructor of its own, which may not take the keyword."""
+    return not calls.entered(loader.call)
+
+
 def pin_memory(loader: Loader) -> Fix | None:
     """Unsafe: pinning takes page-locked memory and a thread, and doesn't always repay them."""
     call = cst.ensure_type(loader.site.node, cst.Call)
-    if loader.option("pin_memory") and not keyword_argument(call, "pin_memory"):
+    if not keyword_argument(call, "pin_memory") and (loader.option("pin_memory") or not _is_direct(loader)):
         return None
     edits = layout.with_keywords(loader.site, {"pin_memory": "True"})
     return layout.fix_of("pass `pin_memory=True`", edits, loader.site, is_safe=False)
 
 
-def _endless(loader: Site, itertools: str) -> str:
-    return f"{itertools}.chain.from_iterable({itertools}.repeat({loader.text}))"
+def _endless(at: Site) -> tuple[str, list[Edit]] | None:
+    """The name of a generator that starts a loader again and again, and its definition if the file lacks it."""
+    module, code = at.scope.module, _ENDLESS.replace("    ", layout.indent_unit(at))
+    found = names.resolve(_ENDLESS_NAME, at)
+    if found.owner is None:
+        return _ENDLESS_NAME, [imports.definition_above(at, code)]
+    is_ours = found.owner is module and found.is_sure and len(found.bindings) == 1 and code in at.source.text
+    return (_ENDLESS_NAME, []) if is_ours else None
 
 
-def restarted_each_epoch(cycle: Site, loader: Site) -> Fix | None:
+def restarted_each_epoch(cycle: Site) -> Fix | None:
     """Unsafe: later epochs then get other batches, which is the point."""
-    itertools, imports = layout.imported("itertools", cycle.scope)
-    edit = Edit(cycle.span, _endless(loader, itertools))
-    return layout.fix_of("run through the loader again for each epoch", [*imports, edit], cycle, is_safe=False)
+    if (endless := _endless(cycle)) is None:
+        return None
+    function = cycle.at(cst.ensure_type(cycle.node, cst.Call).func)
+    edits = [*imports.without_import(function), *endless[1], Edit(function.span, endless[0])]
+    return layout.fix_of("run through the loader again for each epoch", edits, cycle, is_safe=False)
 
 
 def one_iterator(restart: Restart) -> tuple[Fix | None, StepProbe]:
     """Unsafe: the steps then get successive batches, rather than each epoch's first."""
     draw, loader, loop = restart.draw.site, restart.loader.site, restart.repetition.loop
+    set_up = f"(_1 for _2 in __import__('itertools').repeat({loader.text}) for _1 in _2)"
     if restart.draw.node not in draw.scope.ancestors(loader.node):
-        return None, StepProbe(
-            ((draw.at(restart.opening.node).location, "_0"),), _endless(loader, "__import__('itertools')")
-        )
-    probe = StepProbe(((draw.location, "next(_0)"),), _endless(loader, "__import__('itertools')"))
-    if loop is None or loop.frame is not restart.draw.frame or is_rebound_in(restart.loader, loop.node):
+        return None, StepProbe(((draw.at(restart.opening.node).location, "_0"),), set_up)
+    probe = StepProbe(((draw.location, "next(_0)"),), set_up)
+    if loop is None or loop.frame is not restart.draw.frame or not names.is_bound_at(loader, loop.site):
         return None, probe
-    itertools, imports = layout.imported("itertools", draw.scope)
-    name = layout.unused_name(f"{last_name(loader.node)}_batches", draw)
-    edits = [
-        layout.lines_before(loop.site, f"{name} = {_endless(loader, itertools)}"),
-        Edit(draw.span, f"next({name})"),
-    ]
-    return layout.fix_of("keep one iterator", [*imports, *edits], draw, is_safe=False), probe
+    if (endless := _endless(draw)) is None or is_rebound_in(restart.loader, loop.node):
+        return None, probe
+    name = names.unused(f"{last_name(loader.node)}_batches", draw)
+    edits = [layout.lines_before(loop.site, f"{name} = {endless[0]}({loader.text})"), Edit(draw.span, f"next({name})")]
+    return layout.fix_of("keep one iterator", [*endless[1], *edits], draw, is_safe=False), probe
 
 
 def set_epoch(stuck: StuckSampler) -> Fix | None:
@@ -88,7 +108,7 @@ def set_epoch(stuck: StuckSampler) -> Fix | None:
     name = path_of(assignment.targets[0].target) if isinstance(assignment, cst.Assign) else None
     if name is None or made.frame.scope is not scope:
         return None
-    bindings, is_bound = names.bindings_at(name, stuck.epochs.frame, loop)
+    bindings, is_bound = surely_reaching(scope.index, name, statements(loop.body)[0])
     if not is_bound or [each.source for each in bindings] != [made.node]:
         return None
     edit = layout.lines_before(Site(statements(loop.body)[0], scope), f"{name}.set_epoch({loop.target.value})")

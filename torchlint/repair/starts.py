@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import libcst as cst
 
-from torchlint.analysis.repetition import header_of, is_within
+from torchlint.analysis.repetition import header_of, is_rebound_in, is_within
 from torchlint.analysis.scopes import Site
 from torchlint.analysis.timing.cuda_events import EventTimer
 from torchlint.analysis.timing.events import Launch
 from torchlint.analysis.timing.intervals import Form, Interval
 from torchlint.analysis.values.frames import Ref
 from torchlint.probes import DriftProbe
-from torchlint.repair import layout
-from torchlint.repair.timers import TimerRepair
+from torchlint.repair import layout, names
+from torchlint.repair.waits import wait_at
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
 from torchlint.source.file import Location
-from torchlint.source.nodes import last_name, path_of, statements, walk, words_in
+from torchlint.source.nodes import last_name, literal, path_of, statements, walk, words_in
 
 _MODES = frozenset({"no_grad", "inference_mode", "autocast"})
 
@@ -27,11 +29,14 @@ def _restart(start: Site, loop: Ref) -> Edit | None:
     is_plain = isinstance(statement.node, (cst.Assign, cst.Expr)) and statement.node.value is start.node
     if not is_plain or "\n" in statement.text or any(type(each) is cst.Continue for each in walk(body)):
         return None
-    return (
-        layout.line_after(loop.site.at(statements(body)[-1]), statement.text)
-        if start.scope is loop.frame.scope
-        else None
-    )
+    last = loop.site.at(statements(body)[-1])
+    if (
+        start.scope is not loop.frame.scope
+        or not names.is_bound_at(start, last)
+        or is_rebound_in(loop.at(start.node), body)
+    ):
+        return None
+    return layout.line_after(last, statement.text)
 
 
 def restarted(start: Site, loop: Ref) -> Fix | None:
@@ -44,26 +49,20 @@ def restarted(start: Site, loop: Ref) -> Fix | None:
 def warmed_up(interval: Interval, launch: Launch) -> Fix | None:
     """Unsafe: the model runs once more, which matters if it keeps state."""
     call, start = launch.ref, interval.start.statement
-    index = call.frame.scope.index
     if interval.form is not Form.READS or call.frame.scope is not start.scope or "\n" in call.site.text:
         return None
     first = start.at(interval.opening.loops[0].ref.node) if interval.opening.loops else start
-    read = {path for node in walk(call.node) if (path := path_of(node))}
-    if any(
-        index.order[first.node] <= index.order[b.statement] <= index.order[call.node]
-        for path in read
-        for b in index.bindings.get(path, ())
-    ):
-        return None
     managers = (above for above in call.frame.scope.ancestors(call.node) if isinstance(above, cst.With))
     items = [item.item for each in managers if not is_within(call.at(first.node), each) for item in each.items]
     if not all(last_name(item) in _MODES for item in items):
         return None
-    repair, unit = TimerRepair(interval, launch), layout.indent_unit(first)
+    wait, unit = wait_at(first, launch), layout.indent_unit(first)
+    if wait is None or not all(names.is_bound_at(call.site.at(each), first) for each in (call.node, *items)):
+        return None
     modes = ", ".join(call.site.at(item).text for item in reversed(items))
     lines = [f"with {modes}:", f"{unit}{call.site.text}  # warm-up"] if modes else [f"{call.site.text}  # warm-up"]
-    edit = layout.lines_before(first, *lines, f"if {repair.condition}:", f"{unit}{repair.call}")
-    return layout.fix_of("call the model once before timing it", [*repair.imports, edit], start, is_safe=False)
+    edit = layout.lines_before(first, *lines, *wait.lines(unit))
+    return layout.fix_of("call the model once before timing it", [*wait.imports, edit], start, is_safe=False)
 
 
 def readable_events(timer: EventTimer) -> Fix | None:
@@ -79,9 +78,11 @@ def readable_events(timer: EventTimer) -> Fix | None:
     return layout.fix_of("time the events, and wait for the second", edits, read, is_safe=loop is None)
 
 
-def _with_timing(event: Site) -> list[Edit]:
+def _with_timing(event: Site) -> Sequence[Edit | None]:
     arguments = cst.ensure_type(event.node, cst.Call).args
-    if arguments and arguments[0].keyword is None and event.at(arguments[0].value).text == "False":
+    if len(arguments) > 2 or any(each.keyword and each.keyword.value == "interprocess" for each in arguments):
+        return [None]  # an event that is shared between processes can't keep time
+    if arguments and arguments[0].keyword is None and type(literal(arguments[0].value)) is bool:
         return [Edit(event.at(arguments[0].value).span, "True")]
     return layout.with_keywords(event, {"enable_timing": "True"})
 
@@ -94,7 +95,8 @@ def _wait_for(timer: EventTimer) -> list[Edit | None]:
     is_local = any(
         isinstance(each, (cst.BaseComp, cst.IfExp, cst.BooleanOperation)) for each in read.scope.ancestors(read.node)
     )
-    above = None if is_local or isinstance(read.scope.node, cst.Lambda) else layout.lines_before(read.statement, wait)
+    is_local |= isinstance(read.scope.node, cst.Lambda) or isinstance(read.statement.node, cst.While)
+    above = None if is_local else layout.lines_before(read.statement, wait)
     return [above] if above else [insertion(read.span.start, f"({wait} or "), insertion(read.span.end, ")")]
 
 

@@ -1,164 +1,249 @@
-"""Waiting for the GPU at a timer's start and stop, on the card that does the work."""
+"""Where a timer's waits go: at its start and its stop, or once in the helper that reads the clock."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope, ModuleScope, Site
-from torchlint.analysis.timing import queue
-from torchlint.analysis.timing.events import Launch, Wait
+from torchlint.analysis.scopes import ClassScope, Scope, Site
+from torchlint.analysis.timing import events, queue
+from torchlint.analysis.timing.events import Enter, Launch, Opaque
 from torchlint.analysis.timing.intervals import Form, Interval
 from torchlint.analysis.timing.magics import timed_statements
-from torchlint.analysis.values import calls, names
-from torchlint.analysis.values.frames import Ref
-from torchlint.analysis.values.kinds import SOME_CARD, Const, Device, Tensor, Unknown, of_kind
+from torchlint.analysis.timing.stalls import Stall, stall_of
+from torchlint.analysis.timing.timeline import Step
+from torchlint.analysis.values.kinds import SOME_CARD
 from torchlint.probes import IntervalProbe
-from torchlint.repair import layout
+from torchlint.repair import imports, layout
+from torchlint.repair.waits import Wait, device_at, wait_at
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
 from torchlint.source.file import Location, Position, Span
-from torchlint.source.nodes import path_of
+from torchlint.source.nodes import last_name
+
+_USUAL_WAIT = "torch.cuda.synchronize()"
+_SET_UP_WORDS = ("environ", "putenv", "set_device")
+
+Placed = tuple[Wait | None, list[Edit | None]]
+
+
+def _device_choices(scope: Scope) -> Iterator[Site]:
+    """What has to come before CUDA starts."""
+    yield from (each for each in imports.environment_changes(scope) if "CUDA" in each.text)
+    yield from (Site(each, scope) for each in scope.index.calls if last_name(each.func) == "set_device")
 
 
 @dataclass
 class TimerRepair:
     interval: Interval
     launch: Launch
+    others: Sequence[Interval] = ()
+    """All the file's timers."""
+    at_stop: bool = True
+    """If not, only the start waits."""
 
     @cached_property
-    def card(self) -> tuple[str, bool] | None:
-        """An expression for the card that holds at both ends of the timer, and whether it may name the CPU."""
-        device = self.launch.device
-        origin = device.origin
-        if origin is not None and self._is_visible(origin):
-            values = origin.values
-            is_number = not any(isinstance(v, Device) or isinstance(getattr(v, "value", 0), str) for v in values)
-            return path_of(origin.node) or "", not is_number and Const(None) not in values and not of_kind(
-                values, Unknown
-            )
-        if device.card is None:
+    def helper(self) -> Scope | None:
+        """The timer helper that holds the clock, if the wait belongs there."""
+        step = self.interval.closing if self.at_stop else self.interval.opening
+        if step.use is None or step.ref.node is step.use.node:
             return None
-        if device.card != SOME_CARD:
-            return f'"cuda:{device.card}"', False
-        operands = calls.arguments_of(self.launch.ref) if isinstance(self.launch.ref.node, cst.Call) else ()
-        for operand in operands:
-            is_tensor = operand.values and all(isinstance(each, Tensor) and each.is_certain for each in operand.values)
-            if is_tensor and self._is_visible(operand):
-                return f"{path_of(operand.node)}.device", True
-        return None
+        uses = [each for each in self._sharing_helper if each.unwaited_launch]
+        can_be_local = self.interval.form in (Form.READS, Form.WITH) and step.ref.frame.scope.module is self._module
+        # The helper can't name the device. One that is chosen at run time is mostly the current one.
+        is_elsewhere = bool(self.launch.device.card) and (self.launch.device.card != SOME_CARD or len(uses) < 2)
+        is_named = device_at(self.launch, self.interval.stop) is not None or self.launch.device.card != SOME_CARD
+        return None if can_be_local and is_elsewhere and is_named else step.ref.frame.scope
 
-    def _is_visible(self, ref: Ref) -> bool:
-        path, start = path_of(ref.node), self.interval.opening.site
-        scope, home = start.frame.scope, ref.frame.scope
-        if path is None or home.module is not scope.module or self.interval.form is Form.DECORATOR:
+    @property
+    def _module(self) -> Scope:
+        return self.interval.stop.scope.module
+
+    @cached_property
+    def _sharing_helper(self) -> list[Interval]:
+        read = self.interval.closing.ref.node
+        return [each for each in self.others if each.closing.ref.node is read] or [self.interval]
+
+    @cached_property
+    def stall(self) -> Stall | None:
+        affected = self._sharing_helper if self.helper else [self.interval]
+        return next(filter(None, map(stall_of, affected)), None)
+
+    @property
+    def help(self) -> str:
+        wait = self._placed[-1][0] if self._placed else None
+        call, moment = wait.call if wait else _USUAL_WAIT, "reading the clock" if self.at_stop else "starting the timer"
+        if self.stall:
+            return f"time it with CUDA events that you read later, since `{call}` would stall {self.stall.value}"
+        if self.helper is None:
+            return f"call `{call}` before {moment}"
+        name = self.helper.dotted_name.removeprefix(f"{self.helper.module.dotted_name}.")
+        file = f" in {self.helper.module.file.path.name}" * (self.helper.module is not self._module)
+        return f"have `{name}`{file} call `{call}` before {moment}"
+
+    def fix(self) -> Fix | None:
+        waits = [wait for wait, _ in self._placed]
+        edits = [edit for _, each in self._placed for edit in each]
+        if not waits or waits[-1] is None or None in waits or None in edits or self._is_captured:
+            return None
+        added = dict.fromkeys(edit for wait in waits if wait for edit in wait.imports)
+        if len(added) > 1:  # the first wait's import serves the second too
+            added = dict.fromkeys([min(added, key=lambda edit: edit.span)])
+        is_safe = all(wait and wait.is_safe for wait in waits) and not self.stall and not self._has_unseen_effects
+        place = f" in `{self.helper.name}`" if self.helper else ""
+        unique = dict.fromkeys(filter(None, edits))
+        return Fix(f"wait with `{waits[-1].call}`{place}", (*added, *unique), is_safe=is_safe)
+
+    @property
+    def _is_captured(self) -> bool:
+        """Waiting raises while a CUDA graph is captured."""
+        stop = self.interval.stop
+        managers = (each for each in stop.scope.ancestors(stop.node) if isinstance(each, cst.With))
+        return any(last_name(item.item) == "graph" for each in managers for item in each.items)
+
+    @property
+    def _has_unseen_effects(self) -> bool:
+        """A repaired helper may time another file's training steps, or start CUDA before its device is chosen."""
+        outermost = self.helper
+        while outermost and outermost.parent and outermost.parent.parent:
+            outermost = outermost.parent
+        if outermost is None:
             return False
-        root = path.partition(".")[0].partition("[")[0]
-        is_local = bool(scope.index.bindings.get(root)) or root in getattr(scope, "parameters", ())
-        if home is scope and root in getattr(scope, "parameters", ()):
-            return True
-        if home is scope and is_local:
-            return names.bindings_at(root, start.frame, start.node)[1]
-        if isinstance(home, FunctionScope) and isinstance(scope, FunctionScope) and root == home.self_name:
-            return home.owner is scope.owner and root == scope.self_name
-        is_global = isinstance(home, ModuleScope) or not (
-            home.index.bindings.get(root) or root in getattr(home, "parameters", ())
+        module, file = outermost.module, outermost.module.file
+        defined = (node for each in module.nested.values() for node in module.index.names.get(each.name, ()))
+        first_use = min(map(module.index.order.__getitem__, defined), default=0)
+        is_chosen_later = any(
+            each.scope is not module or module.index.order[each.node] > first_use
+            for scope in module.naming(_SET_UP_WORDS)
+            for each in _device_choices(scope)
         )
-        return is_global and not is_local and bool(scope.module.index.bindings.get(root))
+        return is_chosen_later or any(file.project.importers_mentioning(file.path, outermost.name))
 
     @cached_property
-    def _torch(self) -> tuple[str, list[Edit]]:
-        return layout.imported("torch", self.interval.stop.scope)
-
-    @property
-    def imports(self) -> list[Edit]:
-        return self._torch[1]
-
-    @property
-    def call(self) -> str:
-        return f"{self._torch[0]}.cuda.synchronize({self.card[0] if self.card else ''})"
-
-    @property
-    def condition(self) -> str:
-        torch = self._torch[0]
-        if self.card and self.card[1]:
-            return f'{torch}.device({self.card[0]}).type == "cuda"'
-        return f"{torch}.cuda.is_available()"
-
-    def fix(self, *, at_stop: bool = True) -> Fix | None:
+    def _placed(self) -> list[Placed]:
         interval = self.interval
-        keeps_output = True
         if interval.form is Form.MAGIC:
-            edits, keeps_output = self._around_magic()
-        elif interval.form in (Form.CALL, Form.DECORATOR):
-            edits = self._inside_helper()[: None if at_stop else 1]
-        else:
-            edits = [] if at_stop and self._starts_after_wait() else [self._before(interval.start)]
-            edits += [self._at_stop()] if at_stop else []
-        if not edits or None in edits:
-            return None
-        is_card_known = self.card is not None or self.launch.device.card != SOME_CARD
-        return Fix(
-            f"wait with `{self.call}`", (*self.imports, *filter(None, edits)), is_safe=is_card_known and keeps_output
-        )
+            return self._around_magic()
+        if self.helper is not None:
+            steps = (interval.opening, interval.closing) if self.at_stop else (interval.opening,)
+            return [self._at_read(each) for each in steps]
+        if interval.form is Form.CALL:
+            return [self._in_lambda()]
+        if not self.at_stop:
+            return [self._before(interval.start)]
+        return [*([self._before(interval.start)] if self._needs_first_wait() else []), self._before_stop()]
 
-    def _before(self, site: Site) -> Edit | None:
-        is_in_lambda = isinstance(site.scope.node, cst.Lambda)
-        return None if is_in_lambda else layout.guarded_before(site.statement, self.condition, self.call)
+    def _at_read(self, step: Step) -> Placed:
+        """Every use of a helper must give the same edit, so that it is made once."""
+        read = step.ref.site
+        if read.scope.module is not self._module or isinstance(read.scope, ClassScope):
+            return None, []
+        if step.use is None:
+            return self._before(read)
+        if step is self.interval.opening and self.at_stop and self._waits_already(step):
+            return Wait(_USUAL_WAIT), []
+        return self._before(read, is_shared=True)
 
-    def _at_stop(self) -> Edit | None:
+    def _before(self, read: Site, *, is_shared: bool = False) -> Placed:
+        if isinstance(read.scope.node, cst.Lambda):
+            return self._within_read(read, is_shared=is_shared)
+        wait = wait_at(read.statement, self.launch, is_shared=is_shared)
+        return wait, [wait and layout.before(read.statement, wait.lines(layout.indent_unit(read)), wait.expression)]
+
+    def _within_read(self, read: Site, *, is_shared: bool = False) -> Placed:
+        wait = wait_at(read, self.launch, is_shared=is_shared)
+        return wait, [wait and Edit(read.span, f"({wait.expression}, {read.text})[1]")]
+
+    def _before_stop(self) -> Placed:
         stop = self.interval.stop
         if self.interval.form is Form.WITH:
-            return layout.guarded_at_end(stop.statement, self.condition, self.call)
+            last = layout.last_statement(stop.statement)
+            wait = wait_at(last, self.launch, is_after=True)
+            return wait, [wait and layout.at_end(stop.statement, wait.lines(layout.indent_unit(stop)), wait.expression)]
         launch = self.launch.ref.site
-        if launch.scope is stop.scope and launch.statement == stop.statement:
-            # The work is launched in the same statement, so the wait has to be part of the read.
-            return Edit(stop.span, f"({self.condition} and {self.call}, {stop.text})[1]")
-        return self._before(stop)
+        is_in_same_statement = launch.scope is stop.scope and launch.statement == stop.statement
+        return self._within_read(stop) if is_in_same_statement else self._before(stop)
 
-    def _around_magic(self) -> tuple[list[Edit | None], bool]:
+    def _around_magic(self) -> list[Placed]:
         """A wait after a last expression keeps the cell from showing its value. Nothing can go above `%%time`."""
         site = self.interval.stop
         magic, last = site.timing_magic, timed_statements(site)[-1]
+        wait = wait_at(last, self.launch, is_after=True)
         assert magic is not None
-        keeps_output = magic.name == "timeit" or not isinstance(last.node, cst.Expr)
-        if magic.is_cell:
-            wait = f"if {self.condition}:\n{layout.indentation(site)}{layout.indent_unit(site)}{self.call}"
-            row = last.span.end.row
-            end = Position(row, len(site.source.lines[row - 1]) + 1)
-            return [insertion(end, f"\n{layout.indentation(site)}{wait}")], keeps_output
-        if not site.source.written_lines(*[magic.span.start.row] * 2)[0].lstrip().startswith("%"):
-            return [], False  # `result = %time ...` would get the wait's value
-        edits = [] if self._starts_after_wait() else [self._before(site)]
-        return [*edits, insertion(last.span.end, f"; {self.condition} and {self.call}")], keeps_output
-
-    def _inside_helper(self) -> list[Edit | None]:
-        """The wait belongs in the helper, if this file holds it; for `timeit`, in the timed lambda."""
-        opening, closing = self.interval.opening.ref.site, self.interval.closing.ref.site
-        if closing.node is self.interval.stop.node and isinstance(closing.node, cst.Call):
-            timed = closing.node.args[0].value if closing.node.args else None
-            if not isinstance(timed, cst.Lambda):
-                return []
-            body = closing.scope.nested[timed]
-            span = layout.outer_span(Site(timed.body, body))
-            return [insertion(span.start, "("), insertion(span.end, f", {self.condition} and {self.call})")]
-        is_here = opening.scope.module is closing.scope.module is self.interval.stop.scope.module
-        if not is_here or ((self.card and not self.card[0].startswith('"')) and self.launch.device.card is not None):
+        if wait is None:
             return []
-        self.card = self.card if self.card and self.card[0].startswith('"') else None
-        return [self._before(opening), self._before(closing)]
+        wait = wait._replace(is_safe=wait.is_safe and (magic.name == "timeit" or not isinstance(last.node, cst.Expr)))
+        if magic.is_cell:
+            row = last.span.end.row
+            added = "".join(f"\n{layout.indentation(site)}{each}" for each in wait.lines(layout.indent_unit(site)))
+            return [(wait, [insertion(Position(row, len(site.source.lines[row - 1]) + 1), added)])]
+        if not site.source.written_lines(*[magic.span.start.row] * 2)[0].lstrip().startswith("%"):
+            return []  # `result = %time ...` would get the wait's value
+        first = [self._before(site)] if self._needs_first_wait() else []
+        return [*first, (wait, [insertion(last.span.end, f"; {wait.expression}")])]
 
-    def _starts_after_wait(self) -> bool:
-        found = queue.backlog(self.interval.opening, lambda _: True, self.interval.terms)
-        is_explicit = all(isinstance(each, Wait) and each.is_explicit for _, each in found.barriers)
+    def _in_lambda(self) -> Placed:
+        """The one that `timeit` is given."""
+        call = self.interval.stop
+        timed = call.node.args[0].value if isinstance(call.node, cst.Call) and call.node.args else None
+        if not isinstance(timed, cst.Lambda):
+            return None, []
+        body = Site(timed.body, call.scope.nested[timed])
+        span, wait = layout.outer_span(body), wait_at(body, self.launch)
+        return wait, [insertion(span.start, "("), wait and insertion(span.end, f", {wait.expression})")]
+
+    def _needs_first_wait(self) -> bool:
+        opening = self.interval.opening
+        if self._waits_already(opening) or self._follows_a_stop(opening):
+            return False
+        if queue.backlog(opening, lambda _: True, self.interval.terms).launches:
+            return True
+        # A wait sets CUDA up, which mustn't happen before the timed code has chosen the device.
+        start, stop = self.interval.start.statement, self.interval.stop.statement
+        is_chosen_later = device_at(self.launch, start) is None and device_at(self.launch, stop) is not None
+        cuda = imports.spelled("torch.cuda", start)
+        is_imported_later = cuda is None or cuda != imports.spelled("torch.cuda", stop)
+        return not (is_chosen_later or is_imported_later or self._sets_cuda_up())
+
+    def _sets_cuda_up(self) -> bool:
+        interval = self.interval
+        events_within = queue.all_events(interval.steps, into_models=False)
+        entered = {each.frame.scope for each in events_within if isinstance(each, Enter)}
+        own = (each.span.start for each in _device_choices(interval.stop.scope))
+        last = interval.stop.statement.span.end
+        return any(interval.start.span.start < each < last for each in own) or any(
+            any(_device_choices(e)) for e in entered
+        )
+
+    def _waits_already(self, step: Step) -> bool:
+        found = queue.backlog(step, lambda each: each.use == step.use or step.use is None, self.interval.terms)
+        is_explicit = all(isinstance(each, events.Wait) and each.is_explicit for _, each in found.barriers)
         is_right_card = not self.launch.device.card or self.launch.device.card == SOME_CARD
         return bool(found.barriers) and is_explicit and is_right_card and not found.launches
 
-    def probe(self, *, inherited: bool = False) -> IntervalProbe:
-        interval = self.interval
-        card = self.card[0] if self.card else None
+    def _follows_a_stop(self, opening: Step) -> bool:
+        """Nothing is launched between a stop that gets its own wait and this start."""
+        stops = {each.closing for each in (self.interval, *self.others) if each.unwaited_launch}
+        seen, pending = set(), [opening]
+        while pending:
+            step = pending.pop()
+            if step in stops or step in seen:
+                continue
+            seen.add(step)
+            is_working = isinstance(queue.last_event(step, self.interval.terms), (Launch, Opaque))
+            if is_working or not step.before:
+                return False
+            pending += step.before
+        return True
+
+    def probe(self) -> IntervalProbe:
+        interval, inherited = self.interval, not self.at_stop
+        device = device_at(self.launch, interval.start)
+        number = self.launch.device.card if self.launch.device.card != SOME_CARD else None
+        card = device.site.text if device else None if number is None else f'"cuda:{number}"'
         opening, closing = interval.opening.ref.site, interval.closing.ref.site
         if magic := interval.stop.timing_magic:
             timed = timed_statements(interval.stop)

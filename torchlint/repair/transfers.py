@@ -10,18 +10,18 @@ from torchlint.analysis.repetition import is_rebound_in
 from torchlint.analysis.scopes import Site
 from torchlint.analysis.transfers.downloads import EarlyRead
 from torchlint.analysis.transfers.links import factory_name
-from torchlint.analysis.transfers.lists import ListDetour
+from torchlint.analysis.transfers.lists import ListDetour, holds_plain_numbers
 from torchlint.analysis.transfers.uploads import Upload
-from torchlint.analysis.values import calls
+from torchlint.analysis.values import calls, devices
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Tensor, of_kind
-from torchlint.knowledge.tensors import EXACT_FACTORIES, RANDOM_FACTORIES, TYPED_CONSTRUCTORS
+from torchlint.knowledge.tensors import CAST_METHODS, EXACT_FACTORIES, RANDOM_FACTORIES, TYPED_CONSTRUCTORS
 from torchlint.probes import ExpressionProbe, Probe, StepProbe, Unmeasurable
-from torchlint.repair import layout
+from torchlint.repair import imports, layout, names
 from torchlint.repair.calls import expression_probe, method_span, tail_text, without_method
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
-from torchlint.source.nodes import code_of, keyword_argument, last_name, statements, words_in
+from torchlint.source.nodes import NOT_LITERAL, code_of, keyword_argument, last_name, literal, statements, words_in
 
 Repair = tuple[Fix | None, Probe]
 
@@ -47,8 +47,23 @@ def made_on_device(upload: Upload, *, is_timed: bool) -> Repair:
         removal = Edit(method_span(move), cast) if cast else without_method(move)
         probe = expression_probe(move, operands, [*edits, removal])
     is_exact = name in {*EXACT_FACTORIES, "full"} or (name == "arange" and _counts_by_one(factory))
-    fix = layout.fix_of("make the tensor on the device", [*edits, removal], move, is_safe=is_exact and not is_timed)
+    is_safe = (
+        is_exact and not is_timed and _suits_any_device(upload) and not (card and literal(card.node) is NOT_LITERAL)
+    )
+    fix = layout.fix_of("make the tensor on the device", [*edits, removal], move, is_safe=is_safe)
     return fix, replace(probe, is_random=name in RANDOM_FACTORIES | {"empty"})
+
+
+def _suits_any_device(upload: Upload) -> bool:
+    """MPS has no float64, which the code may use on the host and cast away. A 16-bit range rounds differently."""
+    assert upload.factory is not None
+    given = calls.arguments_of(upload.factory).get("dtype")
+    dtype = devices.dtype_named_by(given)
+    if factory_name(upload.factory) == "arange" and given and dtype in ("float16", "bfloat16"):
+        return False
+    methods = {last_name(each) for each in upload.factory.frame.scope.ancestors(upload.factory.node)} & {*CAST_METHODS}
+    may_be_double = "double" in methods or (given is not None and dtype in (None, "float64", "complex128"))
+    return not (may_be_double and (upload.link.dtype_text or methods - {"double"}))
 
 
 def _counts_by_one(call: Ref) -> bool:
@@ -86,10 +101,11 @@ def uploaded_once(upload: Upload) -> Repair:
         loop is None
         or loop.frame is not upload.call.frame
         or is_rebound_in(upload.call, loop.node)
+        or not names.is_bound_at(site, loop.site)
         or "\n" in site.text
     ):
         return None, probe
-    name = layout.unused_name(f"{last_name(upload.link.receiver.node)}_on_device", site)
+    name = names.unused(f"{last_name(upload.link.receiver.node)}_on_device", site)
     edits = [layout.lines_before(loop.site, f"{name} = {site.text}"), Edit(site.span, name)]
     return layout.fix_of("upload it once, before the loop", edits, site, is_safe=False), probe
 
@@ -101,13 +117,15 @@ def built_from_arrays(detour: ListDetour) -> Repair:
     has_dtype = dtype is not None or keyword_argument(cst.ensure_type(call.node, cst.Call), "dtype") is not None
     if detour.array is not None and (not has_dtype or of_kind(detour.array.values, Tensor)):
         return None, Unmeasurable("the corrected form depends on the dtype and device that you want")
-    numpy, imports = layout.imported("numpy", call.scope)
-    span = layout.outer_span(data)
-    # `numpy.array` also copies, as the lists did, and does away with negative strides, which torch refuses.
-    edits = [insertion(span.start, f"{numpy}.array("), insertion(span.end, ")")]
-    if detour.array is not None:
-        edits.insert(1, without_method(data))
-    fix = layout.fix_of("build it from one array", [*imports, *edits], call, is_safe=has_dtype and not imports)
+    numpy = imports.spelled("numpy", call, alias="np") or imports.spelled("numpy", call)
+    span, fix = layout.outer_span(data), None
+    if numpy is not None:
+        # `numpy.array` also copies, as the lists did, and does away with negative strides, which torch refuses.
+        edits = [insertion(span.start, f"{numpy.text}.array("), insertion(span.end, ")")]
+        if detour.array is not None:
+            edits.insert(1, without_method(data))
+        is_safe = has_dtype and numpy.is_safe and holds_plain_numbers(detour)
+        fix = layout.fix_of("build it from one array", [*numpy.edits, *edits], call, is_safe=is_safe)
     operand = detour.array.site if detour.array else data
     listed = "_0.tolist()" if detour.array else "_0"
     whole = expression_probe(call, [data], [])
@@ -130,8 +148,18 @@ def without_call(call: Site, *, is_safe: bool) -> Fix | None:
         return None
     block = next(each for each in call.scope.ancestors(statement.node) if isinstance(each, (cst.BaseSuite, cst.Module)))
     others = [each for each in statements(block) if code_of(each).strip() != code_of(statement.node).strip()]
+    branch = call.scope.index.parents.get(block)
+    if not others and isinstance(branch, cst.If) and _only_asks_for_gpu(call.at(branch)):
+        outer = call.scope.index.parents[branch]
+        statement, others = call.at(branch), [each for each in statements(outer) if each is not branch]
     edit = (layout.without_statement(statement) if others else None) or Edit(statement.span, "pass")
     return layout.fix_of("remove the call", [edit], call, is_safe=is_safe)
+
+
+def _only_asks_for_gpu(branch: Site) -> bool:
+    node = cst.ensure_type(branch.node, cst.If)
+    asks = isinstance(node.test, cst.Call) and last_name(node.test) == "is_available"
+    return asks and node.orelse is None and branch.text.startswith("if") and "#" not in branch.text
 
 
 def totals_on_device(reads: list[Ref]) -> Repair:

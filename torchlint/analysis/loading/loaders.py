@@ -38,7 +38,7 @@ class Loader:
 
     def option(self, name: str) -> Ref | None:
         self.call.frame.evaluator.refuel()
-        order = LOADER_PARAMETERS if (self.library_class or "").startswith(("torch.", "torchdata.")) else ("dataset",)
+        order = LOADER_PARAMETERS.get((self.library_class or "").partition(".")[0], ("dataset",))
         return self.arguments.get(name, order.index(name) if name in order else None)
 
     @cached_property

@@ -11,12 +11,19 @@ from torchlint.analysis.scopes import ModuleScope
 from torchlint.analysis.spotting import may_build_from_lists
 from torchlint.analysis.values import calls, conditions, containers, names
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.analysis.values.kinds import Host, Sequence, Tensor
-from torchlint.knowledge.tensors import ARRAY_MAKERS, ARRAY_METHODS, DATA_FACTORIES, TYPED_CONSTRUCTORS
+from torchlint.analysis.values.kinds import Host, Sequence, Tensor, of_kind
+from torchlint.knowledge.tensors import (
+    ARRAY_MAKERS,
+    ARRAY_METHODS,
+    DATA_FACTORIES,
+    NUMERIC_ARRAY_MAKERS,
+    TYPED_CONSTRUCTORS,
+)
 from torchlint.source.nodes import last_name, literal, method_call
 
 _BUILDERS = frozenset({*DATA_FACTORIES, *TYPED_CONSTRUCTORS})
 _MAX_HOPS = 3
+_RESHAPES = frozenset({"reshape", "transpose", "flatten", "squeeze", "copy"})
 
 
 class ListDetour(NamedTuple):
@@ -92,3 +99,37 @@ def _is_array(ref: Ref, hops: int) -> bool:
         Ref(each.value, frame) for frame in calls.entered(ref) for each in frame.scope.index.returns if each.value
     ]
     return bool(returned) and all(_is_array(each, hops + 1) for each in returned)
+
+
+def holds_plain_numbers(detour: ListDetour) -> bool:
+    """Whether torch is sure to take the arrays as they are. It refuses objects, and bytes in the other order."""
+    if detour.array is not None:
+        return _is_plain(detour.array, 0)
+    lists = of_kind(detour.data.values, Sequence)
+    return all(_is_plain(item, 0) for each in lists for item in (*each.items, *containers.added_to(each)))
+
+
+def _is_plain(ref: Ref, hops: int) -> bool:
+    node, values = ref.node, ref.values
+    if values and all(isinstance(each, Host) and each.dtype for each in values):
+        return not any(getattr(each, "dtype", "") in ("uint16", "uint32", "uint64") for each in values)
+    if hops > 2 * _MAX_HOPS:
+        return False
+    if type(node) is cst.Name:
+        sources, bindings = names.definitions(ref), names.bindings_at(node.value, ref.frame, node)[0]
+        is_whole = len(sources) >= len(bindings) and node.value not in getattr(ref.frame.scope, "parameters", ())
+        return bool(sources) and is_whole and all(_is_plain(each, hops + 1) for each in sources)
+    if type(node) is cst.BinaryOperation:
+        sides = (ref.at(node.left), ref.at(node.right))
+        return all(isinstance(each.constant, (int, float)) or _is_plain(each, hops + 1) for each in sides)
+    if type(node) is cst.Subscript:
+        return _is_plain(ref.at(node.value), hops + 1)
+    if type(node) is not cst.Call:
+        return False
+    if called := calls.library_names(ref):
+        arguments = calls.arguments_of(ref)
+        if arguments.get("dtype", 1 if last_name(node) in ("zeros", "ones", "empty") else None) or arguments.is_open:
+            return False
+        return all(each in NUMERIC_ARRAY_MAKERS or each.startswith(("numpy.random.rand", "cv2.")) for each in called)
+    call = method_call(node)
+    return call is not None and (call[1] == "numpy" or (call[1] in _RESHAPES and _is_plain(ref.at(call[0]), hops + 1)))

@@ -189,9 +189,10 @@ def _is_tensor(ref: Ref) -> bool:
 def _conversion_by_to(arguments: Arguments, non_blocking: Ref | None) -> Conversion:
     device_argument, dtype_argument = arguments.get("device"), arguments.get("dtype")
     is_understood = not arguments.is_open
-    for position, ref in enumerate(arguments.positional[:2]):
-        if isinstance(ref.constant, bool):
-            non_blocking = ref
+    for position, ref in enumerate(arguments.positional):
+        if isinstance(ref.constant, bool) or position == 2 or (position and dtype_argument):
+            is_understood &= non_blocking is None  # or this is `copy`
+            non_blocking = non_blocking or ref
         elif of_kind(ref.values, DType) or position == 1:
             dtype_argument = ref
         elif dtype_argument or len(arguments.positional) > 1 or named_by(ref, must_be_device=False):

@@ -83,7 +83,7 @@ def test_a_timer_waits_on_the_right_card_and_only_with_a_gpu(tmp_path):
             return time.time() - began
     """
     fix_all(write(tmp_path, {"a.py": program}))
-    wait = '    if th.device(card).type == "cuda":\n        th.cuda.synchronize(card)\n'
+    wait = '    if str(card).startswith("cuda"):\n        th.cuda.synchronize(card)\n'
     assert f"{wait}    began = time.time()\n    net(None)\n{wait}    return" in (tmp_path / "a.py").read_text()
 
 

@@ -1,0 +1,144 @@
+"""What an expression that names a device may hold on any machine, and how to ask it whether it means CUDA.
+
+The value analysis answers for a GPU machine run the ordinary way. A fix must also hold on every other one.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+
+import libcst as cst
+
+from torchlint.analysis.bindings import How
+from torchlint.analysis.scopes import FunctionScope, Site
+from torchlint.analysis.values import calls
+from torchlint.analysis.values.frames import Ref
+from torchlint.analysis.values.kinds import Const, Host, Object, Tensor
+from torchlint.knowledge import hints
+from torchlint.repair import names
+from torchlint.source.nodes import NOT_LITERAL, last_name, literal, method_call, path_of
+
+_MOST_HOPS = 6
+
+
+class Kind(Enum):
+    CURRENT_GPU = auto()
+    """`cuda`, with no number."""
+    NUMBERED_GPU = auto()
+    OTHER = auto()
+    """The CPU, or another accelerator."""
+    NUMBER = auto()
+    UNKNOWN = auto()
+
+
+class Holding:
+    """Every alternative of an expression, and whether each is a `torch.device` or a string."""
+
+    def __init__(self, ref: Ref) -> None:
+        self.ref = ref
+        found = set(_alternatives(ref, 0))
+        self.kinds = {kind for kind, _ in found}
+        self.is_object = all(is_object for _, is_object in found)
+        self.is_text = not any(is_object for _, is_object in found) and not self.kinds & {Kind.NUMBER, Kind.UNKNOWN}
+
+    @property
+    def is_always_cuda(self) -> bool:
+        return self.kinds <= {Kind.CURRENT_GPU, Kind.NUMBERED_GPU, Kind.NUMBER}
+
+    @property
+    def is_never_numbered(self) -> bool:
+        return self.kinds <= {Kind.CURRENT_GPU, Kind.OTHER}
+
+    @property
+    def may_be_number(self) -> bool:
+        values = self.ref.values
+        is_seen = any(isinstance(each, Host) or type(getattr(each, "value", None)) is int for each in values)
+        name = last_name(self.ref.node)
+        is_named_so = bool(hints.CARD_NUMBER.search(name)) and not hints.DEVICE.search(name)
+        return not self.is_object and not self.is_text and (is_seen or is_named_so)
+
+    @property
+    def is_given_to_cuda(self) -> bool:
+        """`.cuda()` takes what `synchronize` does."""
+        above = list(self.ref.frame.scope.ancestors(self.ref.node))
+        return len(above) > 1 and isinstance(above[1], cst.Call) and last_name(above[1]) == "cuda"
+
+    @property
+    def may_be_none(self) -> bool:
+        return any(isinstance(each, Const) and each.value is None for each in self.ref.values)
+
+    @property
+    def may_be_text(self) -> bool:
+        is_seen = any(isinstance(getattr(each, "value", None), str) for each in self.ref.values)
+        return is_seen or bool(self.kinds - {Kind.NUMBER, Kind.UNKNOWN})
+
+
+def _alternatives(ref: Ref, hops: int) -> Iterator[tuple[Kind, bool]]:
+    node = ref.node
+    if (kind := _kind_of_literal(node)) is not None:
+        yield kind, False
+    elif isinstance(node, cst.IfExp):
+        yield from (each for side in (node.body, node.orelse) for each in _alternatives(ref.at(side), hops))
+    elif isinstance(node, cst.Call) and calls.library_names(ref) == ["torch.device"] and node.args:
+        kinds = [kind for kind, _ in _alternatives(ref.at(node.args[0].value), hops + 1)]
+        is_numbered = len(node.args) > 1
+        yield from ((Kind.NUMBERED_GPU if is_numbered and each is Kind.CURRENT_GPU else each, True) for each in kinds)
+    elif isinstance(node, cst.Attribute) and node.attr.value == "device" and _has_a_device(ref.at(node.value)):
+        yield Kind.UNKNOWN, True
+    elif sources := _sources(ref) if hops < _MOST_HOPS else None:
+        yield from (each for source in sources for each in _alternatives(source, hops + 1))
+    else:
+        yield Kind.UNKNOWN, False
+
+
+def _kind_of_literal(node: cst.CSTNode) -> Kind | None:
+    if isinstance(node, cst.FormattedString):
+        start: object = getattr(node.parts[0], "value", None) if node.parts else None
+    elif isinstance(node, cst.BinaryOperation):
+        start = literal(node.left)
+    elif (call := method_call(node)) and call[1] == "format":
+        start = literal(call[0])
+    else:
+        start = literal(node)
+        if start is NOT_LITERAL or start is None:
+            return None
+        if type(start) is int or start == "cuda":
+            return Kind.CURRENT_GPU if start == "cuda" else Kind.NUMBER
+        if start in ("cpu", "mps", "xpu"):
+            return Kind.OTHER
+    return Kind.NUMBERED_GPU if isinstance(start, str) and re.match(r"cuda:", start) else None
+
+
+def _has_a_device(owner: Ref) -> bool:
+    """A tensor's or a library's `.device` is a `torch.device`. An options object's is whatever it was given."""
+    return bool(owner.values) and all(
+        isinstance(each, Tensor) or (isinstance(each, Object) and each.short_name in ("Accelerator", "Fabric"))
+        for each in owner.values
+    )
+
+
+def _sources(ref: Ref) -> list[Ref] | None:
+    """Every expression that may have given it its value, or None if something out of sight may have."""
+    node, scope, evaluator = ref.node, ref.frame.scope, ref.frame.evaluator
+    if isinstance(node, cst.Call):
+        frames = calls.entered(ref)
+        is_whole = len(frames) == len(calls.invocations(ref)) and not any(each.scope.index.yields for each in frames)
+        returned = [(each.value, frame) for frame in frames for each in frame.scope.index.returns]
+        return [Ref(value, frame) for value, frame in returned if value] if is_whole else None
+    if isinstance(node, cst.Name):
+        found = names.resolve(node.value, Site(node, scope))
+        if found.owner is None or found.may_be_parameter or scope.module.global_writers(node.value):
+            return None
+        bound = [(each, found.owner) for each in found.bindings]
+    elif isinstance(scope, FunctionScope) and scope.owner and path_of(node) == f"{scope.self_name}.{last_name(node)}":
+        path = path_of(node) or ""
+        bound = [
+            (each, method) for method in scope.owner.methods.values() for each in method.index.bindings.get(path, ())
+        ]
+    else:
+        return None
+    if any(each.how is not How.ASSIGNED or each.unpacking for each, _ in bound):
+        return None
+    return [Ref(each.source, ref.frame if owner is scope else evaluator.frame(owner)) for each, owner in bound]
