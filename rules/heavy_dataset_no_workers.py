@@ -70,7 +70,8 @@ loader that nothing waits for: one that is unused, gives a single batch, stops a
 printed in a notebook or a module's self-test. A literal `num_workers=0` over an unresolved dataset that is given a path
 and a transform is a note.
 
-The fix is unsafe: where workers are spawned, the script needs a main guard and the dataset must pickle.
+The fix is unsafe: where workers aren't forked, the dataset must pickle. They also need a main guard, so a script
+without one gets no fix.
 """
 
 from __future__ import annotations
@@ -111,15 +112,14 @@ def _finding(loader: Loader, message: str, cause: Related, severity: Severity) -
         obstacle = "shard the dataset with `get_worker_info()`"
     elif any(dataset.shared_handle for dataset in loader.datasets):
         obstacle = "open the dataset's file in each worker instead of in `__init__`"
+    first = obstacle or ('put the script under `if __name__ == "__main__":`' if loader.lacks_main_guard else None)
     return Finding(
         loader.site,
         message,
-        help=f"{obstacle}, then pass `num_workers`"
-        if obstacle
-        else "pass `num_workers`; `--verify` finds the best count",
+        help=f"{first}, then pass `num_workers`" if first else "pass `num_workers`; `--verify` finds the best count",
         related=[cause],
         severity=severity,
-        fix=None if obstacle else add_workers(loader),
+        fix=None if first else add_workers(loader),
         probe=Unmeasurable(f"workers would corrupt the data; {obstacle} first")
         if obstacle
         else WorkerSweep(loader.site.location),

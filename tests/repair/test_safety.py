@@ -156,6 +156,14 @@ def test_float64_stays_on_the_host_for_mps(tmp_path):
     assert (finding.code, finding.fix.is_safe) == ("TL302", False)
 
 
+@pytest.mark.parametrize("ending", ["load()", "list(DataLoader(Files()))"])
+def test_a_script_without_a_main_guard_gets_no_workers(tmp_path, ending):
+    program = OPENING + "class Files:\n    def __getitem__(self, n):\n        return open('a.txt').read()\n"
+    program += "def load():\n    list(DataLoader(Files()))\n" * (ending == "load()")
+    (finding,) = api.check_source(program + ending, tmp_path / "a.py", isolated=True)
+    assert (finding.fix, "__main__" in finding.help) == (None, True)
+
+
 def test_monai_s_positional_worker_count_is_replaced(tmp_path):
     monai = """
         import torch
@@ -168,11 +176,12 @@ def test_monai_s_positional_worker_count_is_replaced(tmp_path):
         class Files:
             def __getitem__(self, n):
                 return open("a.txt").read()
-        result = DataLoader(Files(), 0, batch_size=2)
+        if __name__ == "__main__":
+            result = DataLoader(Files(), 0, batch_size=2)
     """)
     after = fixed(tmp_path, program, unsafe=True)
     stub = dedent(monai)
     for text, workers in ((program, 0), (after, 4)):
-        exec(text.replace("from monai.data import DataLoader", stub), scope := {})
+        exec(text.replace("from monai.data import DataLoader", stub), scope := {"__name__": "__main__"})
         assert scope["result"].num_workers == workers
     assert lint(write(tmp_path, {"a.py": after})) == []

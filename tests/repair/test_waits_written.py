@@ -61,6 +61,17 @@ def test_a_start_right_after_a_stop_gets_no_wait_of_its_own(tmp_path):
     assert added(tmp_path, f"{MADE}net.cuda()\n{TIMED}{TIMED}") == ["torch.cuda.synchronize()"] * 3
 
 
+def test_two_stops_in_a_row_share_one_wait(tmp_path):
+    nested = "first = time.time()\nnet(rows)\n" + TIMED + "print(time.time() - first)\n"
+    assert added(tmp_path, f"{MADE}net.cuda()\n{nested}") == ["torch.cuda.synchronize()"] * 3
+
+
+def test_a_script_s_own_function_is_known_to_be_given_a_device(tmp_path):
+    function = "def run(device):\n    net.to(device)\n" + indent(TIMED, "    ")
+    program = f"{MADE}{function}run(torch.device('cuda' if {AVAILABLE} else 'cpu'))\n"
+    assert added(tmp_path, program) == ['if device.type == "cuda":', "torch.cuda.synchronize()"] * 2
+
+
 def test_a_helper_in_the_same_file_is_repaired_once(tmp_path):
     program = f"{MADE}{HELPER}net.cuda()\n" + "with Timer():\n    net(rows)\n" * 3
     assert added(tmp_path, program) == ["torch.cuda.synchronize()"] * 2

@@ -13,7 +13,7 @@ import libcst as cst
 
 from torchlint.analysis.bindings import How
 from torchlint.analysis.scopes import FunctionScope, Site
-from torchlint.analysis.values import calls
+from torchlint.analysis.values import callers, calls, parameters
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Host, Object, Tensor
 from torchlint.knowledge import hints
@@ -77,7 +77,9 @@ class Holding:
 
 def _alternatives(ref: Ref, hops: int) -> Iterator[tuple[Kind, bool]]:
     node = ref.node
-    if (kind := _kind_of_literal(node)) is not None:
+    if ref.known is not None:
+        yield Kind.UNKNOWN, False
+    elif (kind := _kind_of_literal(node)) is not None:
         yield kind, False
     elif isinstance(node, cst.IfExp):
         yield from (each for side in (node.body, node.orelse) for each in _alternatives(ref.at(side), hops))
@@ -119,6 +121,19 @@ def _has_a_device(owner: Ref) -> bool:
     )
 
 
+def _passed_for(name: str, ref: Ref) -> list[Ref] | None:
+    """For a script's own function, whose every use is a call in sight."""
+    function, file = ref.frame.scope, ref.frame.scope.module.file
+    if not isinstance(function, FunctionScope) or function.parent is not function.module:
+        return None
+    frames = callers.frames_of(function, ref.frame.evaluator)
+    uses = sum(len(each.index.names.get(function.name, ())) for each in function.module.naming([function.name]))
+    if uses != len(frames) or any(file.project.importers_mentioning(file.path, function.name)):
+        return None
+    passed = [parameters.argument(name, each) for each in frames]
+    return None if None in passed else [each for each in passed if each]
+
+
 def _sources(ref: Ref) -> list[Ref] | None:
     """Every expression that may have given it its value, or None if something out of sight may have."""
     node, scope, evaluator = ref.node, ref.frame.scope, ref.frame.evaluator
@@ -129,6 +144,8 @@ def _sources(ref: Ref) -> list[Ref] | None:
         return [Ref(value, frame) for value, frame in returned if value] if is_whole else None
     if isinstance(node, cst.Name):
         found = names.resolve(node.value, Site(node, scope))
+        if found.may_be_parameter and not found.bindings and found.owner is scope:
+            return _passed_for(node.value, ref)
         if found.owner is None or found.may_be_parameter or scope.module.global_writers(node.value):
             return None
         bound = [(each, found.owner) for each in found.bindings]

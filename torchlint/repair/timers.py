@@ -163,6 +163,15 @@ class TimerRepair:
             last = layout.last_statement(stop.statement)
             wait = wait_at(last, self.launch, is_after=True)
             return wait, [wait and layout.at_end(stop.statement, wait.lines(layout.indent_unit(stop)), wait.expression)]
+        earlier = self._stops_just_before(self.interval.closing)
+        if earlier and len(earlier) == 1 and earlier[0].form is Form.READS and earlier[0].closing.use is None:
+            first = earlier[0]
+            if (
+                first.unwaited_launch
+                and first.closing.order < self.interval.closing.order
+                and self.interval.holds(first.closing)
+            ):
+                return TimerRepair(first, first.unwaited_launch, self.others)._before_stop()
         launch = self.launch.ref.site
         is_in_same_statement = launch.scope is stop.scope and launch.statement == stop.statement
         return self._within_read(stop) if is_in_same_statement else self._before(stop)
@@ -197,7 +206,7 @@ class TimerRepair:
 
     def _needs_first_wait(self) -> bool:
         opening = self.interval.opening
-        if self._waits_already(opening) or self._follows_a_stop(opening):
+        if self._waits_already(opening) or self._stops_just_before(opening, or_at=True):
             return False
         if queue.backlog(opening, lambda _: True, self.interval.terms).launches:
             return True
@@ -224,20 +233,22 @@ class TimerRepair:
         is_right_card = not self.launch.device.card or self.launch.device.card == SOME_CARD
         return bool(found.barriers) and is_explicit and is_right_card and not found.launches
 
-    def _follows_a_stop(self, opening: Step) -> bool:
-        """Nothing is launched between a stop that gets its own wait and this start."""
-        stops = {each.closing for each in (self.interval, *self.others) if each.unwaited_launch}
-        seen, pending = set(), [opening]
+    def _stops_just_before(self, read: Step, *, or_at: bool = False) -> list[Interval]:
+        """The timers that get a wait at their stop, if one comes before `read` on every route with no work between."""
+        stops = {each.closing: each for each in (self.interval, *self.others) if each.unwaited_launch}
+        found, seen, pending = [], set(), [read] if or_at else list(read.before)
         while pending:
             step = pending.pop()
-            if step in stops or step in seen:
+            if step in seen:
                 continue
             seen.add(step)
-            is_working = isinstance(queue.last_event(step, self.interval.terms), (Launch, Opaque))
-            if is_working or not step.before:
-                return False
-            pending += step.before
-        return True
+            if step in stops:
+                found.append(stops[step])
+            elif not step.before or isinstance(queue.last_event(step, self.interval.terms), (Launch, Opaque)):
+                return []
+            else:
+                pending += step.before
+        return found
 
     def probe(self) -> IntervalProbe:
         interval, inherited = self.interval, not self.at_stop

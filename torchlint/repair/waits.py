@@ -12,8 +12,10 @@ from torchlint.analysis.timing.events import Launch
 from torchlint.analysis.timing.regularity import is_occasional
 from torchlint.analysis.values import calls, classes, conditions, devices
 from torchlint.analysis.values import names as values_of_names
+from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import SOME_CARD, Function, Instance, Tensor, of_kind
+from torchlint.knowledge import hints
 from torchlint.repair import imports, names
 from torchlint.repair.devices import Holding, Kind
 from torchlint.source.edits import Edit
@@ -81,8 +83,8 @@ def _on_device(device: Ref, at: Site, fallback: str | None) -> tuple[str, str | 
     torch = imports.spelled("torch.device", at)
     if held.is_object:
         test = f'{name}.type == "cuda"'
-    elif held.is_text and held.is_never_numbered:
-        test = f'{name} == "cuda"'
+    elif held.is_text:
+        test = f'{name} == "cuda"' if held.is_never_numbered else f'{name}.startswith("cuda")'
     elif held.may_be_number:
         is_valid = Kind.UNKNOWN not in held.kinds or (not held.may_be_none and _is_certain(device, at))
         if not is_valid or torch is None or torch.edits:
@@ -136,8 +138,11 @@ def _use_of_cuda(at: Site, evaluator: Evaluator) -> tuple[bool, str | None]:
             branch, part = extra[0]
             if len(extra) == 1 and isinstance(branch, cst.If) and part is branch.body and path_of(branch.test):
                 test = call.at(branch.test)
-                is_the_switch = conditions.truth(test.node, test.frame) and names.holds_at(test.site, at)
-                switch = switch or (test.site.text if is_the_switch else None)
+                is_named_so = hints.WANTS_CUDA.match(last_name(test.node)) and branch.orelse is None
+                is_on = conditions.truth(test.node, test.frame) or (
+                    is_named_so and not is_occasional(Guard(test, True))
+                )
+                switch = switch or (test.site.text if is_on and names.holds_at(test.site, at) else None)
     return False, switch
 
 

@@ -13,13 +13,14 @@ from torchlint.analysis.loading import consumption, reach
 from torchlint.analysis.loading.datasets import Cost, Dataset, datasets_of, unresolved_media_source
 from torchlint.analysis.loading.moves import Move, moves_in
 from torchlint.analysis.project import File
-from torchlint.analysis.scopes import ModuleScope, Site
+from torchlint.analysis.scopes import FunctionScope, ModuleScope, Site
 from torchlint.analysis.values import callers, calls, classes, conditions, devices
 from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
 from torchlint.analysis.values.kinds import Const, Instance, Object, Setting, Value, of_kind
 from torchlint.knowledge.libraries import LOADER_PARAMETERS, is_loader_class
-from torchlint.source.nodes import keyword_argument, last_name, literal
+from torchlint.source.nodes import keyword_argument, last_name, literal, words_in
 
+_MOST_CALLERS_UP = 4
 _ALIAS = re.compile(r"(\w+) *= *[^\n=]*Loader\b(?!\()")
 _SPAWNS = re.compile(r"""^[^#\n]*set_start_method\(\s*(method=)?['"](spawn|forkserver)""", re.MULTILINE)
 _SUBCLASS = re.compile(r"class (\w+)\([\w., ]*Loader")
@@ -127,6 +128,22 @@ class Loader:
         evaluator = self.call.frame.evaluator
         evaluator.refuel()
         return consumption.is_only_glanced_at(self.call) or evaluator.is_spent
+
+    @property
+    def lacks_main_guard(self) -> bool:
+        """Whether importing its script makes it. A worker that isn't forked starts by doing that."""
+        ref = self.call
+        for _ in range(_MOST_CALLERS_UP):
+            if any(each.outcome and "__name__" in words_in(each.test.node) for each in conditions.guards(ref)):
+                return False
+            scope = ref.frame.scope
+            frames = callers.frames_of(scope, ref.frame.evaluator) if isinstance(scope, FunctionScope) else []
+            if not frames or frames[0].call is None:
+                break
+            ref = frames[0].call
+        file = ref.frame.scope.module.file
+        is_script = file.path.suffix == ".py" and not file.is_fragment and not file.project.importers(file.path)
+        return isinstance(ref.frame.scope, ModuleScope) and is_script
 
     @property
     def is_in_test(self) -> bool:
