@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from torchlint.registry import matching
+from torchlint.engine.registry import matching
 
 
 def main() -> int:

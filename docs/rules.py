@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from torchlint.registry import installed_rules
+from torchlint.engine.registry import installed_rules
 from torchlint.rule import Rule
 
 DOCS = Path(__file__).parent

@@ -55,7 +55,7 @@ if TYPE_CHECKING:
 
 @rule("TL304", "empty-cache-every-step", Severity.WARNING, trigger=triggers.mentions_all("empty_cache"))
 def check(module: Module) -> Iterator[Finding]:
-    from torchlint.analysis.repetition import measures_memory, repetition_of
+    from torchlint.analysis.timing.repetition import measures_memory, repetition_of
     from torchlint.repair.transfers import without_call
 
     for call in module.calls_to({"torch.cuda.empty_cache", "torch.accelerator.empty_cache"}):

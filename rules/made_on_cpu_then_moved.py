@@ -65,7 +65,7 @@ def check(module: Module) -> Iterator[Finding]:
 
 
 def moved_at_once(module: Module, *, large: bool) -> Iterator[Finding]:
-    from torchlint.analysis.repetition import repetition_of
+    from torchlint.analysis.timing.repetition import repetition_of
     from torchlint.repair.transfers import made_on_device
 
     for upload in module.moved_factories(large=large):

@@ -63,7 +63,7 @@ if TYPE_CHECKING:
 
 @rule("TL206", "sampler-epoch-not-set", Severity.WARNING, trigger=triggers.mentions_all("DistributedSampler"))
 def check(module: Module) -> Iterator[Finding]:
-    from torchlint.analysis.repetition import header_of
+    from torchlint.analysis.timing.repetition import header_of
     from torchlint.repair.loaders import set_epoch
 
     for stuck in module.stuck_samplers:

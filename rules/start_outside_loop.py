@@ -68,7 +68,7 @@ if TYPE_CHECKING:
     trigger=triggers.either(triggers.clocks, triggers.mentions_all("elapsed_time")),
 )
 def check(module: Module) -> Iterator[Finding]:
-    from torchlint.analysis.repetition import header_of
+    from torchlint.analysis.timing.repetition import header_of
     from torchlint.analysis.timing.starts import drift, leaves_work_queued
     from torchlint.repair.starts import drift_probe, restarted
 

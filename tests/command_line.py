@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 from support import SIMULATED_GPU, environment
 
-from torchlint import registry
 from torchlint.analysis import triggers
 from torchlint.cli import main
+from torchlint.engine import registry
 from torchlint.rule import Rule, Severity
 
 importlib.import_module("torchlint.analysis.module")  # so that the workers inherit it

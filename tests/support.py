@@ -7,8 +7,9 @@ import sys
 import textwrap
 from pathlib import Path
 
-from torchlint.config import Configuration
-from torchlint.engine import Engine, collect
+from torchlint.engine.checking import Engine
+from torchlint.engine.selection import collect
+from torchlint.engine.settings import Configuration
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"

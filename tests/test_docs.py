@@ -12,7 +12,7 @@ from command_line import invoke
 from support import ROOT, write
 
 from torchlint.cli import main
-from torchlint.config import KEYS
+from torchlint.engine.settings import KEYS
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]

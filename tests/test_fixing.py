@@ -8,9 +8,9 @@ import pytest
 from command_line import CHAIN, TIMER, findings, install_rule, invoke, places
 from support import FIXTURES, snapshot, write
 
-from torchlint.engine import Engine
+from torchlint.cli.run import Run
+from torchlint.engine.checking import Engine
 from torchlint.rule import Finding, Fix
-from torchlint.run import Run
 from torchlint.source.edits import Edit, insertion
 from torchlint.source.file import Position
 from torchlint.verify.runtime.verdicts import CONFIRMED, NO_DIFFERENCE, Verification

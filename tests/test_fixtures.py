@@ -5,7 +5,7 @@ import re
 import pytest
 from support import CASES, FIXTURES, copy_case, lint
 
-from torchlint.registry import installed_rules
+from torchlint.engine.registry import installed_rules
 from torchlint.rule import Severity
 
 RULES = {rule.code: rule for rule in installed_rules()}

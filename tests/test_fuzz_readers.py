@@ -14,16 +14,18 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from notebooks import notebook, sources_of
 
-from torchlint import baseline, registry, suppression, unused_suppression
+from torchlint.engine import baseline, registry, suppression, unused_suppression
 from torchlint.errors import UsageError
 from torchlint.source import syntax
 from torchlint.source.edits import apply_edits, insertion
-from torchlint.source.file import Position, SourceError, decode_source
+from torchlint.source.file import Position, SourceError
 from torchlint.source.nodes import walk
 from torchlint.source.outline import outline
+from torchlint.source.parsing import is_accepted_by_libcst
 from torchlint.source.placing import place
+from torchlint.source.reading import decode_source
 from torchlint.source.rewriting import RewriteError, rewritten
-from torchlint.source.tree import Tree, is_accepted_by_libcst
+from torchlint.source.tree import Tree
 
 SECONDS = float(os.environ.get("TORCHLINT_FUZZ_SECONDS", 0))
 NOTEBOOK, MODULE = Path("a.ipynb"), Path("a.py")

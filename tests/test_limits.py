@@ -10,8 +10,8 @@ from command_line import CHAIN
 from notebooks import notebook
 from support import command, environment, write
 
-from torchlint import engine
-from torchlint.config import Configuration
+from torchlint.engine import checking
+from torchlint.engine.settings import Configuration
 from torchlint.source.file import MAX_BYTES
 from torchlint.source.limits import MAX_BRACKETS, MAX_DEPTH, MAX_TOKENS, LimitError, check_limits
 
@@ -149,10 +149,10 @@ def test_tangled_code_does_not_blow_up(tmp_path):
 
 
 def test_earlier_projects_are_freed_once_the_limit_is_reached(tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "MOST_HELD_LINES", 30)
+    monkeypatch.setattr(checking, "MOST_HELD_LINES", 30)
     script = "import torch\n" + "rows = torch.rand(8).to('cuda').to('cuda')\n" * 20
     paths = [write(tmp_path / f"project{number}", {"train.py": script}) / "train.py" for number in range(6)]
-    checker, seen, alive = engine.Engine(Configuration({}, is_isolated=True)), [], []
+    checker, seen, alive = checking.Engine(Configuration({}, is_isolated=True)), [], []
 
     def record(path, result):
         assert len(result) == 20

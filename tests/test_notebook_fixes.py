@@ -10,8 +10,9 @@ from notebooks import notebook, sources_of
 from support import write
 
 from torchlint.source.edits import Edit
-from torchlint.source.file import Position, Span, decode_source
+from torchlint.source.file import Position, Span
 from torchlint.source.placing import place
+from torchlint.source.reading import decode_source
 from torchlint.source.rewriting import rewritten
 
 PATH = Path("a.ipynb")

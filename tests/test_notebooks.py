@@ -8,7 +8,7 @@ import pytest
 from notebooks import notebook
 from support import lint, run, write
 
-from torchlint.source.file import decode_source
+from torchlint.source.reading import decode_source
 
 SETUP = "import time\nimport torch\nnet = torch.nn.Linear(2, 2).cuda()"
 TIMED = "%matplotlib inline\nbegan = time.time()\nnet(None)\nprint(time.time() - began)"

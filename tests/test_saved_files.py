@@ -149,9 +149,9 @@ def test_a_full_disk_is_an_error(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs forked workers and /proc")
 def test_ctrl_c_prints_no_traceback_and_leaves_no_process(tmp_path):
     stalls = (
-        "import signal, time, torchlint.cli, torchlint.engine\n"
+        "import signal, time, torchlint.cli, torchlint.engine.checking\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a background job inherits it ignored
-        "torchlint.engine.Engine.check = lambda *_: (print('busy', flush=True), time.sleep(600))\n"
+        "torchlint.engine.checking.Engine.check = lambda *_: (print('busy', flush=True), time.sleep(600))\n"
         "torchlint.cli.main()"
     )
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "start_new_session": True, "env": environment()}

@@ -4,8 +4,8 @@ import pytest
 from command_line import CHAIN, TIMER, invoke, places
 from support import FIXTURES, write
 
-from torchlint.config import Configuration
-from torchlint.engine import Engine
+from torchlint.engine.checking import Engine
+from torchlint.engine.settings import Configuration
 
 TREE = ("a.py", "gen/b.py", "src/c_pb2.py", "src/gen/d.py", "tests/unit/e.py")
 

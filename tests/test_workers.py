@@ -10,30 +10,30 @@ import pytest
 from command_line import CHAIN, findings, install_rule, invoke
 from support import FIXTURES, write
 
-from torchlint import sharing
+from torchlint.engine import scheduling
 from torchlint.rule import Finding
 
-needs_fork = pytest.mark.skipif(not sharing.CAN_FORK, reason="only a forked worker inherits the test's rule")
+needs_fork = pytest.mark.skipif(not scheduling.CAN_FORK, reason="only a forked worker inherits the test's rule")
 
 
 @pytest.fixture
 def every_file_is_worth_a_worker(monkeypatch):
-    monkeypatch.setattr(sharing, "BYTES_FOR_A_WORKER", 1)
+    monkeypatch.setattr(scheduling, "BYTES_FOR_A_WORKER", 1)
 
 
 def test_processes_are_used_only_when_the_work_repays_them(tmp_path):
     names = [f"{folder}/{number}.py" for folder in "ab" for number in range(4)]
-    write(tmp_path, dict.fromkeys(names, "#" * (sharing.BYTES_FOR_A_WORKER // 4)))
+    write(tmp_path, dict.fromkeys(names, "#" * (scheduling.BYTES_FOR_A_WORKER // 4)))
     paths = [tmp_path / name for name in names]
-    assert [list(each) for each in sharing.shares(paths, 8)] == [paths[:4], paths[4:]]
-    assert [len(sharing.shares(*each)) for each in ((paths[:7], 8), (paths, 1), ([], 8))] == [1, 1, 0]
+    assert [list(each) for each in scheduling.shares(paths, 8)] == [paths[:4], paths[4:]]
+    assert [len(scheduling.shares(*each)) for each in ((paths[:7], 8), (paths, 1), ([], 8))] == [1, 1, 0]
 
 
-@pytest.mark.parametrize("can_fork", {sharing.CAN_FORK, False})
+@pytest.mark.parametrize("can_fork", {scheduling.CAN_FORK, False})
 def test_the_report_is_the_same_from_several_processes(tmp_path, monkeypatch, every_file_is_worth_a_worker, can_fork):
     source = FIXTURES / "mission"
     write(tmp_path, {path.relative_to(source): path.read_bytes() for path in source.rglob("*.py")})
-    monkeypatch.setattr(sharing, "CAN_FORK", can_fork)
+    monkeypatch.setattr(scheduling, "CAN_FORK", can_fork)
     alone = findings(tmp_path, "--jobs", "1")
     assert (len(alone) > 5, findings(tmp_path, "--jobs", "2")) == (True, alone)
 

@@ -7,14 +7,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from torchlint.config import Configuration
-from torchlint.diagnostic import Diagnostic
-from torchlint.engine import Engine, Outcome, collect
+from torchlint.engine.checking import Engine
+from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.fixing import Fixer
+from torchlint.engine.outcome import Outcome
+from torchlint.engine.selection import collect
+from torchlint.engine.settings import Configuration
 from torchlint.errors import UsageError
-from torchlint.fixing import Fixer
 from torchlint.report.json_format import as_dict
 from torchlint.rule import Severity
-from torchlint.source.file import encoding_for, unsaved
+from torchlint.source.reading import encoding_for, unsaved
 
 __all__ = [
     "Diagnostic",

@@ -14,7 +14,7 @@ from torchlint.source.edits import Edit
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
-    from torchlint.analysis.scopes import Site
+    from torchlint.analysis.semantic.scopes import Site
     from torchlint.analysis.triggers import Trigger
 
 

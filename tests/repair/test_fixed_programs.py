@@ -10,7 +10,7 @@ import pytest
 from command_line import invoke
 from support import CASES, ROOT, copy_case, environment, lint, snapshot, write
 
-from torchlint.registry import installed_rules
+from torchlint.engine.registry import installed_rules
 
 EXAMPLES = {rule.code: re.search(r"```python\n(.*?)```", rule.page, re.DOTALL) for rule in installed_rules()}
 FLAGS = {"safe": ["--fix"], "unsafe": ["--fix", "--unsafe-fixes"]}

@@ -8,7 +8,7 @@ import pytest
 from command_line import invoke
 from support import CASES, copy_case, lint, write
 
-from torchlint.registry import installed_rules
+from torchlint.engine.registry import installed_rules
 from torchlint.source.edits import apply_edits
 
 

@@ -13,7 +13,7 @@ import pytest
 from notebooks import notebook
 from support import FIXTURES, ROOT, copy_case, environment, processes_in, run, snapshot, verify, write
 
-from torchlint.registry import installed_rules
+from torchlint.engine.registry import installed_rules
 
 pytestmark = pytest.mark.gpu
 

@@ -66,7 +66,7 @@ for _ in range(30):
     assert also_plain["samples"] == 40
 
 
-def test_a_compiled_function_is_run_alone(results):
+def test_a_compiled_function_is_run_isolated(results):
     program = """
 @torch.compile(backend="eager")
 def latency(is_shown):

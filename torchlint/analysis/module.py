@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from torchlint.analysis.loading import collation, iteration, loaders, samplers, workers
-from torchlint.analysis.project import File
-from torchlint.analysis.scopes import ModuleScope, Site
+from torchlint.analysis.semantic.scopes import ModuleScope, Site
 from torchlint.analysis.timing import cuda_events, queue
+from torchlint.analysis.timing.clock_names import may_read_clock
 from torchlint.analysis.timing.intervals import Interval
-from torchlint.analysis.timing.names import may_read_clock
 from torchlint.analysis.timing.timers import find_intervals
 from torchlint.analysis.transfers import chains, downloads, lists, totals, uploads
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Evaluator, Ref
+from torchlint.project.files import File
 
 
 class Module:

@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from torchlint.analysis import spotting
-from torchlint.analysis.project import File
-from torchlint.analysis.timing.names import may_read_clock
+from torchlint.analysis import screening
+from torchlint.analysis.timing.clock_names import may_read_clock
 from torchlint.knowledge.tensors import SHAPE_FACTORIES
+from torchlint.project.files import File
 
 Trigger = Callable[[File], bool]
 
@@ -100,27 +100,27 @@ def collate_binders(file: File) -> list[Path]:
 
 
 def chains(file: File) -> bool:
-    return spotting.has_chained_conversion(file.source.text)
+    return screening.has_chained_conversion(file.source.text)
 
 
 def moved_factories(file: File) -> bool:
-    return spotting.has_moved_factory(file.source.text, file.spellings(SHAPE_FACTORIES))
+    return screening.has_moved_factory(file.source.text, file.spellings(SHAPE_FACTORIES))
 
 
 def widened_bytes(file: File) -> bool:
-    return spotting.mentions_bytes(file.source.text) and spotting.has_cast_upload(file.source.text)
+    return screening.mentions_bytes(file.source.text) and screening.has_cast_upload(file.source.text)
 
 
 def uploaded_variables(file: File) -> bool:
-    return bool(spotting.uploaded_host_variables(file.source.text))
+    return bool(screening.uploaded_host_variables(file.source.text))
 
 
 def lists_of_arrays(file: File) -> bool:
-    return spotting.may_build_from_lists(file.source.text, file)
+    return screening.may_build_from_lists(file.source.text, file)
 
 
 def restarts(file: File) -> bool:
-    return spotting.has_fresh_iterator(file.source.text) and spotting.may_train(file.source.text)
+    return screening.has_fresh_iterator(file.source.text) and screening.may_train(file.source.text)
 
 
 def downloads(file: File) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import libcst as cst
 
-from torchlint.analysis.scopes import Site
+from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.transfers.links import Link
 from torchlint.probes import ExpressionProbe
 from torchlint.repair import layout

@@ -11,12 +11,12 @@ from enum import Enum, auto
 
 import libcst as cst
 
-from torchlint.analysis.bindings import How
-from torchlint.analysis.scopes import FunctionScope, Site
+from torchlint.analysis.semantic import hints
+from torchlint.analysis.semantic.bindings import How
+from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.values import callers, calls, parameters
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Host, Object, Tensor
-from torchlint.knowledge import hints
 from torchlint.repair import names
 from torchlint.source.nodes import NOT_LITERAL, last_name, literal, method_call, path_of
 

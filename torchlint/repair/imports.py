@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.bindings import Binding
-from torchlint.analysis.scopes import ModuleScope, Scope, Site
+from torchlint.analysis.semantic.bindings import Binding
+from torchlint.analysis.semantic.scopes import ModuleScope, Scope, Site
 from torchlint.knowledge.libraries import LOAD_TORCH
 from torchlint.repair import layout, names
 from torchlint.source.edits import Edit, insertion

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import libcst as cst
 
-from torchlint.analysis.scopes import Site
+from torchlint.analysis.semantic.scopes import Site
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
 from torchlint.source.file import Position, Span

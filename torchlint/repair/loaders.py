@@ -7,9 +7,9 @@ import libcst as cst
 from torchlint.analysis.loading.iteration import Restart
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.loading.samplers import StuckSampler
-from torchlint.analysis.reaching import surely_reaching
-from torchlint.analysis.repetition import is_rebound_in
-from torchlint.analysis.scopes import Site
+from torchlint.analysis.semantic.reaching import surely_reaching
+from torchlint.analysis.semantic.scopes import Site
+from torchlint.analysis.timing.repetition import is_rebound_in
 from torchlint.analysis.values import calls
 from torchlint.probes import StepProbe
 from torchlint.repair import imports, layout, names

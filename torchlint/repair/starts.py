@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from torchlint.analysis.repetition import header_of, is_rebound_in, is_within
-from torchlint.analysis.scopes import Site
+from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.timing.cuda_events import EventTimer
 from torchlint.analysis.timing.events import Launch
 from torchlint.analysis.timing.intervals import Form, Interval
+from torchlint.analysis.timing.repetition import header_of, is_rebound_in, is_within
 from torchlint.analysis.values.frames import Ref
 from torchlint.probes import DriftProbe
 from torchlint.repair import layout, names

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.analysis.scopes import ClassScope, Scope, Site
+from torchlint.analysis.semantic.scopes import ClassScope, Scope, Site
 from torchlint.analysis.timing import events, queue
 from torchlint.analysis.timing.events import Enter, Launch, Opaque
 from torchlint.analysis.timing.intervals import Form, Interval

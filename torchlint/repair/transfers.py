@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import libcst as cst
 
-from torchlint.analysis.repetition import is_rebound_in
-from torchlint.analysis.scopes import Site
+from torchlint.analysis.semantic.scopes import Site
+from torchlint.analysis.timing.repetition import is_rebound_in
 from torchlint.analysis.transfers.downloads import EarlyRead
 from torchlint.analysis.transfers.links import factory_name
 from torchlint.analysis.transfers.lists import ListDetour, holds_plain_numbers

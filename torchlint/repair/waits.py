@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope, Scope, Site
+from torchlint.analysis.semantic import hints
+from torchlint.analysis.semantic.scopes import FunctionScope, Scope, Site
 from torchlint.analysis.timing.events import Launch
 from torchlint.analysis.timing.regularity import is_occasional
 from torchlint.analysis.values import calls, classes, conditions, devices
@@ -15,7 +16,6 @@ from torchlint.analysis.values import names as values_of_names
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import SOME_CARD, Function, Instance, Tensor, of_kind
-from torchlint.knowledge import hints
 from torchlint.repair import imports, names
 from torchlint.repair.devices import Holding, Kind
 from torchlint.source.edits import Edit

@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from torchlint.report.text import Line, shown_path
+from torchlint.engine.places import shown_path
+from torchlint.report.text import Line
 
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import groupby
 
-from torchlint.diagnostic import Diagnostic, Excerpt
+from torchlint.engine.diagnostic import Diagnostic, Excerpt
+from torchlint.engine.places import shown_file
 from torchlint.report.concise import STYLES, heading
-from torchlint.report.text import Line, printable, shown_file, width
+from torchlint.report.text import Line, printable, width
 
 _GUTTER = "blue"
 _WIDEST = 160

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from torchlint.diagnostic import Diagnostic
+from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.places import shown_position
 from torchlint.report import hosted
-from torchlint.report.text import printable, shown_position
+from torchlint.report.text import printable
 from torchlint.rule import Severity
 
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}

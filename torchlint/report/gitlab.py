@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from torchlint.diagnostic import Diagnostic
+from torchlint.engine.diagnostic import Diagnostic
 from torchlint.report import hosted
 from torchlint.rule import Severity
 

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from torchlint.diagnostic import Diagnostic, Excerpt
-from torchlint.report.text import shown_path
+from torchlint.engine.diagnostic import Diagnostic, Excerpt
+from torchlint.engine.places import shown_path
 from torchlint.rule import Severity
 
 

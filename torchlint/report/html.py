@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from html import escape
 
 from torchlint import __version__
-from torchlint.diagnostic import Diagnostic, Excerpt
+from torchlint.engine.diagnostic import Diagnostic, Excerpt
+from torchlint.engine.places import shown_position
 from torchlint.report import plots
-from torchlint.report.text import counted, printable, shown_position
+from torchlint.report.text import counted, printable
 from torchlint.verify.runtime import display
 from torchlint.verify.runtime.verdicts import CONFIRMED, CRASHES, NOT_VERIFIED, Verification
 

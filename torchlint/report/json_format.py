@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from torchlint.diagnostic import Diagnostic, Excerpt
-from torchlint.report.text import shown_path
+from torchlint.engine.diagnostic import Diagnostic, Excerpt
+from torchlint.engine.places import shown_path
 from torchlint.rule import Fix
 from torchlint.source.placing import PlacedEdit
 

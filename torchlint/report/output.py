@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from torchlint.engine import Outcome
+from torchlint.engine.outcome import Outcome
 from torchlint.errors import UsageError
 from torchlint.report import concise, full
 from torchlint.report.text import Line, counted, write_lines

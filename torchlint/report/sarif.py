@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from torchlint import __version__, registry
-from torchlint.diagnostic import Diagnostic, Excerpt
-from torchlint.engine import Outcome
+from torchlint import __version__
+from torchlint.engine import registry
+from torchlint.engine.diagnostic import Diagnostic, Excerpt
+from torchlint.engine.outcome import Outcome
 from torchlint.report import hosted
 from torchlint.rule import Rule
 from torchlint.source.file import Span

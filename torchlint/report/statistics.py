@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchlint.diagnostic import Diagnostic
+from torchlint.engine.diagnostic import Diagnostic
 from torchlint.report.text import Line
 
 

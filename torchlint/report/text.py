@@ -6,10 +6,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TextIO
-
-from torchlint.diagnostic import Excerpt
 
 Line = list[tuple[str, str]]
 """Pieces of text, each with a rich style."""
@@ -24,21 +21,6 @@ def printable(text: str) -> str:
 
 def width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
-
-
-def shown_path(path: Path) -> str:
-    working_folder = Path.cwd()
-    return (path.relative_to(working_folder) if path.is_relative_to(working_folder) else path).as_posix()
-
-
-def shown_file(site: Excerpt) -> str:
-    path = shown_path(site.path)
-    # GitHub's runner would take a line that starts with `::` for a command.
-    return "./" * path.lstrip().startswith("::") + path + (f":cell {site.cell.number}" if site.cell else "")
-
-
-def shown_position(site: Excerpt) -> str:
-    return f"{shown_file(site)}:{site.shown.start.row}:{site.shown.start.column}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import codecs
 import re
-import stat
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 MAX_BYTES = 4_000_000
 
-_CODING_LINE = re.compile(rb"^[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)")
 _UNDECODED = re.compile("[\ud800-\udfff]")
 LINE_END = re.compile(r"\r\n|\r|\n")
-_UNSAVED: ContextVar[Mapping[Path, bytes]] = ContextVar("unsaved")
 
 
 class Position(NamedTuple):
@@ -138,80 +131,3 @@ def digest_of(raw: bytes) -> str:
 
 def too_large(what: str, limit: int) -> SourceError:
     return SourceError(f"{what} is larger than the limit of {limit // 1_000_000} MB")
-
-
-@contextmanager
-def unsaved(contents: Mapping[Path, bytes]) -> Iterator[None]:
-    """Have every reader see these contents in place of what is on disk."""
-    token = _UNSAVED.set({**unsaved_contents(), **contents})
-    try:
-        yield
-    finally:
-        _UNSAVED.reset(token)
-
-
-def unsaved_contents() -> Mapping[Path, bytes]:
-    return _UNSAVED.get({})
-
-
-def read_source(path: Path) -> SourceFile:
-    return decode_source(path, read_bytes(path))
-
-
-def read_bytes(path: Path) -> bytes:
-    if (content := unsaved_contents().get(path)) is not None:
-        return content
-    try:
-        status = path.stat()
-        if stat.S_ISDIR(status.st_mode) and not path.is_symlink():
-            raise SourceError("can't list the folder")
-        if not stat.S_ISREG(status.st_mode):
-            raise SourceError("not a regular file")
-        if status.st_size > MAX_BYTES and not is_notebook(path):
-            raise too_large("file", MAX_BYTES)
-        return path.read_bytes()
-    except OSError as error:
-        dangling = isinstance(error, FileNotFoundError) and path.is_symlink()
-        reason = "it links to a file that doesn't exist" if dangling else error.strerror
-        raise SourceError(f"can't read the file: {reason}") from error
-
-
-def decode_source(path: Path, raw: bytes) -> SourceFile:
-    if is_notebook(path):
-        from torchlint.source.notebook import Notebook
-
-        return Notebook(path, raw)
-    if len(raw) > MAX_BYTES:
-        raise too_large("file", MAX_BYTES)
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        raise SourceError("file is UTF-32, which Python can't run; save it as UTF-8")
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise SourceError("file is UTF-16, which Python can't run; save it as UTF-8")
-    if b"\0" in raw:
-        raise SourceError("file holds null bytes, so it is binary data or UTF-16, not Python source")
-    encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else _declared_encoding(raw)
-    try:
-        return SourceFile(path, raw, encoding, raw.decode(encoding, "surrogateescape"))
-    except (LookupError, UnicodeError) as error:
-        raise SourceError(f"can't decode the file as `{encoding}`, which its coding line declares") from error
-
-
-def encoding_for(text: str) -> str:
-    """What a file with this text is saved as: what its coding line declares, if that can hold it."""
-    declared = _declared_encoding(text[:1000].encode("utf-8", "replace"))
-    try:
-        text.encode(declared, "surrogateescape")
-    except (LookupError, UnicodeError):
-        return "utf-8"
-    return declared
-
-
-def _declared_encoding(raw: bytes) -> str:
-    for line in raw[:1000].splitlines()[:2]:
-        if match := _CODING_LINE.match(line):
-            name = match[1].decode("ascii").lower().replace("_", "-")
-            # Python accepts editors' suffixes, as in `utf-8-unix`.
-            return next((base for base in ("utf-8", "latin-1") if name.startswith(f"{base}-")), name)
-        if line.strip() and not line.lstrip().startswith(b"#"):
-            break
-    return "utf-8"

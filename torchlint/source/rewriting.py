@@ -13,10 +13,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torchlint.source.edits import apply_edits
-from torchlint.source.file import SourceError, SourceFile, decode_source, read_bytes
+from torchlint.source.file import SourceError, SourceFile
 from torchlint.source.notebook import Notebook, decode_document
 from torchlint.source.notebook_json import with_sources
 from torchlint.source.placing import PlacedEdit
+from torchlint.source.reading import decode_source, read_bytes
 from torchlint.source.syntax import PIECE_CHARACTERS, is_accepted_by_ast, syntax_problem
 
 CHANGED_SINCE_READ = "it changed since it was read"

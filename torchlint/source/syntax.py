@@ -65,7 +65,7 @@ def syntax_problem(text: str) -> SourceError | None:
     except LimitError as error:
         return error
     except SyntaxError as error:
-        from torchlint.source.tree import is_accepted_by_libcst
+        from torchlint.source.parsing import is_accepted_by_libcst
 
         return None if not text.endswith("\\") and is_accepted_by_libcst(text) else explain(error, text)
     return None

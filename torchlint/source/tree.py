@@ -11,8 +11,9 @@ from itertools import accumulate
 import libcst as cst
 
 from torchlint.source.file import Position, SourceError, SourceFile, Span
-from torchlint.source.limits import LimitError, check_limits
+from torchlint.source.limits import LimitError
 from torchlint.source.outline import Body, Outline
+from torchlint.source.parsing import joined, parse
 from torchlint.source.positions import Printed
 
 _PLACEHOLDER = "__torchlint_body_"
@@ -26,9 +27,9 @@ class Chunk:
         self._source = source
         self._lines = lines
         self._rows = rows
-        self.text = _joined(lines)
+        self.text = joined(lines)
         try:
-            self.module = _parse(self.text)
+            self.module = parse(self.text)
         except SourceError as error:
             raise type(error)(error.reason, rows[min(error.position.row, len(rows)) - 1]) from error
 
@@ -103,34 +104,6 @@ class Tree:
             self.source.unparsed_bodies[body.first] = SourceError(f"function wasn't checked: {error.reason}", row)
             raise
         return chunk, cst.ensure_type(chunk.module.body[0], cst.If).body
-
-
-def is_accepted_by_libcst(text: str) -> bool:
-    try:
-        _parse(_joined(["pass", *text.split("\n")]))  # at the very start, libcst would skip a stray BOM
-    except SourceError:
-        return False
-    return True
-
-
-def _parse(text: str) -> cst.Module:
-    check_limits(text)
-    try:
-        return cst.parse_module(text)
-    except cst.ParserSyntaxError as error:
-        raise SourceError(f"libcst can't parse this: {error.message.splitlines()[0]}", error.raw_line) from error
-    except (cst.CSTValidationError, cst.CSTLogicError, SyntaxError) as error:
-        raise SourceError(f"libcst can't parse this: {error}") from error
-
-
-def _joined(lines: Sequence[str]) -> str:
-    # A form feed resets the indentation, and libcst misplaces what follows one.
-    return "\n".join(_without_leading_form_feed(line) if "\f" in line else line for line in lines) + "\n"
-
-
-def _without_leading_form_feed(line: str) -> str:
-    code = line.lstrip(" \t\f")
-    return line[: len(line) - len(code)].rpartition("\f")[2] + code
 
 
 def _running_counts(lines: Sequence[str]) -> list[int]:

@@ -6,7 +6,7 @@ import ast
 import re
 from typing import NamedTuple
 
-from torchlint.suppression import comments
+from torchlint.engine.suppression import comments
 from torchlint.verify.slicing import FUNCTIONS, bound_names, free_names, holds
 
 _DIRECTIVE = re.compile(r"#\s*torchlint\s*:\s*given\s+(.*)")

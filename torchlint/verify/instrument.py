@@ -63,24 +63,24 @@ def _step_wraps(number: int, probe: StepProbe) -> Iterator[Wrap]:
 
 
 def _timer_wraps(number: int, probe: IntervalProbe) -> Iterator[Wrap]:
-    card = re.sub(r'^"cuda:(\d+)"$', r"\1", probe.card or "None")  # quotes could end an f-string
+    device = re.sub(r'^"cuda:(\d+)"$', r"\1", probe.card or "None")  # quotes could end an f-string
     if probe.use is not None:
         yield Wrap(probe.use, f"{HOOKS}.using({number}, lambda: ", ")")
         yield Wrap(probe.start, f"({HOOKS}.start_if_used({number}) or ", ")", is_start=True)
         yield Wrap(probe.stop, f"({HOOKS}.stop_if_used({number}) or ", ")")
     elif probe.form == "magic":
         # The magic becomes the header of a loop, so that its code runs often enough to be measured.
-        yield Wrap(probe.start, "", "", f"for _torchlint_turn_ in {HOOKS}.turns({number}, {card}): ")
+        yield Wrap(probe.start, "", "", f"for _torchlint_turn_ in {HOOKS}.turns({number}, {device}): ")
         for row in range(probe.start.span.end.row + 1, probe.stop.span.end.row + 1):
             margin = Position(row, 1)
             yield Wrap(Location(probe.stop.path, Span(margin, margin)), "", " ")
     elif probe.form == "reads":
-        arguments = f"{number}, {card}" if probe.card else number
+        arguments = f"{number}, {device}" if probe.card else number
         yield Wrap(probe.start, f"({HOOKS}.start({arguments}) or ", ")", is_start=True)
         yield Wrap(probe.stop, f"({HOOKS}.stop({number}) or ", ")")
     else:
         hook = {"with": "timing", "decorator": "decorator", "call": "repeated"}[probe.form]
-        yield Wrap(probe.stop, f"{HOOKS}.{hook}({number}, {card}, {'lambda: ' * (probe.form == 'call')}", ")")
+        yield Wrap(probe.stop, f"{HOOKS}.{hook}({number}, {device}, {'lambda: ' * (probe.form == 'call')}", ")")
 
 
 def _one_line(text: str) -> str:

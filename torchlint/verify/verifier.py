@@ -6,20 +6,21 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Container, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Protocol
 
-from torchlint.analysis.project import File, Project
-from torchlint.diagnostic import Diagnostic
+from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.places import shown_path, shown_position
 from torchlint.errors import UsageError
 from torchlint.probes import DriftProbe, EventProbe, IntervalProbe, Measurable, Unmeasurable, WorkerSweep
-from torchlint.report.progress import Progress
-from torchlint.report.text import shown_path, shown_position
+from torchlint.project.files import File, Project
 from torchlint.source.edits import Edit
-from torchlint.stack import on_large_stack
+from torchlint.source.stack import on_large_stack
 from torchlint.verify import instrument
-from torchlint.verify.alone import AlonePlan, import_name, needs_package, undefined_names
 from torchlint.verify.given import CannotReachError
+from torchlint.verify.isolation import Isolation, import_name, needs_package, undefined_names
 from torchlint.verify.machine import Machine, check_command, inspect_machine
 from torchlint.verify.routes import routes_to, scope_at
 from torchlint.verify.runtime.denials import RefusedWrite
@@ -31,6 +32,12 @@ from torchlint.verify.snippets import save_snippet
 
 _MOST_LISTED = 5
 _FEW_SAMPLES = 5
+
+
+class Progress(Protocol):
+    def say(self, message: str) -> None: ...
+    def warn(self, message: str) -> None: ...
+    def running(self, title: str, total: int) -> AbstractContextManager[Callable[[int], None]]: ...
 
 
 @dataclass(frozen=True)
@@ -119,13 +126,13 @@ class Verifier:
         self._attempt(targets, f"`{shlex.join(command)}`", command, Path.cwd())
 
     def _by_snippet(self, targets: list[Target]) -> None:
-        plans: dict[Target, AlonePlan] = {}
+        plans: dict[Target, Isolation] = {}
         by_script: dict[File, list[Target]] = defaultdict(list)
 
         def plan_each() -> None:
             for target in targets:
                 try:
-                    plans[target] = plan = _alone_plan(target, self._checked)
+                    plans[target] = plan = _isolation(target, self._checked)
                     script = plan.route.script
                     if script and not plan.given.code and not undefined_names(script.file):
                         by_script[script.file].append(target)
@@ -141,10 +148,10 @@ class Verifier:
             if target.was_refused:
                 continue
             if first is None or (first.verdict == NOT_VERIFIED and not target.was_reached):
-                self._alone(target, plan)
+                self._in_isolation(target, plan)
             elif first.kind == "interval" and first.samples < (2 if first.verdict == CONFIRMED else FEWEST_TO_CLEAR):
                 # Start-up swamps a cold sample. Alone, the timer's lines are repeated.
-                self._alone(target, plan)
+                self._in_isolation(target, plan)
                 target.result = target.result if target.result and target.result.verdict != NOT_VERIFIED else first
 
     def _by_script(self, script: File, targets: list[Target]) -> None:
@@ -176,7 +183,7 @@ class Verifier:
         for target in targets if script.path.suffix != ".ipynb" else ():
             target.next_step = "" if target.was_refused else f"run it with `-- python {shlex.quote(title)} ...`"
 
-    def _alone(self, target: Target, plan: AlonePlan) -> None:
+    def _in_isolation(self, target: Target, plan: Isolation) -> None:
         try:
             details = on_large_stack(lambda: plan.details)
         except CannotReachError as error:
@@ -205,13 +212,13 @@ class Verifier:
         title: str,
         command: list[str],
         folder: Path,
-        alone: Record | None = None,
+        isolation: Record | None = None,
         cuts: Mapping[Path, list[Edit]] | None = None,
         wants_series: bool = True,
     ) -> Run:
         if not targets:
             return Run()
-        plan = replace(self._plan(targets, command, folder, alone, cuts or {}), wants_series=wants_series)
+        plan = replace(self._plan(targets, command, folder, isolation, cuts or {}), wants_series=wants_series)
         self._progress.say(f"running {title}")
         with self._progress.running(title, len(plan.probes)) as show:
             run = supervise(
@@ -235,7 +242,7 @@ class Verifier:
         targets: list[Target],
         command: list[str],
         folder: Path,
-        alone: Record | None,
+        isolation: Record | None,
         cuts: Mapping[Path, list[Edit]],
     ) -> Plan:
         project = targets[0].project
@@ -251,7 +258,7 @@ class Verifier:
             {os.path.realpath(path): text for path, text in sources.items()},
             {str(number): probe.kind for number, probe in probes.items()},
             self.options.timeout,
-            alone,
+            isolation,
             environment={**self.machine.environment, **({} if self.options.command else {"PYTHONPATH": root})},
             other_projects=self._roots,
             writable=[os.path.realpath(each) for each in self.options.writable],
@@ -323,7 +330,7 @@ def _how_to_allow(refused: RefusedWrite) -> str:
     return f"a write to `{shown_path(path)}` was refused; {advice}"
 
 
-def _alone_plan(target: Target, checked: Container[Path]) -> AlonePlan:
+def _isolation(target: Target, checked: Container[Path]) -> Isolation:
     probe = target.probe
     is_replayed = isinstance(probe, IntervalProbe) and probe.form != "magic"
     if isinstance(probe, IntervalProbe):
@@ -343,4 +350,4 @@ def _alone_plan(target: Target, checked: Container[Path]) -> AlonePlan:
     if route.script and route.script.file.path not in checked:
         raise CannotReachError(f"{shown_path(route.script.file.path)} isn't among the checked files, so it isn't run")
     rows = [row for site in sites for row in (site.span.start.row, site.span.end.row)]
-    return AlonePlan(route, (min(rows), max(rows)), target.number if is_replayed else None)
+    return Isolation(route, (min(rows), max(rows)), target.number if is_replayed else None)

@@ -6,7 +6,7 @@ import re
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope, ModuleScope, Scope, Site
+from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope, Site
 from torchlint.analysis.values import calls, conditions, names
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Object, of_kind

@@ -11,7 +11,8 @@ import libcst as cst
 
 from torchlint.analysis.loading import reach
 from torchlint.analysis.loading.moves import Move, moves_in
-from torchlint.analysis.scopes import FunctionScope, Site
+from torchlint.analysis.semantic import hints
+from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.values import attributes, calls, classes, containers, devices, names
 from torchlint.analysis.values.conditions import Guard, default_truth, guards
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
@@ -28,7 +29,7 @@ from torchlint.analysis.values.kinds import (
     Values,
     of_kind,
 )
-from torchlint.knowledge import hints, readers
+from torchlint.knowledge import readers
 from torchlint.knowledge.libraries import SHARDS_ITSELF
 from torchlint.source.nodes import brief, last_name, literal, method_call, path_of, walk, words_in
 

@@ -12,12 +12,12 @@ import libcst as cst
 from torchlint.analysis.loading import consumption, reach
 from torchlint.analysis.loading.datasets import Cost, Dataset, datasets_of, unresolved_media_source
 from torchlint.analysis.loading.moves import Move, moves_in
-from torchlint.analysis.project import File
-from torchlint.analysis.scopes import FunctionScope, ModuleScope, Site
+from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Site
 from torchlint.analysis.values import callers, calls, classes, conditions, devices
 from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
 from torchlint.analysis.values.kinds import Const, Instance, Object, Setting, Value, of_kind
 from torchlint.knowledge.libraries import LOADER_PARAMETERS, is_loader_class
+from torchlint.project.files import File
 from torchlint.source.nodes import keyword_argument, last_name, literal, words_in
 
 _MOST_CALLERS_UP = 4

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from torchlint.analysis.loading.iteration import passes_over, trains
 from torchlint.analysis.loading.loaders import Loader
-from torchlint.analysis.project import File
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Object, of_kind
 from torchlint.knowledge.libraries import SETS_THE_EPOCH
+from torchlint.project.files import File
 
 SAMPLERS = ("torch.utils.data.DistributedSampler", "torch.utils.data.distributed.DistributedSampler")
 _SETS_EPOCH = re.compile(r"""^[^#\n]*(\.set_epoch\b|['"]set_epoch|sampler\.epoch *=)""", re.MULTILINE)

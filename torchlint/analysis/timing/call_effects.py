@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import libcst as cst
 
+from torchlint.analysis.semantic import hints
 from torchlint.analysis.timing.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.overloads import is_overloaded
 from torchlint.analysis.timing.saved_models import may_be_a_saved_detector
@@ -35,8 +36,8 @@ from torchlint.analysis.values.kinds import (
     Values,
     of_kind,
 )
-from torchlint.knowledge import hints, waits
 from torchlint.knowledge import tensors as facts
+from torchlint.knowledge import waits
 from torchlint.knowledge.libraries import (
     OTHER_FRAMEWORKS,
     PASS_THROUGH,

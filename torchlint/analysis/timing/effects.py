@@ -6,13 +6,13 @@ from collections.abc import Iterable
 
 import libcst as cst
 
+from torchlint.analysis.semantic import hints
 from torchlint.analysis.timing import call_effects
 from torchlint.analysis.timing.events import Event, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.overloads import is_overloaded
 from torchlint.analysis.values import containers, devices, names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Host, Place, Sequence, Tensor, Unknown, of_kind
-from torchlint.knowledge import hints
 from torchlint.source.nodes import last_name, literal, sole_index
 
 OPERATIONS = frozenset({

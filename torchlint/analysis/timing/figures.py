@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope
+from torchlint.analysis.semantic import hints
+from torchlint.analysis.semantic.scopes import FunctionScope
 from torchlint.analysis.values import conditions
 from torchlint.analysis.values.frames import Ref
-from torchlint.knowledge import hints
 from torchlint.source.nodes import last_name, walk
 
 _CARRIES_VALUE = (cst.BinaryOperation, cst.UnaryOperation, cst.Attribute, cst.NamedExpr, cst.IfExp)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope, Site
+from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.timing import figures, queue
 from torchlint.analysis.timing.events import Enter, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.queue import Terms

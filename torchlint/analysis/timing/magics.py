@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.analysis.scopes import Site
+from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.timing.intervals import Interval
 from torchlint.analysis.timing.readings import ClockTimeline
 from torchlint.analysis.timing.timeline import Step

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.semantic import hints
 from torchlint.analysis.timing.call_effects import is_loader
 from torchlint.analysis.timing.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.regularity import is_occasional
@@ -16,7 +17,6 @@ from torchlint.analysis.values.calls import is_inside_forward
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Object, Place, Sequence, Tensor
-from torchlint.knowledge import hints
 from torchlint.source.nodes import walk, words_in
 
 Region = Callable[[Step], bool]

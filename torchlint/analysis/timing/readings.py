@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope
-from torchlint.analysis.timing.names import MAX_HELPER_ROWS, clock_pattern, may_be_timed
+from torchlint.analysis.semantic.scopes import FunctionScope
+from torchlint.analysis.timing.clock_names import MAX_HELPER_ROWS, clock_pattern, may_be_timed
 from torchlint.analysis.timing.timeline import Slot, Step, Timeline
 from torchlint.analysis.values import calls, classes, parameters
 from torchlint.analysis.values.frames import Arguments, Frame, Ref

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import libcst as cst
 
-from torchlint.analysis.bindings import How
+from torchlint.analysis.semantic import hints
+from torchlint.analysis.semantic.bindings import How
 from torchlint.analysis.values import calls, names
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, of_kind
-from torchlint.knowledge import hints
 from torchlint.source.nodes import walk, words_in
 
 _MAX_DEFINITIONS = 3

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.analysis.project import Project
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Ref
+from torchlint.project.files import Project
 from torchlint.source.nodes import last_name, path_of
 
 _SUPPRESSIONS = ("nms", "batched_nms")

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.bindings import How
-from torchlint.analysis.repetition import is_within
+from torchlint.analysis.semantic import hints
+from torchlint.analysis.semantic.bindings import How
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.events import Enter, Event, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.intervals import Form, Interval
 from torchlint.analysis.timing.regularity import excludes_gpu
+from torchlint.analysis.timing.repetition import is_within
 from torchlint.analysis.timing.timeline import Loop, Step
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Instance, Object
-from torchlint.knowledge import hints
 from torchlint.source.nodes import last_name, method_call, path_of, words_in
 
 _SUMS = frozenset({"sum", "mean", "average", "fmean", "median", "nanmean"})

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope
+from torchlint.analysis.semantic.scopes import FunctionScope
 from torchlint.analysis.timing import effects
 from torchlint.analysis.timing.events import Event
 from torchlint.analysis.values import conditions

@@ -8,12 +8,12 @@ from functools import partial
 
 import libcst as cst
 
-from torchlint.analysis.scopes import ClassScope, FunctionScope, ModuleScope, Scope
+from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, ModuleScope, Scope
 from torchlint.analysis.timing import call_effects, figures
+from torchlint.analysis.timing.clock_names import clock_pattern, may_be_timed
 from torchlint.analysis.timing.events import Event, Launch, Work
 from torchlint.analysis.timing.intervals import Interval, intervals_of
 from torchlint.analysis.timing.magics import under_magics
-from torchlint.analysis.timing.names import clock_pattern, may_be_timed
 from torchlint.analysis.timing.readings import ClockTimeline
 from torchlint.analysis.values import calls, classes, containers
 from torchlint.analysis.values.calls import Invocation

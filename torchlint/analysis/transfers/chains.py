@@ -9,14 +9,14 @@ from itertools import pairwise
 
 import libcst as cst
 
-from torchlint.analysis.scopes import ModuleScope, Scope, Site
-from torchlint.analysis.spotting import has_chained_conversion, mentions_bytes
+from torchlint.analysis.screening import has_chained_conversion, mentions_bytes
+from torchlint.analysis.semantic import hints
+from torchlint.analysis.semantic.scopes import ModuleScope, Scope, Site
 from torchlint.analysis.transfers.links import Link, factory_name, is_conversion, link_at, widens_bytes
 from torchlint.analysis.values import conditions, devices, library
 from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import SOME_CARD, Object, Place, Tensor, Unknown, of_kind, without_none
-from torchlint.knowledge import hints
 from torchlint.knowledge.tensors import DTYPE_BYTES, RANDOM_FACTORIES
 from torchlint.source.nodes import last_name, method_call, path_of, statements
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.scopes import ModuleScope
+from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.events import Opaque, Wait
 from torchlint.analysis.timing.timeline import timeline_of

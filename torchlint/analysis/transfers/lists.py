@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.scopes import ModuleScope
-from torchlint.analysis.spotting import may_build_from_lists
+from torchlint.analysis.screening import may_build_from_lists
+from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.values import calls, conditions, containers, names
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Host, Sequence, Tensor, of_kind

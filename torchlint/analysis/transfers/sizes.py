@@ -6,12 +6,12 @@ import math
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope
+from torchlint.analysis.semantic import hints
+from torchlint.analysis.semantic.scopes import FunctionScope
 from torchlint.analysis.transfers.links import factory_name
 from torchlint.analysis.values import names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Sequence, of_kind
-from torchlint.knowledge import hints
 from torchlint.knowledge.libraries import GRAPH_PACKAGES
 from torchlint.knowledge.tensors import RANDOM_FACTORIES
 from torchlint.source.nodes import keyword_argument, last_name, literal, method_call, sole_index, walk

@@ -9,10 +9,10 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.analysis import spotting
-from torchlint.analysis.bindings import How
-from torchlint.analysis.repetition import Repetition, is_rebound_in, is_within, repetition_of
-from torchlint.analysis.scopes import FunctionScope, ModuleScope
+from torchlint.analysis import screening
+from torchlint.analysis.semantic.bindings import How
+from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope
+from torchlint.analysis.timing.repetition import Repetition, is_rebound_in, is_within, repetition_of
 from torchlint.analysis.transfers import sizes
 from torchlint.analysis.transfers.links import Link, factory_name, is_conversion, link_at, widens_bytes
 from torchlint.analysis.values import conditions, devices
@@ -91,7 +91,7 @@ class Upload:
 
 def moved_factories(module: ModuleScope, evaluator: Evaluator, *, large: bool) -> Iterator[Upload]:
     factories = module.file.spellings(SHAPE_FACTORIES)
-    found = _uploads(module, evaluator, lambda text: spotting.has_moved_factory(text, factories), _follows_factory)
+    found = _uploads(module, evaluator, lambda text: screening.has_moved_factory(text, factories), _follows_factory)
     # Sizes have their own evaluator, so that the searches for large and for small tensors agree on which is which.
     sizing = Evaluator(evaluator.project)
     for upload in found:
@@ -105,15 +105,15 @@ def moved_factories(module: ModuleScope, evaluator: Evaluator, *, large: bool) -
 
 def widened_uploads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Upload]:
     """A dataset's own uploads are left to the rules about workers."""
-    found = _uploads(module, evaluator, spotting.has_cast_upload, _follows_cast)
+    found = _uploads(module, evaluator, screening.has_cast_upload, _follows_cast)
     return (each for each in found if each.call.frame.scope.name != "__getitem__" and each.widening and each.is_real)
 
 
 def repeated_uploads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Upload]:
-    variables = spotting.uploaded_host_variables(module.file.source.text)
+    variables = screening.uploaded_host_variables(module.file.source.text)
 
     def in_text(text: str) -> bool:
-        return any(name in text for name in variables) and spotting.has_conversion(text)
+        return any(name in text for name in variables) and screening.has_conversion(text)
 
     found = _uploads(module, evaluator, in_text, lambda call: _moves_one_of(call, variables))
     return (each for each in found if each.is_real and each.needless_repetition)

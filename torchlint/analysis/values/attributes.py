@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import libcst as cst
 
+from torchlint.analysis.semantic import hints
 from torchlint.analysis.values import calls, classes, containers, guesses, imports, names, options
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
@@ -35,7 +36,6 @@ from torchlint.analysis.values.kinds import (
     union,
     without_none,
 )
-from torchlint.knowledge import hints
 from torchlint.knowledge.libraries import CONFIG_CONTAINERS, is_loader_class
 from torchlint.knowledge.tensors import DTYPE_ALIASES, DTYPE_BYTES, METADATA
 from torchlint.source.nodes import path_of

@@ -8,7 +8,7 @@ from itertools import islice
 
 import libcst as cst
 
-from torchlint.analysis.scopes import ClassScope, FunctionScope, ModuleScope, Scope
+from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, ModuleScope, Scope
 from torchlint.analysis.values import calls, classes, conditions
 from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
 from torchlint.analysis.values.kinds import Class, Function, Instance, Symbol, of_kind

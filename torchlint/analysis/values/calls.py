@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope
+from torchlint.analysis.semantic import hints
+from torchlint.analysis.semantic.scopes import FunctionScope
 from torchlint.analysis.values import classes, conditions, containers, devices, library, methods, parameters
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
@@ -32,7 +33,6 @@ from torchlint.analysis.values.kinds import (
     union,
     without_none,
 )
-from torchlint.knowledge import hints
 from torchlint.knowledge.libraries import is_light_module
 from torchlint.knowledge.tensors import NETWORK_SETUP
 from torchlint.source.nodes import last_name, path_of

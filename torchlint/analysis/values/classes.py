@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import libcst as cst
 
-from torchlint.analysis.bindings import How
-from torchlint.analysis.scopes import ClassScope, FunctionScope
+from torchlint.analysis.semantic.bindings import How
+from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope
 from torchlint.analysis.values import calls, devices, names
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.reaching import always_jumps
-from torchlint.analysis.scopes import FunctionScope, Scope
+from torchlint.analysis.semantic.reaching import always_jumps
+from torchlint.analysis.semantic.scopes import FunctionScope, Scope
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Const, Function, Value
 from torchlint.source.nodes import code_of, path_of, walk

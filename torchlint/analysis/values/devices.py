@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import libcst as cst
 
+from torchlint.analysis.semantic import hints
 from torchlint.analysis.values import conditions, containers, guesses
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
@@ -30,7 +31,6 @@ from torchlint.analysis.values.kinds import (
     strongest,
     without_none,
 )
-from torchlint.knowledge import hints
 from torchlint.knowledge.tensors import DTYPE_ALIASES, DTYPE_BYTES, TYPED_CONSTRUCTORS
 from torchlint.source.nodes import last_name
 

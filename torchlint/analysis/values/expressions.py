@@ -7,7 +7,7 @@ from typing import Any
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope
+from torchlint.analysis.semantic.scopes import FunctionScope
 from torchlint.analysis.values import attributes, calls, conditions, containers, names, operators
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import (

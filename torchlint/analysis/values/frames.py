@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope, Scope, Site
+from torchlint.analysis.semantic.scopes import FunctionScope, Scope, Site
 from torchlint.analysis.values.kinds import UNKNOWN, Const, Function, Value, Values
 
 if TYPE_CHECKING:
-    from torchlint.analysis.project import Project
+    from torchlint.project.files import Project
 
 MAX_CALL_DEPTH = 9
 MAX_NESTING = 200

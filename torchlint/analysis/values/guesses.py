@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import libcst as cst
 
+from torchlint.analysis.semantic import hints
 from torchlint.analysis.values.frames import Arguments, Ref
 from torchlint.analysis.values.kinds import (
     CPU,
@@ -19,7 +20,6 @@ from torchlint.analysis.values.kinds import (
     Values,
     without_none,
 )
-from torchlint.knowledge import hints
 from torchlint.source.nodes import last_name, literal, method_call, path_of, sole_index
 
 GUESSED_NETWORK = "a network"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
-    from torchlint.analysis.scopes import ClassScope, FunctionScope
+    from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope
     from torchlint.analysis.values.frames import Arguments, Frame, Ref
 
 MAX_ALTERNATIVES = 16

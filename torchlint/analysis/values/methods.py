@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from torchlint.analysis.semantic import hints
 from torchlint.analysis.values import classes, containers, devices, library, operators, options
 from torchlint.analysis.values.frames import Arguments, Ref
 from torchlint.analysis.values.kinds import (
@@ -31,7 +32,6 @@ from torchlint.analysis.values.kinds import (
     placed,
     union,
 )
-from torchlint.knowledge import hints
 from torchlint.knowledge import tensors as facts
 
 _PREPARES = frozenset({"prepare", "prepare_model", "prepare_data_loader", "setup", "setup_module", "setup_dataloaders"})

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import libcst as cst
 
-from torchlint.analysis.bindings import Binding, How, unpacked_targets
-from torchlint.analysis.reaching import reaching
-from torchlint.analysis.scopes import ClassScope, FunctionScope, ModuleScope
+from torchlint.analysis.semantic.bindings import Binding, How, unpacked_targets
+from torchlint.analysis.semantic.reaching import reaching
+from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, ModuleScope
 from torchlint.analysis.values import calls, conditions, containers, guesses, imports, parameters
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import (

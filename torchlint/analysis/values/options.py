@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from torchlint.analysis.scopes import Scope
+from torchlint.analysis.semantic import hints
+from torchlint.analysis.semantic.scopes import Scope
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import NUMBER, UNKNOWN, Const, Object, Setting, Values, of_kind, union
-from torchlint.knowledge import hints
 from torchlint.source.nodes import keyword_argument, last_name, literal, method_call, path_of
 
 PARSED = "argparse.parsed"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import libcst as cst
 
-from torchlint.analysis.scopes import FunctionScope
+from torchlint.analysis.semantic.scopes import FunctionScope
 from torchlint.analysis.values import callers, classes
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (

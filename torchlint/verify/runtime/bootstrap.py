@@ -14,7 +14,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import alone, audit, guard, launchers, native
+from . import audit, guard, isolated, launchers, native
 from .errors import describe
 from .hooks import Hooks
 from .overlay import Overlay
@@ -82,8 +82,8 @@ def _run_shadowed_sitecustomize() -> None:
 
 def _compiled(path: str, plan: Plan) -> types.CodeType | None:
     real = os.path.realpath(path)
-    if plan.alone is not None:
-        return alone.compile_leniently(path, real, plan)
+    if plan.isolation is not None:
+        return isolated.compile_leniently(path, real, plan)
     return compile(plan.sources[real], path, "exec", dont_inherit=True) if real in plan.sources else None
 
 
@@ -106,7 +106,7 @@ def _report(error: BaseException) -> None:
     """Tell the supervisor what stopped the program. Of the exits, only its own refusals say more than its output."""
     plan, folder = _hooks().plan, _hooks().stage.folder
     frames = project_frames(error, plan)
-    refuses = is_refusal(error, frames, any_exit=plan.alone is None)
+    refuses = is_refusal(error, frames, any_exit=plan.isolation is None)
     place = f" at {os.path.relpath(frames[-1].filename, plan.project)}:{frames[-1].lineno}" if frames else ""
     if isinstance(error, SystemExit):
         ending = f"stops itself{place}" + (f": {error.code}"[:300] if isinstance(error.code, str) else "")
@@ -143,7 +143,7 @@ def run_script() -> None:
         exec(compile(source, path, "exec", dont_inherit=True), vars(main))
 
 
-def run_alone() -> None:
+def run_isolated() -> None:
     del sys.modules["__main__"].__file__  # or a worker that isn't forked would start by running this again
     with _reporting_exits():
-        alone.run(_hooks())
+        isolated.run(_hooks())

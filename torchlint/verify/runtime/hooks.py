@@ -71,45 +71,45 @@ class Hooks(recording.Builtin):
         assert isinstance(found, kind)
         return found
 
-    def start(self, number: int, card: Any = None) -> None:
+    def start(self, number: int, device: Any = None) -> None:
         if not self._stands_aside(number):
-            self.probe(number, IntervalProbe).start(card)
+            self.probe(number, IntervalProbe).start(device)
 
     def stop(self, number: int) -> None:
         self.probe(number, IntervalProbe).stop()
 
     @contextlib.contextmanager
-    def timing(self, number: int, card: Any, manager: Any) -> Iterator[Any]:
+    def timing(self, number: int, device: Any, manager: Any) -> Iterator[Any]:
         """Time the body of the user's `with`."""
         with manager as entered:
-            self.start(number, card)
+            self.start(number, device)
             yield entered
             self.stop(number)
 
-    def decorator(self, number: int, card: Any, decorator: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorator(self, number: int, device: Any, decorator: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """Time the function under the user's decorator."""
 
         def decorate(function: Callable[..., Any]) -> Any:
             @functools.wraps(function)
             def timed(*args: Any, **kwargs: Any) -> Any:
-                with self.timing(number, card, contextlib.nullcontext()):
+                with self.timing(number, device, contextlib.nullcontext()):
                     return function(*args, **kwargs)
 
             return decorator(timed)
 
         return decorate
 
-    def repeated(self, number: int, card: Any, call: Callable[[], Any]) -> Any:
+    def repeated(self, number: int, device: Any, call: Callable[[], Any]) -> Any:
         """Time a call such as `timeit.timeit(...)`, again and again, since it is made only once."""
-        for _ in self.turns(number, card):
+        for _ in self.turns(number, device):
             result = call()
         return result
 
-    def turns(self, number: int, card: Any) -> Iterator[None]:
+    def turns(self, number: int, device: Any) -> Iterator[None]:
         """At least one timed turn, and more while they are of use."""
         deadline = now_ms() + min(_REPEATING_MS, self.stage.share_ms())
         while True:
-            self.start(number, card)
+            self.start(number, device)
             yield
             self.stop(number)
             if not self.probe(number, IntervalProbe).is_active or now_ms() > deadline:

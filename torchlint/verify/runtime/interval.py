@@ -34,7 +34,7 @@ class IntervalProbe(Probe):
         self._series_began = self._sampling_ms = self._last_stop = 0.0
         self._has_series = not stage.plan.wants_series and kind == "interval"
         self._began: float | None = None
-        self._card: Any = None
+        self._device: Any = None
         self._disturbances = self._last_tick = self._stops_off_gpu = 0
         self._gives_way_to: set[IntervalProbe] = set()
 
@@ -46,7 +46,7 @@ class IntervalProbe(Probe):
     def _wants_series(self) -> bool:
         return self.is_active and len(self._durations) >= _FIRST_SAMPLES and not self._has_series
 
-    def start(self, card: Any = None) -> None:
+    def start(self, device: Any = None) -> None:
         if not self._is_free():
             return
         self.enter()
@@ -61,9 +61,9 @@ class IntervalProbe(Probe):
             if self._disturbances != stage.disturbances or not self._series:
                 self._series, self._series_began = [], now_ms()
         elif self._may_take_turn(previous):
-            stage.holder, self._card = self, card
+            stage.holder, self._device = self, device
             self.disturb()
-            wait(card)
+            wait(device)
         else:
             return
         self._disturbances = stage.disturbances
@@ -107,7 +107,7 @@ class IntervalProbe(Probe):
         is_clean = self._disturbances == stage.disturbances
         if stage.holder is self:
             stage.holder = None
-            wait(self._card)
+            wait(self._device)
             finished = now_ms()
             self.disturb()
             if is_clean:

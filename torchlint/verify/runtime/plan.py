@@ -23,7 +23,7 @@ Record = dict[str, Any]
 @dataclass
 class Plan:
     command: list[str]
-    """Empty when `alone` says what to run. `{python}` is the interpreter, and `{script}` runs a script or module."""
+    """Empty when `isolation` says what to run. `{python}` is the interpreter; `{script}` runs a script or module."""
     working_folder: str
     project: str
     sources: dict[str, str]
@@ -31,8 +31,8 @@ class Plan:
     probes: dict[str, str]
     """Each probe's kind, by its number."""
     timeout: float
-    alone: Record | None = None
-    """For a function run without its script: see `alone.py`."""
+    isolation: Record | None = None
+    """For a function run without its script: see `isolated.py`."""
     wants_series: bool = True
     """A loop of only a few calls is better spent on samples."""
     environment: dict[str, str] = field(default_factory=dict)

@@ -31,12 +31,12 @@ def is_in_loader_worker() -> bool:
     return torch() is not None and torch().utils.data.get_worker_info() is not None
 
 
-def wait(card: Any = None) -> None:
+def wait(device: Any = None) -> None:
     if not uses_gpu():
         return
     cuda = torch().cuda
-    is_card = isinstance(card, int) or str(card).startswith("cuda")
-    cuda.synchronize(card if is_card and card != -1 else None)
+    is_gpu = isinstance(device, int) or str(device).startswith("cuda")
+    cuda.synchronize(device if is_gpu and device != -1 else None)
 
 
 def _rank() -> int:

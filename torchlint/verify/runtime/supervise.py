@@ -23,7 +23,7 @@ PACKAGE = "_torchlint_runtime"
 _ENTRIES = {
     "sitecustomize": ("bootstrap", "install"),
     "_torchlint_script": ("bootstrap", "run_script"),
-    "_torchlint_alone": ("bootstrap", "run_alone"),
+    "_torchlint_isolated": ("bootstrap", "run_isolated"),
     "_torchlint_watchdog": ("processes", "run_watchdog"),
 }
 _PATIENCE_SECONDS = 8.0
@@ -117,7 +117,7 @@ class _Supervisor:
         write_record(folder, "permissions", asdict(self._permissions))
         write_record(folder, "deadline", {"at": time.time() + plan.timeout})
         words = {"{python}": self._python, "{script}": os.path.join(folder, "boot", "_torchlint_script.py")}
-        command = plan.command or [self._python, os.path.join(folder, "boot", "_torchlint_alone.py")]
+        command = plan.command or [self._python, os.path.join(folder, "boot", "_torchlint_isolated.py")]
         command = [words.get(word, word) for word in command]
 
         def start() -> subprocess.Popen[bytes]:

@@ -6,8 +6,9 @@ import importlib
 import pkgutil
 from collections.abc import Iterable, Iterator
 from functools import cache
+from importlib.metadata import entry_points
 
-from torchlint import entry_points, unused_suppression
+from torchlint.engine import unused_suppression
 from torchlint.errors import UsageError, nearest
 from torchlint.rule import Rule, Severity
 
@@ -27,7 +28,7 @@ UNREADABLE_FILE = Rule(
 @cache
 def installed_rules() -> tuple[Rule, ...]:
     found = {rule.code: rule for rule in (UNREADABLE_FILE, unused_suppression.RULE)}
-    references = entry_points.references()
+    references = dict.fromkeys(each.value for each in entry_points(group="torchlint.rules"))
     if not references:
         raise UsageError("no rules are installed; install torchlint with pip rather than running it from its folder")
     for reference in references:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from torchlint.config import Configuration
+from torchlint.engine.settings import Configuration
 from torchlint.errors import UsageError
 from torchlint.source.discovery import SKIPPED_FOLDERS, is_environment, python_files
 

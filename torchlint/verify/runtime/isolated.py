@@ -1,6 +1,6 @@
 """Running flagged code without its script, and without whatever that script would need.
 
-`plan.alone` holds:
+`plan.isolation` holds:
 - `path`, `module` and `search`: the file to import, its name, and the folders to put on `sys.path`;
 - `function`: the dotted name to call in it, or None if importing it is enough;
 - `given`: code that supplies inputs, and `given_row`, the row to run it before if it is for module-level code;
@@ -44,7 +44,7 @@ _REPLAYING_MS = 10_000
 
 def compile_leniently(path: str, real: str, plan: Plan) -> types.CodeType | None:
     """Every module of the project is imported leniently, since any of them may import what isn't installed."""
-    assert plan.alone is not None
+    assert plan.isolation is not None
     if not hasattr(builtins, HELPER) or (real not in plan.sources and not is_project_file(real, plan)):
         return None
     if real in plan.sources:
@@ -52,11 +52,11 @@ def compile_leniently(path: str, real: str, plan: Plan) -> types.CodeType | None
     else:
         with open(path, "rb") as file:
             tree = ast.parse(file.read(), path)
-    details = plan.alone["files"].get(real, {"route": [], "flagged": [], "functions": []})
+    details = plan.isolation["files"].get(real, {"route": [], "flagged": [], "functions": []})
     tree = Lenient(**details).module(tree)
-    if real == plan.alone["path"] and plan.alone["given_row"]:
-        at = next(at for at, each in enumerate(tree.body) if (each.end_lineno or 0) >= plan.alone["given_row"])
-        tree.body[at:at] = ast.parse(plan.alone["given"]).body
+    if real == plan.isolation["path"] and plan.isolation["given_row"]:
+        at = next(at for at, each in enumerate(tree.body) if (each.end_lineno or 0) >= plan.isolation["given_row"])
+        tree.body[at:at] = ast.parse(plan.isolation["given"]).body
     return compile(tree, path, "exec", dont_inherit=True)
 
 
@@ -100,7 +100,7 @@ class Helper(Builtin):
         place = f"{os.path.relpath(frame.f_code.co_filename, plan.project)}:{frame.f_lineno}"
         if isinstance(error, ModuleNotFoundError):
             return Missing(f"the package `{error.name}`")
-        is_on_route = plan.alone and os.path.realpath(frame.f_code.co_filename) in plan.alone["files"]
+        is_on_route = plan.isolation and os.path.realpath(frame.f_code.co_filename) in plan.isolation["files"]
         is_set_up = not self._hooks.stage.probes  # what fails after the flagged code doesn't shape it
         if is_set_up and (is_on_route or frame.f_code.co_name != "<module>"):
             self.note(f"{place} was skipped: {describe(error)}")
@@ -151,7 +151,7 @@ def _calling_frame() -> types.FrameType:
 
 
 def run(hooks: Hooks) -> None:
-    details = hooks.plan.alone
+    details = hooks.plan.isolation
     assert details is not None
     helper = Helper(hooks)
     setattr(builtins, HELPER, helper)

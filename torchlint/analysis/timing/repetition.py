@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.reaching import always_jumps
-from torchlint.analysis.scopes import FunctionScope, Site
+from torchlint.analysis.semantic import hints
+from torchlint.analysis.semantic.reaching import always_jumps
+from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.events import Launch, Work
 from torchlint.analysis.timing.regularity import is_occasional
@@ -19,7 +20,6 @@ from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Instance, Sequence, of_kind
-from torchlint.knowledge import hints
 from torchlint.knowledge.libraries import STEP_METHODS
 from torchlint.source.nodes import code_of, last_name, path_of, walk, words_in
 

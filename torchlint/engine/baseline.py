@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from torchlint.diagnostic import Diagnostic
-from torchlint.engine import Outcome
+from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.outcome import Outcome
 from torchlint.errors import UsageError
 
 VERSION = 1

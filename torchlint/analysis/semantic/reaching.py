@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import libcst as cst
 
-from torchlint.analysis.bindings import Binding, How, Index
+from torchlint.analysis.semantic.bindings import Binding, How, Index
 from torchlint.source.nodes import COMPREHENSIONS, last_name, statements
 
 Truth = Callable[[cst.BaseExpression], bool | None]

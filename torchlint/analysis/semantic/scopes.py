@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.bindings import How, Index
-from torchlint.analysis.spotting import has_word
+from torchlint.analysis.screening import has_word
+from torchlint.analysis.semantic.bindings import How, Index
 from torchlint.source.file import Location, SourceError, SourceFile, Span, TimingMagic
 from torchlint.source.nodes import code_of, last_name
 from torchlint.source.tree import Chunk, Tree
 
 if TYPE_CHECKING:
-    from torchlint.analysis.project import File
+    from torchlint.project.files import File
 
 
 class Scope:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from torchlint.analysis.project import File
 from torchlint.knowledge.tensors import CAST_METHODS, DATA_FACTORIES, SHAPE_FACTORIES, TYPED_CONSTRUCTORS
+from torchlint.project.files import File
 
 _GAP = r"[\s\\]*"
 _CONVERSION = re.compile(rf"\.{_GAP}(?:to|cuda){_GAP}\(")

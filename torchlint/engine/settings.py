@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from torchlint import registry
+from torchlint.engine import registry
 from torchlint.errors import UsageError, nearest
 from torchlint.knowledge.vocabulary import Vocabulary
 from torchlint.rule import Severity

@@ -1,4 +1,4 @@
-"""Planning a run of flagged code without its script. `runtime/alone.py` carries the plan out."""
+"""Planning a run of flagged code without its script. `runtime/isolated.py` carries the plan out."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from torchlint.analysis.project import File
-from torchlint.analysis.scopes import ClassScope, FunctionScope, ModuleScope, Scope, Site
+from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, ModuleScope, Scope, Site
 from torchlint.knowledge.libraries import CONVENTIONAL_NAMES
+from torchlint.project.files import File
 from torchlint.source.edits import Edit
 from torchlint.verify.given import CannotReachError, Given, given_for
 from torchlint.verify.routes import Route
@@ -62,7 +62,7 @@ def needs_package(file: File) -> bool:
 
 
 @dataclass
-class AlonePlan:
+class Isolation:
     route: Route
     rows: tuple[int, int]
     """The flagged statements."""

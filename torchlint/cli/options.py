@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from torchlint import __version__, registry
-from torchlint.config import Configuration
+from torchlint import __version__
+from torchlint.cli.run import EXIT_CLEAN, EXIT_ERROR, EXIT_FINDINGS, EXIT_INTERRUPTED, Request, Run
+from torchlint.engine import registry
+from torchlint.engine.scheduling import default_jobs
+from torchlint.engine.settings import Configuration
 from torchlint.errors import UsageError
 from torchlint.report.output import FORMATS, TEXT_FORMATS, Style
 from torchlint.report.text import printable
 from torchlint.rule import Severity
-from torchlint.run import EXIT_CLEAN, EXIT_ERROR, EXIT_FINDINGS, EXIT_INTERRUPTED, Request, Run
-from torchlint.sharing import default_jobs
 from torchlint.source.discovery import SUFFIXES
 
 if TYPE_CHECKING:

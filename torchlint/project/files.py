@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from torchlint.knowledge.libraries import NEVER_SHADOWED
 from torchlint.knowledge.vocabulary import Vocabulary
 from torchlint.source.discovery import python_files
-from torchlint.source.file import SourceError, SourceFile, read_bytes, read_source
+from torchlint.source.file import SourceError, SourceFile
 from torchlint.source.outline import Import, Outline, import_lines, outline, scan_imports
+from torchlint.source.reading import read_bytes, read_source
 
 if TYPE_CHECKING:
-    from torchlint.analysis.scopes import ModuleScope
+    from torchlint.analysis.semantic.scopes import ModuleScope
 
 _PATH_EDIT = re.compile(r"path(?:\.(?:insert|append|extend)\(|\s*\+=|\[:0\])|sys\.path\b|addsitedir")
 _STRING = re.compile(r"""["']([\w./ -]+)["']""")
@@ -60,7 +61,7 @@ class File:
     @cached_property
     def scope(self) -> ModuleScope:
         """Raises SourceError if the file doesn't parse."""
-        from torchlint.analysis.scopes import ModuleScope
+        from torchlint.analysis.semantic.scopes import ModuleScope
 
         return ModuleScope(self)
 

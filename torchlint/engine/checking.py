@@ -5,38 +5,23 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchlint import registry, sharing
-from torchlint.analysis.project import MOST_HELD_LINES, Project, find_root
-from torchlint.checker import Checker, RuleError, unreadable
-from torchlint.config import Configuration
-from torchlint.diagnostic import Diagnostic, Excerpt
+from torchlint.engine import registry, scheduling
+from torchlint.engine.checker import Checker, unreadable
+from torchlint.engine.diagnostic import Diagnostic, Excerpt
+from torchlint.engine.outcome import FileResult, Outcome, describe_failure
+from torchlint.engine.selection import is_excluded
+from torchlint.engine.settings import Configuration
 from torchlint.errors import UsageError
-from torchlint.selection import collect, is_excluded
-from torchlint.source.file import SourceError, Span, is_notebook, read_source
-from torchlint.stack import on_large_stack
-
-__all__ = ["Engine", "Outcome", "collect"]
+from torchlint.project.files import MOST_HELD_LINES, Project, find_root
+from torchlint.source.file import SourceError, Span, is_notebook
+from torchlint.source.reading import read_source
+from torchlint.source.stack import on_large_stack
 
 _KEPT_PROJECTS = 2
 _MOST_SCREENED = 10
 """With more files, testing their triggers twice costs more than starting a worker."""
-
-
-@dataclass
-class Outcome:
-    diagnostics: list[Diagnostic] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)
-    """Internal errors and refused writes. Each names the file that it cost."""
-    file_count: int = 0
-    fixed_count: int = 0
-    baselined_count: int = 0
-
-
-FileResult = list[Diagnostic] | str
-"""A file's findings, or what went wrong."""
 
 
 class Engine:
@@ -56,12 +41,12 @@ class Engine:
             results[path] = result
             on_progress(len(results))
 
-        shares = sharing.shares(paths, self.jobs) if self.jobs else []
+        shares = scheduling.shares(paths, self.jobs) if self.jobs else []
         # A lone worker only guards against libcst crashing, and is only cheap where it can be forked.
-        if len(shares) > 1 or (shares and sharing.CAN_FORK and on_large_stack(lambda: self._needs_libcst(paths))):
-            from torchlint import workers
+        if len(shares) > 1 or (shares and scheduling.CAN_FORK and on_large_stack(lambda: self._needs_libcst(paths))):
+            from torchlint.engine import processes
 
-            workers.check_each(self, shares, record)
+            processes.check_each(self.check_each, shares, record)
         else:
             self.check_each(paths, record)
         in_order = [results[path] for path in paths]
@@ -153,11 +138,3 @@ def distinct(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     for each in sorted(diagnostics, key=lambda each: (each.identity, -each.severity)):
         found.setdefault(each.identity, each)
     return list(found.values())
-
-
-def describe_failure(path: Path, error: BaseException) -> str:
-    import traceback
-
-    rule, cause = (f" in {error}", error.__cause__ or error) if isinstance(error, RuleError) else ("", error)
-    frame = traceback.extract_tb(cause.__traceback__)[-1]
-    return f"internal error{rule} while checking {path}: {cause!r} at {Path(frame.filename).name}:{frame.lineno}"

@@ -7,17 +7,20 @@ import multiprocessing
 import signal
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-from torchlint import sharing
-from torchlint.engine import Engine, FileResult, describe_failure
+from torchlint.engine import scheduling
+from torchlint.engine.outcome import FileResult, describe_failure
 from torchlint.errors import UsageError
-from torchlint.source.file import unsaved, unsaved_contents
+from torchlint.source.reading import unsaved, unsaved_contents
+
+Check = Callable[[Iterable[Path], Callable[[Path, FileResult], None]], None]
+"""Checks files in this process, and hands over each result."""
 
 
-def check_each(engine: Engine, pending: list[deque[Path]], record: Callable[[Path, FileResult], None]) -> None:
+def check_each(check: Check, pending: list[deque[Path]], record: Callable[[Path, FileResult], None]) -> None:
     busy: dict[Connection, _Worker] = {}
 
     def assign(worker: _Worker) -> None:
@@ -26,7 +29,7 @@ def check_each(engine: Engine, pending: list[deque[Path]], record: Callable[[Pat
 
     try:
         for share in pending:
-            assign(_Worker(engine, share))
+            assign(_Worker(check, share))
         while busy:
             for worker in [busy[each] for each in wait(list(busy)) if isinstance(each, Connection)]:
                 record(worker.path, worker.result())
@@ -35,7 +38,7 @@ def check_each(engine: Engine, pending: list[deque[Path]], record: Callable[[Pat
                 if worker.has_died or not worker.share:
                     busy.pop(worker.connection).stop()
                 if worker.share:
-                    assign(_Worker(engine, worker.share) if worker.has_died else worker)
+                    assign(_Worker(check, worker.share) if worker.has_died else worker)
     finally:
         for worker in busy.values():
             worker.stop()
@@ -51,12 +54,12 @@ class _Worker:
 
     path: Path
 
-    def __init__(self, engine: Engine, share: deque[Path]) -> None:
+    def __init__(self, check: Check, share: deque[Path]) -> None:
         self.share = share
         self.has_died = False
-        context = multiprocessing.get_context("fork") if sharing.CAN_FORK else multiprocessing.get_context("spawn")
+        context = multiprocessing.get_context("fork") if scheduling.CAN_FORK else multiprocessing.get_context("spawn")
         self.connection, far_end = context.Pipe()
-        arguments = (engine, far_end, self.connection, dict(unsaved_contents()))
+        arguments = (check, far_end, self.connection, dict(unsaved_contents()))
         self._process = context.Process(target=_serve, args=arguments, daemon=True)
         try:
             with _interrupts_held():
@@ -93,7 +96,7 @@ class _Worker:
 @contextlib.contextmanager
 def _interrupts_held() -> Iterator[None]:
     """A new process inherits this, so Ctrl-C can't reach it before it has chosen to ignore that."""
-    if not sharing.CAN_FORK:
+    if not scheduling.CAN_FORK:
         yield
         return
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
@@ -103,7 +106,7 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _serve(engine: Engine, connection: Connection, parents_end: Connection, contents: Mapping[Path, bytes]) -> None:
+def _serve(check: Check, connection: Connection, parents_end: Connection, contents: Mapping[Path, bytes]) -> None:
     parents_end.close()  # or this process would outlive a parent that is killed
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
@@ -122,6 +125,6 @@ def _serve(engine: Engine, connection: Connection, parents_end: Connection, cont
 
     with contextlib.suppress(EOFError, OSError), unsaved(contents):
         try:
-            engine.check_each(requests(), reply)
+            check(requests(), reply)
         except UsageError as error:
             connection.send(error)

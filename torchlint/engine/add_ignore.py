@@ -6,13 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from torchlint import registry, suppression, unused_suppression
-from torchlint.diagnostic import Diagnostic
-from torchlint.engine import Outcome
+from torchlint.engine import registry, suppression, unused_suppression
+from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.outcome import Outcome
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
-from torchlint.source.file import Position, SourceError, SourceFile, read_source
+from torchlint.source.file import Position, SourceError, SourceFile
 from torchlint.source.placing import place
+from torchlint.source.reading import read_source
 
 _NOT_IGNORABLE = (registry.UNREADABLE_FILE.code, unused_suppression.RULE.code)
 

@@ -6,10 +6,10 @@ import builtins
 import re
 from pathlib import Path
 
-from torchlint.analysis.project import File
-from torchlint.analysis.spotting import has_word
-from torchlint.knowledge import hints
+from torchlint.analysis.screening import has_word
+from torchlint.analysis.semantic import hints
 from torchlint.knowledge.clocks import CLOCK_TEXT, CLOCKS, TIMEIT_FUNCTIONS, mentions_clock
+from torchlint.project.files import File
 from torchlint.source.outline import Definition, Import
 
 MAX_HELPER_ROWS = 70

@@ -35,10 +35,10 @@ import inspect
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from torchlint.engine.suppression import Directive, names
 from torchlint.rule import Fix, Rule, Severity
 from torchlint.source.edits import Edit
 from torchlint.source.file import Position, SourceFile, Span
-from torchlint.suppression import Directive, names
 
 RULE = Rule(
     "TL002",

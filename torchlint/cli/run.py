@@ -8,17 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from torchlint.config import Configuration
-from torchlint.engine import Engine, Outcome
+from torchlint.engine.checking import Engine
+from torchlint.engine.outcome import Outcome
+from torchlint.engine.places import shown_position
+from torchlint.engine.selection import collect, is_excluded
+from torchlint.engine.settings import Configuration
 from torchlint.report.output import Style, report_stream, write_report
 from torchlint.report.progress import Progress
-from torchlint.report.text import counted, shown_position, write_lines
-from torchlint.selection import collect, is_excluded
-from torchlint.source.file import unsaved
+from torchlint.report.text import counted, write_lines
+from torchlint.source.reading import unsaved
 
 if TYPE_CHECKING:
-    from torchlint.baseline import Baseline
-    from torchlint.fixing import Fixer
+    from torchlint.engine.baseline import Baseline
+    from torchlint.engine.fixing import Fixer
     from torchlint.verify.verifier import Options
 
 EXIT_CLEAN, EXIT_FINDINGS, EXIT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
@@ -51,7 +53,7 @@ class Run:
         self._baseline: Baseline | None = None
         self._stdin: dict[Path, bytes] = {}
         if request.baseline:
-            from torchlint import baseline
+            from torchlint.engine import baseline
 
             self._baseline = baseline.Baseline.read(request.baseline, may_be_missing=request.write_baseline)
         if request.stdin_filename:
@@ -89,7 +91,7 @@ class Run:
         if self._baseline and not self._request.write_baseline:
             outcome = self._baseline.without_known(outcome)
         if self._request.add_ignore:
-            from torchlint.add_ignore import with_comments_as_fixes
+            from torchlint.engine.add_ignore import with_comments_as_fixes
 
             outcome = with_comments_as_fixes(outcome)
         return outcome
@@ -107,7 +109,7 @@ class Run:
         return verifier.was_interrupted
 
     def _fixer(self) -> Fixer:
-        from torchlint.fixing import Fixer
+        from torchlint.engine.fixing import Fixer
 
         return Fixer(self._check, self._paths, allows_unsafe=self._request.style.allows_unsafe)
 

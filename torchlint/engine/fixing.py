@@ -9,12 +9,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from torchlint.diagnostic import Diagnostic
-from torchlint.engine import Outcome
-from torchlint.source.file import Position, SourceError, digest_of, read_bytes, unsaved
+from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.outcome import Outcome
+from torchlint.source.file import Position, SourceError, digest_of
 from torchlint.source.placing import PlacedEdit, moved
+from torchlint.source.reading import read_bytes, unsaved
 from torchlint.source.rewriting import CHANGED_SINCE_READ, RewriteError, rewritten, save_over
-from torchlint.stack import on_large_stack
+from torchlint.source.stack import on_large_stack
 
 if TYPE_CHECKING:
     from torchlint.verify.runtime.verdicts import Verification

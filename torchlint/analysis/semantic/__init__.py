@@ -1,0 +1,1 @@
+"""Scopes, bindings, and what reaches where."""

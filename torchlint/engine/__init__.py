@@ -1,0 +1,1 @@
+"""Settings, selection, checking, suppression, baselines and fixing."""

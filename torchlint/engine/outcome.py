@@ -1,0 +1,31 @@
+"""What checking gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchlint.engine.checker import RuleError
+from torchlint.engine.diagnostic import Diagnostic
+
+
+@dataclass
+class Outcome:
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    """Internal errors and refused writes. Each names the file that it cost."""
+    file_count: int = 0
+    fixed_count: int = 0
+    baselined_count: int = 0
+
+
+FileResult = list[Diagnostic] | str
+"""A file's findings, or what went wrong."""
+
+
+def describe_failure(path: Path, error: BaseException) -> str:
+    import traceback
+
+    rule, cause = (f" in {error}", error.__cause__ or error) if isinstance(error, RuleError) else ("", error)
+    frame = traceback.extract_tb(cause.__traceback__)[-1]
+    return f"internal error{rule} while checking {path}: {cause!r} at {Path(frame.filename).name}:{frame.lineno}"
