@@ -1,9 +1,9 @@
 from support import write
 
+from torchlint.analysis.files import Project
 from torchlint.analysis.values import parameters
 from torchlint.analysis.values.frames import Evaluator
 from torchlint.analysis.values.kinds import Place
-from torchlint.project.files import Project
 
 PROGRAM = """
     import torch

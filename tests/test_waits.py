@@ -5,11 +5,11 @@ import csv
 import pytest
 from support import FIXTURES, write
 
+from torchlint.analysis.files import Project
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.events import Opaque, Wait
 from torchlint.analysis.timing.timeline import timeline_of
 from torchlint.analysis.values.frames import Evaluator
-from torchlint.project.files import Project
 
 SET_UP = """
 import copy, io, logging

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
+from torchlint.analysis.files import File
 from torchlint.analysis.loading import collation, iteration, loaders, samplers, workers
 from torchlint.analysis.semantic.scopes import ModuleScope, Site
 from torchlint.analysis.timing import cuda_events, queue
@@ -14,7 +15,6 @@ from torchlint.analysis.timing.timers import find_intervals
 from torchlint.analysis.transfers import chains, downloads, lists, totals, uploads
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.project.files import File
 
 
 class Module:
@@ -111,7 +111,7 @@ class Module:
             for step in (interval.opening, interval.closing):
                 if any(
                     each.ref.node is site.node
-                    for _, each in queue.backlog(step, lambda _: True, interval.terms).barriers
+                    for _, each in queue.backlog(step, lambda _: True, interval.counted).barriers
                 ):
                     return True
         return any(each.is_back_to_back for each in self._timers_of(site))

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
-from torchlint.knowledge.tensors import CAST_METHODS, DATA_FACTORIES, SHAPE_FACTORIES, TYPED_CONSTRUCTORS
-from torchlint.project.files import File
+from torchlint.libraries.registry import known
+from torchlint.libraries.tensors import CAST_METHODS, DATA_FACTORIES, SHAPE_FACTORIES, TYPED_CONSTRUCTORS
+
+if TYPE_CHECKING:
+    from torchlint.analysis.files import File
 
 _GAP = r"[\s\\]*"
 _CONVERSION = re.compile(rf"\.{_GAP}(?:to|cuda){_GAP}\(")
@@ -23,6 +27,10 @@ _LISTED = r"(?:,[\w, ]+)?[ )]*(?::[^=\n]+)?=(?:[^=\n]*,)?[\s\\(]*\["
 """What follows a name that is assigned a list, alone or in a tuple."""
 _ITERATOR = re.compile(rf"iter(?:__)?{_GAP}\((?![\w.]*\.(?:values|keys|items|parameters)\()")
 _LONGEST_ARGUMENTS = 2000
+_ARRAY_WORDS = {
+    *known.array_makers.packages,
+    *(f"{name}." for name, meant in known.conventional_names.items() if meant in known.array_makers.packages),
+}
 
 
 def has_conversion(text: str) -> bool:
@@ -90,7 +98,7 @@ def has_cast_upload(text: str) -> bool:
 
 
 def mentions_bytes(text: str) -> bool:
-    return any(word in text for word in ("uint8", "imread", "ByteTensor", ".byte"))
+    return any(word in text for word in ("uint8", "ByteTensor", ".byte", *known.byte_readers.endings))
 
 
 def uploaded_host_variables(text: str) -> set[str]:
@@ -111,7 +119,7 @@ def _is_made_on_host(text: str, after_name: int) -> bool:
 def may_build_from_lists(text: str, file: File) -> bool:
     """A tensor is built from `.tolist()`, or from a list in a file that works with arrays."""
     whole = file.source.text
-    has_arrays = any(word in whole for word in ("numpy", "cv2", "np."))
+    has_arrays = any(word in whole for word in _ARRAY_WORDS)
     if not has_arrays and "tolist" not in text:
         return False
     builders = {"ensor", "asarray", *file.spellings({*DATA_FACTORIES, *TYPED_CONSTRUCTORS})} - {*TYPED_CONSTRUCTORS}

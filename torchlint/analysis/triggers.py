@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from torchlint.analysis import screening
+from torchlint.analysis.files import File
 from torchlint.analysis.timing.clock_names import may_read_clock
-from torchlint.knowledge.tensors import SHAPE_FACTORIES
-from torchlint.project.files import File
+from torchlint.libraries.tensors import SHAPE_FACTORIES
 
 Trigger = Callable[[File], bool]
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchlint.analysis.files import File
 from torchlint.engine import registry, suppression, unused_suppression
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.settings import Configuration
 from torchlint.engine.suppression import Directive
 from torchlint.errors import UsageError
-from torchlint.project.files import File
 from torchlint.rule import Finding, Fix, Rule
 from torchlint.source.file import SourceError, SourceFile, Span
 

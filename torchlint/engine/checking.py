@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from torchlint.analysis.files import MOST_HELD_LINES, Project
 from torchlint.engine import registry, scheduling
 from torchlint.engine.checker import Checker, unreadable
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
@@ -14,7 +15,7 @@ from torchlint.engine.outcome import FileResult, Outcome, describe_failure
 from torchlint.engine.selection import is_excluded
 from torchlint.engine.settings import Configuration
 from torchlint.errors import UsageError
-from torchlint.project.files import MOST_HELD_LINES, Project, find_root
+from torchlint.project.roots import find_root
 from torchlint.source.file import SourceError, Span, is_notebook
 from torchlint.source.reading import read_source
 from torchlint.source.stack import on_large_stack

@@ -13,7 +13,7 @@ from typing import Any
 
 from torchlint.engine import registry
 from torchlint.errors import UsageError, nearest
-from torchlint.knowledge.vocabulary import Vocabulary
+from torchlint.libraries.registry import Vocabulary
 from torchlint.rule import Severity
 from torchlint.source.patterns import Patterns
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import libcst as cst
 
 from torchlint.analysis.transfers.chains import Chain, Shape
-from torchlint.knowledge.tensors import DTYPE_ALIASES, DTYPE_BYTES, EXACT_FACTORIES, RANDOM_FACTORIES
+from torchlint.libraries.tensors import DTYPE_ALIASES, DTYPE_BYTES, EXACT_FACTORIES, RANDOM_FACTORIES
 from torchlint.probes import ExpressionProbe
 from torchlint.repair import layout
 from torchlint.repair.calls import expression_probe, method_span, tail_text, without_method

@@ -17,6 +17,7 @@ from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.values import callers, calls, parameters
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Host, Object, Tensor
+from torchlint.libraries.registry import known
 from torchlint.repair import names
 from torchlint.source.nodes import NOT_LITERAL, last_name, literal, method_call, path_of
 
@@ -56,7 +57,7 @@ class Holding:
         values = self.ref.values
         is_seen = any(isinstance(each, Host) or type(getattr(each, "value", None)) is int for each in values)
         name = last_name(self.ref.node)
-        is_named_so = bool(hints.CARD_NUMBER.search(name)) and not hints.DEVICE.search(name)
+        is_named_so = bool(hints.DEVICE_INDEX.search(name)) and not hints.DEVICE.search(name)
         return not self.is_object and not self.is_text and (is_seen or is_named_so)
 
     @property
@@ -116,7 +117,7 @@ def _kind_of_literal(node: cst.CSTNode) -> Kind | None:
 def _has_a_device(owner: Ref) -> bool:
     """A tensor's or a library's `.device` is a `torch.device`. An options object's is whatever it was given."""
     return bool(owner.values) and all(
-        isinstance(each, Tensor) or (isinstance(each, Object) and each.short_name in ("Accelerator", "Fabric"))
+        isinstance(each, Tensor) or (isinstance(each, Object) and each.name in known.accelerators)
         for each in owner.values
     )
 

@@ -10,7 +10,7 @@ import libcst as cst
 
 from torchlint.analysis.semantic.bindings import Binding
 from torchlint.analysis.semantic.scopes import ModuleScope, Scope, Site
-from torchlint.knowledge.libraries import LOAD_TORCH
+from torchlint.libraries.registry import known
 from torchlint.repair import layout, names
 from torchlint.source.edits import Edit, insertion
 from torchlint.source.file import Position
@@ -93,7 +93,7 @@ def _place_for(package: str, at: Site) -> tuple[int, bool] | None:
 
 def _loads(package: str, statement: Site) -> bool:
     """Whether an import is known to load another package too."""
-    if package == "torch" and _packages_of(statement) & LOAD_TORCH:
+    if package == "torch" and _packages_of(statement) & known.loads_torch:
         return True
     module = statement.scope.module
     own = (

@@ -15,7 +15,7 @@ from torchlint.analysis.timing.intervals import Form, Interval
 from torchlint.analysis.timing.magics import timed_statements
 from torchlint.analysis.timing.stalls import Stall, stall_of
 from torchlint.analysis.timing.timeline import Step
-from torchlint.analysis.values.kinds import SOME_CARD
+from torchlint.analysis.values.kinds import SOME_INDEX
 from torchlint.probes import IntervalProbe
 from torchlint.repair import imports, layout
 from torchlint.repair.waits import Wait, device_at, wait_at
@@ -54,8 +54,8 @@ class TimerRepair:
         uses = [each for each in self._sharing_helper if each.unwaited_launch]
         can_be_local = self.interval.form in (Form.READS, Form.WITH) and step.ref.frame.scope.module is self._module
         # The helper can't name the device. One that is chosen at run time is mostly the current one.
-        is_elsewhere = bool(self.launch.device.card) and (self.launch.device.card != SOME_CARD or len(uses) < 2)
-        is_named = device_at(self.launch, self.interval.stop) is not None or self.launch.device.card != SOME_CARD
+        is_elsewhere = bool(self.launch.device.index) and (self.launch.device.index != SOME_INDEX or len(uses) < 2)
+        is_named = device_at(self.launch, self.interval.stop) is not None or self.launch.device.index != SOME_INDEX
         return None if can_be_local and is_elsewhere and is_named else step.ref.frame.scope
 
     @property
@@ -208,7 +208,7 @@ class TimerRepair:
         opening = self.interval.opening
         if self._waits_already(opening) or self._stops_just_before(opening, or_at=True):
             return False
-        if queue.backlog(opening, lambda _: True, self.interval.terms).launches:
+        if queue.backlog(opening, lambda _: True, self.interval.counted).launches:
             return True
         # A wait sets CUDA up, which mustn't happen before the timed code has chosen the device.
         start, stop = self.interval.start.statement, self.interval.stop.statement
@@ -228,10 +228,10 @@ class TimerRepair:
         )
 
     def _waits_already(self, step: Step) -> bool:
-        found = queue.backlog(step, lambda each: each.use == step.use or step.use is None, self.interval.terms)
+        found = queue.backlog(step, lambda each: each.use == step.use or step.use is None, self.interval.counted)
         is_explicit = all(isinstance(each, events.Wait) and each.is_explicit for _, each in found.barriers)
-        is_right_card = not self.launch.device.card or self.launch.device.card == SOME_CARD
-        return bool(found.barriers) and is_explicit and is_right_card and not found.launches
+        is_right_device = not self.launch.device.index or self.launch.device.index == SOME_INDEX
+        return bool(found.barriers) and is_explicit and is_right_device and not found.launches
 
     def _stops_just_before(self, read: Step, *, or_at: bool = False) -> list[Interval]:
         """The timers that get a wait at their stop, if one comes before `read` on every route with no work between."""
@@ -244,7 +244,7 @@ class TimerRepair:
             seen.add(step)
             if step in stops:
                 found.append(stops[step])
-            elif not step.before or isinstance(queue.last_event(step, self.interval.terms), (Launch, Opaque)):
+            elif not step.before or isinstance(queue.last_event(step, self.interval.counted), (Launch, Opaque)):
                 return []
             else:
                 pending += step.before
@@ -253,8 +253,8 @@ class TimerRepair:
     def probe(self) -> IntervalProbe:
         interval, inherited = self.interval, not self.at_stop
         device = device_at(self.launch, interval.start)
-        number = self.launch.device.card if self.launch.device.card != SOME_CARD else None
-        card = device.site.text if device else None if number is None else f'"cuda:{number}"'
+        number = self.launch.device.index if self.launch.device.index != SOME_INDEX else None
+        index = device.site.text if device else None if number is None else f'"cuda:{number}"'
         opening, closing = interval.opening.ref.site, interval.closing.ref.site
         if magic := interval.stop.timing_magic:
             timed = timed_statements(interval.stop)
@@ -265,9 +265,9 @@ class TimerRepair:
             )
             body = Span(timed[0].span.start, timed[-1].span.end)
             path = opening.source.path
-            return IntervalProbe("magic", Location(path, Span(magic.span.start, end)), Location(path, body), card)
+            return IntervalProbe("magic", Location(path, Span(magic.span.start, end)), Location(path, body), index)
         start, stop = interval.start.location, interval.stop.location
         queued = self.launch.ref.site.location if inherited else None
         if interval.form is Form.CALL and closing != interval.stop:
             return IntervalProbe("call", opening.location, closing.location, None, inherited, stop, queued)
-        return IntervalProbe(interval.form.name.lower(), start, stop, card, inherited, queued=queued)
+        return IntervalProbe(interval.form.name.lower(), start, stop, index, inherited, queued=queued)

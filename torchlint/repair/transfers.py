@@ -15,7 +15,7 @@ from torchlint.analysis.transfers.uploads import Upload
 from torchlint.analysis.values import calls, devices
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Tensor, of_kind
-from torchlint.knowledge.tensors import CAST_METHODS, EXACT_FACTORIES, RANDOM_FACTORIES, TYPED_CONSTRUCTORS
+from torchlint.libraries.tensors import CAST_METHODS, EXACT_FACTORIES, RANDOM_FACTORIES, TYPED_CONSTRUCTORS
 from torchlint.probes import ExpressionProbe, Probe, StepProbe, Unmeasurable
 from torchlint.repair import imports, layout, names
 from torchlint.repair.calls import expression_probe, method_span, tail_text, without_method
@@ -30,9 +30,9 @@ def made_on_device(upload: Upload, *, is_timed: bool) -> Repair:
     link, factory = upload.link, upload.factory
     assert factory is not None
     move, made = upload.call.site, factory.site
-    card = link.asks.device_argument if last_name(link.node) == "cuda" else None
+    index = link.asks.device_argument if last_name(link.node) == "cuda" else None
     is_own_device = upload.spans_statements and last_name(link.receiver.node) in words_in(link.node)[2:]
-    if (card and card.constant is None) or is_own_device:
+    if (index and index.constant is None) or is_own_device:
         return None, Unmeasurable("the device can't be named where the tensor is made")
     name = factory_name(factory) or ""
     edits = layout.with_keywords(made, {"device": link.device_text})
@@ -48,7 +48,7 @@ def made_on_device(upload: Upload, *, is_timed: bool) -> Repair:
         probe = expression_probe(move, operands, [*edits, removal])
     is_exact = name in {*EXACT_FACTORIES, "full"} or (name == "arange" and _counts_by_one(factory))
     is_safe = (
-        is_exact and not is_timed and _suits_any_device(upload) and not (card and literal(card.node) is NOT_LITERAL)
+        is_exact and not is_timed and _suits_any_device(upload) and not (index and literal(index.node) is NOT_LITERAL)
     )
     fix = layout.fix_of("make the tensor on the device", [*edits, removal], move, is_safe=is_safe)
     return fix, replace(probe, is_random=name in RANDOM_FACTORIES | {"empty"})
@@ -134,7 +134,7 @@ def built_from_arrays(detour: ListDetour) -> Repair:
 
 
 def awaited_download(early: EarlyRead) -> Fix | None:
-    """A blocking download needs no name for its card or its stream, and runs without a GPU."""
+    """A blocking download needs no name for its device or its stream, and runs without a GPU."""
     flag = calls.arguments_of(early.download).get("non_blocking", 1)
     site = early.download.site
     if flag is None or code_of(flag.node) != "True":

@@ -15,7 +15,7 @@ from torchlint.analysis.values import calls, classes, conditions, devices
 from torchlint.analysis.values import names as values_of_names
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.analysis.values.kinds import SOME_CARD, Function, Instance, Tensor, of_kind
+from torchlint.analysis.values.kinds import SOME_INDEX, Function, Instance, Tensor, of_kind
 from torchlint.repair import imports, names
 from torchlint.repair.devices import Holding, Kind
 from torchlint.source.edits import Edit
@@ -51,7 +51,7 @@ def wait_at(at: Site, launch: Launch, *, is_shared: bool = False, is_after: bool
     evaluator = launch.ref.frame.evaluator
     evaluator.refuel()
     device = None if is_shared else device_at(launch, at, is_after=is_after)
-    is_current = not launch.device.card
+    is_current = not launch.device.index
     is_sure = is_current
     if call := _own_helper(at, device, evaluator, may_be_bare=is_current):
         return Wait(call)
@@ -65,9 +65,9 @@ def wait_at(at: Site, launch: Launch, *, is_shared: bool = False, is_after: bool
         (argument, condition), is_sure = form, True
     elif not is_shared and not is_current and (operand := _operand_at(launch, at, is_after)):
         argument, condition, is_sure = f"{operand}.device", f"{operand}.is_cuda", True
-    elif not is_shared and not is_current and launch.device.card != SOME_CARD:
+    elif not is_shared and not is_current and launch.device.index != SOME_INDEX:
         origin = launch.device.origin
-        argument = f'"cuda:{launch.device.card}"'
+        argument = f'"cuda:{launch.device.index}"'
         is_sure = (
             origin is not None and isinstance(origin.node, (cst.SimpleString, cst.Integer)) and _is_certain(origin)
         )

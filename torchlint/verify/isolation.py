@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from torchlint.analysis.files import File
 from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, ModuleScope, Scope, Site
-from torchlint.knowledge.libraries import CONVENTIONAL_NAMES
-from torchlint.project.files import File
+from torchlint.libraries.registry import known
 from torchlint.source.edits import Edit
 from torchlint.verify.given import CannotReachError, Given, given_for
 from torchlint.verify.routes import Route
@@ -107,7 +107,9 @@ class Isolation:
             "given_names": sorted(self.given.names),
             "given_row": min([*users, *loops], default=None) if is_module and self.given.code else None,
             "imports": {
-                n: CONVENTIONAL_NAMES[n] for n in module.needed - bound_names(tree_of(file)) if n in CONVENTIONAL_NAMES
+                n: known.conventional_names[n]
+                for n in module.needed - bound_names(tree_of(file))
+                if n in known.conventional_names
             },
             "files": files,
         }
@@ -136,7 +138,9 @@ class Isolation:
 
     def _refuse_undefined(self, file: File, module: Slice) -> None:
         lacking = [
-            n for n in undefined_names(file) if n in module.needed and n not in {*self.given.names, *CONVENTIONAL_NAMES}
+            n
+            for n in undefined_names(file)
+            if n in module.needed and n not in {*self.given.names, *known.conventional_names}
         ]
         if lacking:
             example = "; ".join(f"{name} = ..." for name in lacking)

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from torchlint.analysis.files import Project
 from torchlint.analysis.loading.consumption import is_in_test
 from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, ModuleScope, Scope, Site
 from torchlint.analysis.values import callers, conditions
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.project.files import Project
 from torchlint.source.file import Location
 
 _MAX_LENGTH = 7

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+from torchlint.analysis.files import File, Project
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.places import shown_path, shown_position
 from torchlint.errors import UsageError
 from torchlint.probes import DriftProbe, EventProbe, IntervalProbe, Measurable, Unmeasurable, WorkerSweep
-from torchlint.project.files import File, Project
 from torchlint.source.edits import Edit
 from torchlint.source.stack import on_large_stack
 from torchlint.verify import instrument

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from torchlint.analysis.files import File
 from torchlint.analysis.loading.loaders import Loader, loaders_of
 from torchlint.analysis.loading.moves import move_at
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
@@ -14,7 +15,6 @@ from torchlint.analysis.triggers import MOVES, collate_binders
 from torchlint.analysis.values import callers
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Place
-from torchlint.project.files import File
 from torchlint.source.nodes import keyword_argument, last_name
 
 

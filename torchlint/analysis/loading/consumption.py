@@ -10,11 +10,11 @@ from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope
 from torchlint.analysis.values import calls, conditions, names
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Object, of_kind
-from torchlint.knowledge.libraries import is_loader_class
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, literal, statements, walk, words_in
 
 _TEST_FILE = re.compile(r"^test_|_test$|^conftest$")
-_PASSES_ON = frozenset({"iter", "enumerate", "tqdm"})
+_PASSES_ON = frozenset({"iter", "enumerate", *known.progress_bars.endings})
 
 
 def is_in_test(site: Site) -> bool:
@@ -69,7 +69,7 @@ def _is_left_over(name: str, module: Frame) -> bool:
     file = module.scope.module.file
     loops = (node for node in module.scope.index.order if type(node) is cst.For)
     iterated = (Ref(node, module) for loop in loops for node in walk(loop.iter) if type(node) is cst.Name)
-    runs_another = any(is_loader_class(each.name) for ref in iterated for each in of_kind(ref.values, Object))
+    runs_another = any(each.name in known.any_loader for ref in iterated for each in of_kind(ref.values, Object))
     return runs_another and not any(file.project.importers_mentioning(file.path, name))
 
 
@@ -93,13 +93,12 @@ def _is_in_a_self_test(ref: Ref) -> bool:
 
 def _waits_for_a_person(call: Ref) -> bool:
     given = [literal(each.value) for each in cst.ensure_type(call.node, cst.Call).args]
-    if last_name(call.node) not in ("show", "waitKey", "input"):
+    if not any(last_name(call.node) in names.endings for names in known.windows.values()):
         return False
+    called = calls.library_names(call)
     return any(
-        name == "builtins.input"
-        or (name in ("matplotlib.pyplot.show", "pylab.show") and given in ([], [True]))
-        or (name == "cv2.waitKey" and given in ([], [0]))
-        for name in calls.library_names(call)
+        names.has_any(called) and (blocking is None or given in ([], [blocking]))
+        for blocking, names in known.windows.items()
     )
 
 

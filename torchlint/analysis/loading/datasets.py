@@ -29,8 +29,8 @@ from torchlint.analysis.values.kinds import (
     Values,
     of_kind,
 )
-from torchlint.knowledge import readers
-from torchlint.knowledge.libraries import SHARDS_ITSELF
+from torchlint.libraries.library import AUGMENTS, FILE, IMAGE, VIDEO, role_of
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import brief, last_name, literal, method_call, path_of, walk, words_in
 
 _SAMPLE_METHODS = ("__getitem__", "__iter__", "get", "__getitems__", "__next__")
@@ -103,7 +103,7 @@ class Dataset:
         return self._cost(0)
 
     def _cost(self, depth: int) -> Cost | None:
-        if any(name.rpartition(".")[2] in readers.CACHING_DATASETS for name in self.library_classes):
+        if known.cached_datasets.has_any(self.library_classes):
             return None
         costs = (_cost_at(ref, self.sample_frames, depth) for ref in reach.reached(self.sample_frames))
         return next(filter(None, costs), None) or self._library_cost()
@@ -113,15 +113,15 @@ class Dataset:
         uses_base = not overrides or any(word in overrides[0].scope.text for word in ("super", "self.loader", "_load_"))
         made_at = (self.value.call or self.at).site
         for name in self.library_classes if uses_base else ():
-            if summary := readers.library_dataset_cost(name) or _hugging_face_cost(name, self._library_arguments):
+            if summary := role_of(name, known.costly_datasets) or _table_cost(name, self._library_arguments):
                 return Cost(summary, made_at)
-        is_library_dataset = any(readers.applies_transforms(name) for name in self.library_classes)
+        is_library_dataset = known.applies_transforms.has_any(self.library_classes)
         costs = (_transform_cost(ref.values) for ref in self._transforms if is_library_dataset)
         return next(filter(None, costs), None)
 
     @cached_property
     def has_large_samples(self) -> bool:
-        if self.sample_cost is not None and self.sample_cost.summary in ("decodes an image", "decodes video"):
+        if self.sample_cost is not None and self.sample_cost.summary in (IMAGE, VIDEO):
             return True
         returned = (containers.tensors_in(calls.returned(frame)) for frame in self._own_frames)
         return any((tensor.rank or 0) >= 3 for tensors in returned for tensor in tensors)
@@ -158,7 +158,7 @@ class Dataset:
         }
         files = {self.at.frame.scope.module.file, *(scope.module.file for scope in scopes)}
         is_random = any(hints.RANDOMNESS.search(scope.text) for scope in scopes)
-        return not is_random and not any(file.imported_packages & SHARDS_ITSELF for file in files)
+        return not is_random and not any(file.imported_packages & known.shards_itself.packages for file in files)
 
     @cached_property
     def shared_handle(self) -> Site | None:
@@ -171,7 +171,7 @@ class Dataset:
             for handle in of_kind(ref.at(call[0]).values if call else reach.indexed(ref), Object):
                 opened = handle.call
                 is_early = opened and any(frame.scope in constructors for frame in opened.frame.callers())
-                if handle.name in readers.SHARED_HANDLES and opened and is_early and not _is_closed_again(opened):
+                if handle.name in known.shared_handles and opened and is_early and not _is_closed_again(opened):
                     return opened.site
         return None
 
@@ -182,7 +182,7 @@ def datasets_of(ref: Ref, depth: int = 0) -> Iterator[Dataset]:
             yield from datasets_of(ref.holding(tuple(filter(_is_dataset, containers.elements((value,))))), depth + 1)
         elif isinstance(value, (Instance, Object)):
             dataset = Dataset(value, ref)
-            is_wrapper = any(name.rpartition(".")[2] in readers.DATASET_WRAPPERS for name in dataset.library_classes)
+            is_wrapper = known.dataset_wrappers.has_any(dataset.library_classes)
             if is_wrapper and not dataset._own_frames and (inner := dataset._library_arguments.first):
                 yield from datasets_of(inner, depth + 1)
             else:
@@ -191,7 +191,7 @@ def datasets_of(ref: Ref, depth: int = 0) -> Iterator[Dataset]:
 
 def unresolved_media_source(ref: Ref) -> Site | None:
     """The construction of a dataset that can't be resolved, if it is given both a path and a transform."""
-    is_known_library = any(each.name.startswith(("torch.", "torchvision.")) for each in of_kind(ref.values, Object))
+    is_known_library = any(each.name in known.plain_datasets for each in of_kind(ref.values, Object))
     if is_known_library or not all(isinstance(value, (Unknown, Object)) for value in ref.values):
         return None
     for made in (ref, *names.definitions(ref)):
@@ -209,9 +209,7 @@ def _is_dataset(value: Value) -> bool:
     if isinstance(value, Instance):
         is_derived = any("dataset" in name.lower() for name in classes.library_bases(value.cls))
         return is_derived or (classes.method(value, "__getitem__") is not None and not classes.is_network(value))
-    return isinstance(value, Object) and (
-        "dataset" in value.name.lower() or value.short_name in readers.DATASET_WRAPPERS
-    )
+    return isinstance(value, Object) and ("dataset" in value.name.lower() or value.name in known.dataset_wrappers)
 
 
 def _is_closed_again(opened: Ref) -> bool:
@@ -221,27 +219,27 @@ def _is_closed_again(opened: Ref) -> bool:
 def _cost_at(ref: Ref, roots: list[Frame], depth: int) -> Cost | None:
     cost = _call_cost(ref) if type(ref.node) is cst.Call else _indexing_cost(ref, depth)
     way = list(reach.way_to(ref, roots))
-    if cost is None or (cost.summary != readers.AUGMENTS and _is_done_once(way)):
+    if cost is None or (cost.summary != AUGMENTS and _is_done_once(way)):
         return None
     return None if any(guard.fails_by_default for step in way for guard in guards(step)) else cost
 
 
 def _call_cost(call: Ref) -> Cost | None:
-    if calls.is_one_of(call, call.frame.evaluator.project.vocabulary.costly_readers):
-        return Cost("reads a file", call.site)
+    if calls.is_one_of(call, call.frame.evaluator.project.taught.any_reader):
+        return Cost(FILE, call.site)
     for callee, arguments, _ in calls.invocations(call):
         if (
             isinstance(callee, Symbol)
-            and callee.name in readers.READERS
+            and callee.name in known.any_reader
             and not _opens_to_write(callee.name, arguments)
         ):
-            return Cost(readers.READERS[callee.name], call.site)
-        if isinstance(callee, Method) and callee.name in readers.READER_METHODS:
-            return Cost("reads a file", call.site)
+            return Cost(role_of(callee.name, known.readers) or FILE, call.site)
+        if isinstance(callee, Method) and callee.name in known.reader_methods:
+            return Cost(FILE, call.site)
         if isinstance(callee, Method) and isinstance(callee.receiver, Object) and callee.name == "__getitem__":
             return Dataset(callee.receiver, call).sample_cost
         if isinstance(callee, Method) and isinstance(callee.receiver, Object) and callee.name.startswith("read"):
-            return Cost("reads a file", call.site) if callee.receiver.name in readers.SHARED_HANDLES else None
+            return Cost(FILE, call.site) if callee.receiver.name in known.shared_handles else None
         if not isinstance(callee, (Method, Super)) and (cost := _transform_cost((callee,))):
             return cost
     return None
@@ -254,32 +252,29 @@ def _opens_to_write(name: str, arguments: Arguments) -> bool:
 
 def _indexing_cost(ref: Ref, depth: int) -> Cost | None:
     held = of_kind(reach.indexed(ref), Object)
-    if any(each.name in readers.SHARED_HANDLES for each in held):
-        return Cost("reads a file", ref.at(ref.node.iter).site if isinstance(ref.node, cst.For) else ref.site)
+    if any(each.name in known.shared_handles for each in held):
+        return Cost(FILE, ref.at(ref.node.iter).site if isinstance(ref.node, cst.For) else ref.site)
     inner = datasets_of(ref.holding(tuple(filter(_is_dataset, held)))) if depth < _MAX_WRAPPERS else ()
     return next(filter(None, (dataset._cost(depth + 1) for dataset in inner)), None)
 
 
 def _transform_cost(values: Values) -> Cost | None:
     for stage in of_kind(reach.stages(values), Object):
-        if stage.call is not None and (stage.name in readers.READERS or readers.is_augmentation(stage.name)):
-            is_reader = stage.name in readers.READERS and "transforms" in stage.name
-            if is_reader or stage.name not in readers.READERS:
-                return Cost(readers.READERS.get(stage.name, readers.AUGMENTS), stage.call.site)
+        if stage.call is not None and (stage.name in known.reading_transforms or stage.name in known.augmentations):
+            return Cost(role_of(stage.name, known.readers) or AUGMENTS, stage.call.site)
     return None
 
 
-def _hugging_face_cost(name: str, arguments: Arguments) -> str | None:
+def _table_cost(name: str, arguments: Arguments) -> str | None:
     """Image and audio columns are decoded when a row is read."""
-    if name == "datasets.load_dataset" and arguments.first:
-        return {"imagefolder": "decodes an image", "audiofolder": "decodes audio"}.get(str(arguments.first.constant))
-    for feature in (
-        (each for ref in arguments for each in of_kind(ref.values, Object)) if name.startswith("datasets.") else ()
-    ):
-        decodes = feature.arguments.get("decode")
-        if feature.short_name in ("Image", "Audio") and not (decodes and decodes.constant is False):
-            return "decodes an image" if feature.short_name == "Image" else "decodes audio"
-        if summary := _hugging_face_cost(feature.name, feature.arguments):
+    if name not in known.tables:
+        return None
+    if arguments.first and (summary := known.decoded_sources.get(str(arguments.first.constant))):
+        return summary
+    for part in (each for ref in arguments for each in of_kind(ref.values, Object)):
+        decodes = part.arguments.get("decode")
+        own = None if decodes and decodes.constant is False else role_of(part.name, known.decoded_columns)
+        if summary := own or _table_cost(part.name, part.arguments):
             return summary
     return None
 

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import libcst as cst
 
+from torchlint.analysis.files import File
 from torchlint.analysis.loading import consumption, reach
 from torchlint.analysis.loading.datasets import Cost, Dataset, datasets_of, unresolved_media_source
 from torchlint.analysis.loading.moves import Move, moves_in
@@ -16,8 +17,8 @@ from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Site
 from torchlint.analysis.values import callers, calls, classes, conditions, devices
 from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
 from torchlint.analysis.values.kinds import Const, Instance, Object, Setting, Value, of_kind
-from torchlint.knowledge.libraries import LOADER_PARAMETERS, is_loader_class
-from torchlint.project.files import File
+from torchlint.libraries.library import role_of
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import keyword_argument, last_name, literal, words_in
 
 _MOST_CALLERS_UP = 4
@@ -39,7 +40,7 @@ class Loader:
 
     def option(self, name: str) -> Ref | None:
         self.call.frame.evaluator.refuel()
-        order = LOADER_PARAMETERS.get((self.library_class or "").partition(".")[0], ("dataset",))
+        order = role_of(self.library_class or "", known.loaders) or ("dataset",)
         return self.arguments.get(name, order.index(name) if name in order else None)
 
     @cached_property
@@ -109,7 +110,7 @@ class Loader:
     @cached_property
     def collate_frames(self) -> list[Frame]:
         given = self.option("collate_fn")
-        is_replaced = (self.library_class or "").startswith("torch_geometric.")
+        is_replaced = (self.library_class or "") in known.own_collate
         return reach.frames_for(given) if given and not is_replaced else []
 
     @cached_property
@@ -152,10 +153,10 @@ class Loader:
 
 def loader_of(value: Value) -> Loader | None:
     """The loader that a value is, if it is one."""
-    if isinstance(value, Object) and value.call and is_loader_class(value.name):
+    if isinstance(value, Object) and value.call and value.name in known.any_loader:
         return Loader(value.call, value.arguments, value.name)
     if isinstance(value, Instance) and value.call:
-        base = next(filter(is_loader_class, classes.library_bases(value.cls)), None)
+        base = next((each for each in classes.library_bases(value.cls) if each in known.any_loader), None)
         if base is not None:
             return Loader(value.call, classes.library_base_arguments(value) or Arguments(is_open=True), base)
     return None
@@ -197,7 +198,7 @@ def _made_by(call: Ref) -> Iterator[Loader]:
     arguments = calls.arguments_of(call)
     if made:
         yield from made
-    elif calls.is_one_of(call, call.frame.evaluator.project.vocabulary.loader_classes):
+    elif calls.is_one_of(call, call.frame.evaluator.project.taught.any_loader):
         yield Loader(call, arguments, "torch.utils.data.DataLoader")
     elif arguments.get("collate_fn") and _is_some_loader(call) and not calls.entered(call):
         yield Loader(call, arguments, None)

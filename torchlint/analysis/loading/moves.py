@@ -12,7 +12,7 @@ from torchlint.analysis.values import calls, classes, devices
 from torchlint.analysis.values.calls import Invocation
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import GPU, Device, Method, Place, Symbol
-from torchlint.knowledge.tensors import TYPED_CONSTRUCTORS
+from torchlint.libraries.tensors import TYPED_CONSTRUCTORS
 from torchlint.source.nodes import keyword_argument, last_name
 
 

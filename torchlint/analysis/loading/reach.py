@@ -10,8 +10,8 @@ from torchlint.analysis.values import calls, classes, conditions, containers
 from torchlint.analysis.values.calls import Invocation
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import UNKNOWN, Function, Instance, Object, Partial, Symbol, Value, Values, of_kind
-from torchlint.knowledge.libraries import BUILTINS_WITH_CALLBACKS
-from torchlint.knowledge.readers import TRANSFORM_CONTAINERS
+from torchlint.libraries.python import BUILTINS_WITH_CALLBACKS
+from torchlint.libraries.registry import known
 
 MAX_DEPTH = 6
 _MAX_NESTED_TRANSFORMS = 4
@@ -27,7 +27,9 @@ def frames_for(callable_: Ref, argument_count: int = 1) -> list[Frame]:
 def stages(values: Values, depth: int = 0) -> Iterator[Value]:
     """These callables, with each `Compose` replaced by what it holds."""
     for value in values:
-        is_container = isinstance(value, Object) and value.short_name in {*TRANSFORM_CONTAINERS, "Lambda"}
+        is_container = isinstance(value, Object) and (
+            value.name in known.transform_containers or value.short_name == "Lambda"
+        )
         if not is_container or not isinstance(value, Object) or depth > _MAX_NESTED_TRANSFORMS:
             yield value
             continue

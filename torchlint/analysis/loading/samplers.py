@@ -6,13 +6,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from torchlint.analysis.files import File
 from torchlint.analysis.loading.iteration import passes_over, trains
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Object, of_kind
-from torchlint.knowledge.libraries import SETS_THE_EPOCH
-from torchlint.project.files import File
 
 SAMPLERS = ("torch.utils.data.DistributedSampler", "torch.utils.data.distributed.DistributedSampler")
 _SETS_EPOCH = re.compile(r"""^[^#\n]*(\.set_epoch\b|['"]set_epoch|sampler\.epoch *=)""", re.MULTILINE)
@@ -46,7 +45,7 @@ def stuck_samplers(constructions: Iterator[Ref]) -> Iterator[StuckSampler]:
 
 
 def _may_set_epoch(file: File) -> bool:
-    return bool(file.imported_packages & SETS_THE_EPOCH or _SETS_EPOCH.search(file.source.text))
+    return bool(_SETS_EPOCH.search(file.source.text))
 
 
 def _uses(loader: Loader, made: Ref) -> bool:

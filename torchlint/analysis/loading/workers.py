@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from torchlint.analysis.files import File
 from torchlint.analysis.loading import reach
 from torchlint.analysis.loading.loaders import Loader, loaders_of
 from torchlint.analysis.loading.moves import Move, moves_in
@@ -13,7 +14,6 @@ from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.triggers import loaders_with_workers, may_hold_worker_hazard
 from torchlint.analysis.values.frames import Frame
 from torchlint.analysis.values.kinds import Place
-from torchlint.project.files import File
 
 
 class Hazard(NamedTuple):

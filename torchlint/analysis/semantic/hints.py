@@ -9,7 +9,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 DEVICE = _pattern(r"device\d*$|^_?dev$|_dev$|^device_(name|str|type)$")
 CPU = _pattern(r"cpu|host|offload")
-CARD_NUMBER = _pattern(r"(^|_)rank$|^(gpu|cuda|device)(_?(ids?|idx|index|num))?s?$|_gpu$")
+DEVICE_INDEX = _pattern(r"(^|_)rank$|^(gpu|cuda|device)(_?(ids?|idx|index|num))?s?$|_gpu$")
 DTYPE = _pattern(r"dtype$")
 OPTIONS = _pattern(r"^_?(args?|opts?|options|cfg|conf|config|configs|params|flags|hparams|hps|settings|accelerator)$")
 WANTS_CUDA = _pattern(r"^_?((use|is|has|with|enable|on|using)_?)?(cuda|gpu)(_?(is_)?(available|enabled|flag|mode))?$")

@@ -16,7 +16,7 @@ from torchlint.source.nodes import code_of, last_name
 from torchlint.source.tree import Chunk, Tree
 
 if TYPE_CHECKING:
-    from torchlint.project.files import File
+    from torchlint.analysis.files import File
 
 
 class Scope:
@@ -68,6 +68,10 @@ class Scope:
 
     def naming(self, words: Collection[str]) -> Iterator[Scope]:
         return self.search(lambda text: any(word in text and has_word(text, word) for word in words))
+
+    def calls_any(self, names: Collection[str]) -> bool:
+        """Whether its code, or code defined within it, calls something by one of these names."""
+        return any(last_name(call.func) in names for scope in self.naming(names) for call in scope.index.calls)
 
     def has_local(self, name: str) -> bool:
         index = self.index

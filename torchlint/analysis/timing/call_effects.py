@@ -16,7 +16,7 @@ from torchlint.analysis.values.frames import Arguments, Ref
 from torchlint.analysis.values.guesses import GUESSED_NETWORK
 from torchlint.analysis.values.kinds import (
     GPU,
-    SOME_CARD,
+    SOME_INDEX,
     Class,
     Const,
     Device,
@@ -35,37 +35,30 @@ from torchlint.analysis.values.kinds import (
     Value,
     Values,
     of_kind,
+    union,
 )
-from torchlint.knowledge import tensors as facts
-from torchlint.knowledge import waits
-from torchlint.knowledge.libraries import (
-    OTHER_FRAMEWORKS,
-    PASS_THROUGH,
-    is_light_module,
-    is_loader_class,
-    is_optimizer,
-    waits_inside,
-)
+from torchlint.libraries import tensors as facts
+from torchlint.libraries import waits
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, method_call, path_of, words_in
 
 _OTHER_ACCELERATORS = ("torch.mps.", "torch.xpu.", "torch.npu.", "torch.mtia.", "torch.cpu.")
 
 
 def of_call(call: Ref) -> list[Event]:
-    if calls.is_one_of(call, call.frame.evaluator.project.vocabulary.waiting_functions):
+    if calls.is_one_of(call, call.frame.evaluator.project.taught.synchronizers):
         return [Wait(call, is_explicit=True)]
-    if _launches_triton(call):
+    if _launches_a_kernel(call):
         return [Launch(call, GPU, Work.KERNEL)]
     return [event for invocation in calls.invocations(call) for event in of_invocation(invocation)]
 
 
-def _launches_triton(call: Ref) -> bool:
+def _launches_a_kernel(call: Ref) -> bool:
     """`kernel[grid](...)`."""
     func = getattr(call.node, "func", None)
     kernels = of_kind(call.at(func.value).at_a_glance.values, Function) if type(func) is cst.Subscript else ()
-    return any(
-        "jit" in each.scope.decorator_names and "triton" in each.scope.module.file.imported_packages for each in kernels
-    )
+    decorators = (value for each in kernels for value in of_kind(_decorators_of(each), Symbol))
+    return known.kernel_decorators.has_any(each.name for each in decorators)
 
 
 def of_invocation(invocation: Invocation) -> list[Event]:
@@ -75,7 +68,7 @@ def of_invocation(invocation: Invocation) -> list[Event]:
     if isinstance(callee, Method):
         return _of_method(invocation, callee)
     model = _model_launch(invocation) if calls.is_model_call(invocation) else None
-    if isinstance(callee, Object) and model and waits_inside(callee.name):
+    if isinstance(callee, Object) and model and callee.name in known.waits_inside:
         return [Wait(call, is_sure=False)]
     if isinstance(callee, Tensor) and model and hints.PIPELINE.search(last_name(call.node)):
         return [Opaque(call)]
@@ -106,7 +99,7 @@ def is_loader(ref: Ref) -> bool:
     for value in values:
         if isinstance(value, Object) and value.name in ("builtins.enumerate", "builtins.zip"):
             return any(map(is_loader, value.arguments.positional))
-        if isinstance(value, Object) and (is_loader_class(value.name) or "Loader" in value.short_name):
+        if isinstance(value, Object) and (value.name in known.any_loader or "Loader" in value.short_name):
             return True
         if isinstance(value, Instance) and classes.method(value, "__iter__") is not None:
             return True
@@ -116,17 +109,20 @@ def is_loader(ref: Ref) -> bool:
     return not is_in_memory and any(hints.LOADER.search(word) for word in words_in(ref.node))
 
 
-def _has_waiting_decorator(function: Function) -> bool:
+def _decorators_of(function: Function) -> Values:
     nodes = (each.decorator for each in getattr(function.scope.node, "decorators", ()))
-    values = (function.closure.values(node.func if type(node) is cst.Call else node) for node in nodes)
-    return any("synchronize" in each.scope.text for found in values for each in of_kind(found, Function))
+    return union(function.closure.values(node.func if type(node) is cst.Call else node) for node in nodes)
+
+
+def _has_waiting_decorator(function: Function) -> bool:
+    return any(each.scope.calls_any({"synchronize"}) for each in of_kind(_decorators_of(function), Function))
 
 
 def _uses_torch(call: Ref) -> bool:
     file = call.frame.scope.module.file
     if "torch" in file.imported_packages:
         return True
-    return "torch" in file.source.text and not file.imported_packages & OTHER_FRAMEWORKS
+    return "torch" in file.source.text and not file.imported_packages & known.other_frameworks
 
 
 def _model_launch(invocation: Invocation) -> Launch | None:
@@ -134,7 +130,7 @@ def _model_launch(invocation: Invocation) -> Launch | None:
     device = calls.model_device(invocation)
     if isinstance(callee, Object) and callee.name == GUESSED_NETWORK and not (device.is_gpu or _uses_torch(call)):
         return None
-    is_light = isinstance(callee, Object) and is_light_module(callee.name)
+    is_light = isinstance(callee, Object) and callee.name in known.light_modules
     is_light |= isinstance(call.node, cst.Call) and bool(hints.LOSS.search(last_name(call.node.func)))
     return Launch(call, device, Work.LIGHT if is_light else Work.MODEL)
 
@@ -169,9 +165,9 @@ def _of_function(name: str, arguments: Arguments, call: Ref) -> list[Event]:
     namespace, _, last = name.rpartition(".")
     if name.startswith(_OTHER_ACCELERATORS):
         return []
-    if name in waits.SYNCHRONIZERS or last == "synchronize":
-        return [Wait(call, is_explicit=True, card=_card_waited_for(name, arguments))]
-    if name in waits.WAITING_FUNCTIONS:
+    if name in known.synchronizers or last == "synchronize":
+        return [Wait(call, is_explicit=True, index=_index_waited_for(name, arguments))]
+    if name in known.waiting_functions:
         return [Wait(call, is_sure=False)]
     if namespace == "builtins":
         return _of_builtin(last, arguments, call)
@@ -185,21 +181,23 @@ def _of_function(name: str, arguments: Arguments, call: Ref) -> list[Event]:
         return _of_operation(last, arguments, call, devices.of(call.values)) if last[0].islower() else []
     if name.startswith("torch.distributions."):
         return reading(arguments, call)  # their arguments are validated on the host
-    if name in PASS_THROUGH or name.partition(".")[0] in {"torch", *waits.HARMLESS_PACKAGES}:
+    if name in known.pass_through or name in known.harmless:
         return []
     return _unresolved(Invocation(Symbol(name), arguments, call))
 
 
-def _card_waited_for(name: str, arguments: Arguments) -> int | None:
+def _index_waited_for(name: str, arguments: Arguments) -> int | None:
     if name != "torch.cuda.synchronize":
         return None
     if arguments.first is None:
         return 0
-    cards = {device.card or 0 for value in arguments.first.values if (device := _card(arguments.first, value))}
-    return cards.pop() if len(cards) == 1 and SOME_CARD not in cards else None
+    indices = {
+        device.index or 0 for value in arguments.first.values if (device := _device_named(arguments.first, value))
+    }
+    return indices.pop() if len(indices) == 1 and SOME_INDEX not in indices else None
 
 
-def _card(ref: Ref, value: Value) -> Device | None:
+def _device_named(ref: Ref, value: Value) -> Device | None:
     device = devices.named_by(ref.holding((value,)))
     return device if device and device.place is not Place.CPU else None
 
@@ -251,7 +249,7 @@ def _of_method(invocation: Invocation, method: Method) -> list[Event]:
         return [] if device.is_host else [Wait(call, is_sure=device.is_gpu)]
     if name in devices.CONVERSIONS:
         return _of_conversion(receiver, devices.conversion(name, arguments), call)
-    if name in waits.WAITING_METHODS:
+    if name in known.waiting_methods:
         return [Wait(call, is_sure=False)]
     if name in ("backward", "step"):
         return _of_training(invocation, method)
@@ -347,7 +345,7 @@ def _of_training(invocation: Invocation, method: Method) -> list[Event]:
         if is_fused or (enabled is not None and enabled.values == (Const(False),)):
             return [Launch(call, devices.of(arguments.first.values), Work.TRAINING)]
         return [Wait(call)]
-    if is_optimizer(made_by) or (not made_by and hints.OPTIMIZER.search(owner)):
+    if made_by in known.optimizers or (not made_by and hints.OPTIMIZER.search(owner)):
         is_own_loop = "LBFGS" in made_by or not _uses_torch(call)
         return [Opaque(call)] if is_own_loop else [Launch(call, devices.of((receiver,)), Work.TRAINING)]
     return _unresolved(invocation)

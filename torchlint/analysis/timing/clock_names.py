@@ -6,10 +6,11 @@ import builtins
 import re
 from pathlib import Path
 
+from torchlint.analysis.files import File
 from torchlint.analysis.screening import has_word
 from torchlint.analysis.semantic import hints
-from torchlint.knowledge.clocks import CLOCK_TEXT, CLOCKS, TIMEIT_FUNCTIONS, mentions_clock
-from torchlint.project.files import File
+from torchlint.libraries.python import TIMEIT_FUNCTIONS
+from torchlint.libraries.registry import known
 from torchlint.source.outline import Definition, Import
 
 MAX_HELPER_ROWS = 70
@@ -17,14 +18,37 @@ _MAX_HOPS = 9
 _HOPS_AFTER_CALL = 3
 """A helper may call one in another file, which is then not followed into a third."""
 _CALLED = re.compile(r"(?<![\w.])(\w+)(?:\.(\w+))?\s*\(")
-_CLOCK_NAMES = "|".join(sorted({name.rpartition(".")[2] for name in CLOCKS} - {"clock"}))
+_CLOCK_NAMES = "|".join(sorted(known.clocks.endings - {"clock"}))
+CLOCK_TEXT = re.compile(
+    r"\btime(?:_ns)?[\s\\]*\(|\btime[\s\\]*\.[\s\\]*(?:time|clock)|perf_counter|monotonic|timeit|default_timer"
+    r"|\.[\s\\]*(?:utc)?now\b"
+)
+"""Matches wherever a clock is used under its own name."""
+
+_NOW = re.compile(r"\.[\s\\]*(?:utc)?now\b")
 _WORD = re.compile(r"\w+")
 _ASSIGNED = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?$")
 _CONSTRUCTION = re.compile(r"(\w+)\s*=\s*(?:\w+\.)*([A-Z_]\w*)\(")
 _GLOBAL = re.compile(r"\n(\w+) *= *(\w+)\(")
 _TIMER_CALLS = ("timer", "stopwatch", "toc(", "toc (")
 _TIMER_WORDS = ("timer", "stopwatch", "toc")
+_CLOCKS_AND_TIMEIT = known.clocks | TIMEIT_FUNCTIONS
 _NOTHING: frozenset[str] = frozenset()
+
+
+def mentions_clock(text: str) -> bool:
+    """Trying the pattern only where its words stand is many times quicker than searching with it."""
+    for word, lead in (("time", 0), ("perf_counter", 0), ("monotonic", 0), ("_timer", 7), ("now", 0)):
+        at = text.find(word)
+        while at >= 0:
+            if (
+                _NOW.search(text, max(0, at - 40), at + 4)
+                if word == "now"
+                else CLOCK_TEXT.match(text, max(0, at - lead))
+            ):
+                return True
+            at = text.find(word, at + 1)
+    return False
 
 
 def clock_pattern(file: File) -> re.Pattern[str]:
@@ -112,9 +136,7 @@ def _nested_helpers(file: File) -> set[str]:
 
 def _aliases(file: File) -> frozenset[str]:
     def find() -> frozenset[str]:
-        imported = {
-            each.alias for each in file.outline.imports if f"{each.module}.{each.name}" in CLOCKS | TIMEIT_FUNCTIONS
-        }
+        imported = {each.alias for each in file.outline.imports if f"{each.module}.{each.name}" in _CLOCKS_AND_TIMEIT}
         has_clock = imported or file.imported_packages & {"time", "timeit", "datetime"}
         spellings = "|".join([_CLOCK_NAMES, *sorted(imported)])
         clocks = (

@@ -45,8 +45,8 @@ class Wait:
     ref: Ref
     is_explicit: bool = False
     """A call whose purpose is to wait."""
-    card: int | None = None
-    """The one card that is waited for, where that is known."""
+    index: int | None = None
+    """The one device that is waited for, where that is known."""
     is_sure: bool = True
 
 

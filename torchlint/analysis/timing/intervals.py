@@ -13,14 +13,14 @@ import libcst as cst
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.timing import figures, queue
 from torchlint.analysis.timing.events import Enter, Fetch, Launch, Opaque, Wait, Work
-from torchlint.analysis.timing.queue import Terms
+from torchlint.analysis.timing.queue import WaitFilter
 from torchlint.analysis.timing.readings import ClockTimeline
 from torchlint.analysis.timing.regularity import excludes_gpu, is_occasional
 from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
 from torchlint.analysis.values import conditions
 from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.frames import Frame, Ref
-from torchlint.analysis.values.kinds import SOME_CARD, Function, Partial, Place, Symbol, strongest
+from torchlint.analysis.values.kinds import SOME_INDEX, Function, Partial, Place, Symbol, strongest
 
 _BLOCKING_LAUNCHES = re.compile(r"^[^#\n]*CUDA_LAUNCH_BLOCKING['\"]\s*(\]\s*=|,)\s*(['\"]1|str\(1)", re.MULTILINE)
 
@@ -91,9 +91,9 @@ class Interval:
         return sorted(queue.predecessors([self.closing], self.holds), key=lambda step: step.order)
 
     @cached_property
-    def terms(self) -> Terms:
+    def counted(self) -> WaitFilter:
         around_uses = [{guard.text for guard in conditions.guards(use)} for use in self.uses]
-        return Terms(frozenset({guard.text for guard in self.closing.guards} | set.intersection(*around_uses)))
+        return WaitFilter(frozenset({guard.text for guard in self.closing.guards} | set.intersection(*around_uses)))
 
     @cached_property
     def holds_whole_run(self) -> bool:
@@ -119,7 +119,7 @@ class Interval:
         evaluator.refuel()
         if self.is_cumulative or self.launches_block or any(map(excludes_gpu, self.closing.guards)):
             return None
-        found = self._last_launch() or self._launch_on_another_card()
+        found = self._last_launch() or self._launch_on_another_device()
         if found is None or not self._is_its_own_finding(found[0]) or evaluator.is_spent:
             return None
         step, launch = found
@@ -135,7 +135,7 @@ class Interval:
         return "CUDA_LAUNCH_BLOCKING" in text and bool(_BLOCKING_LAUNCHES.search(text))
 
     def _last_launch(self) -> tuple[Step, Launch] | None:
-        found = queue.backlog(self.closing, self.holds, self.terms)
+        found = queue.backlog(self.closing, self.holds, self.counted)
         if found.launches:
             return max(found.launches, key=lambda pair: pair[1].device.place)
         # Light work matters only when it is all that the timer measures.
@@ -153,19 +153,19 @@ class Interval:
         entered = (e.frame for e in queue.all_events(self.steps, into_models=False) if isinstance(e, Enter))
         return any(each.scope.name == "__init__" and each.receiver and is_network(each.receiver) for each in entered)
 
-    def _launch_on_another_card(self) -> tuple[Step, Launch] | None:
-        barriers = queue.backlog(self.closing, self.holds, self.terms).barriers
-        card = next((wait.card for _, wait in barriers if isinstance(wait, Wait)), None)
-        if card is None:
+    def _launch_on_another_device(self) -> tuple[Step, Launch] | None:
+        barriers = queue.backlog(self.closing, self.holds, self.counted).barriers
+        index = next((wait.index for _, wait in barriers if isinstance(wait, Wait)), None)
+        if index is None:
             return None
-        found = queue.backlog(self.closing, self.holds, self.terms._replace(ignored_card=card))
+        found = queue.backlog(self.closing, self.holds, self.counted._replace(ignored_device=index))
         for step, launch in found.launches if not found.barriers else ():
-            is_elsewhere = launch.device.card != SOME_CARD and (launch.device.card or 0) != card
-            if launch.device.place is Place.GPU and is_elsewhere and not self._switches_card():
+            is_elsewhere = launch.device.index != SOME_INDEX and (launch.device.index or 0) != index
+            if launch.device.place is Place.GPU and is_elsewhere and not self._switches_device():
                 return step, launch
         return None
 
-    def _switches_card(self) -> bool:
+    def _switches_device(self) -> bool:
         file = self.stop.scope.module.file
         project = file.project
         linked = (
@@ -185,7 +185,7 @@ class Interval:
         if step.use is not None:
             for event in step.events:
                 inner = timeline_of(event.frame) if isinstance(event, Enter) else None
-                if inner and (found := queue.backlog(inner.exit, lambda _: True, self.terms).launches):
+                if inner and (found := queue.backlog(inner.exit, lambda _: True, self.counted).launches):
                     scope = inner.frame.scope
                     return (
                         found[0][1].ref if scope.module is self.stop.scope.module and not scope.is_quoted else step.site
@@ -209,7 +209,7 @@ class Interval:
             return False
         if any(map(is_occasional, self.opening.guards)):
             return queue.may_wait(queue.steps_of(self.shared_loop, self.timeline), None)
-        return queue.may_wait(self.steps, self.terms)
+        return queue.may_wait(self.steps, self.counted)
 
 
 def intervals_of(timeline: ClockTimeline) -> Iterator[Interval]:

@@ -22,12 +22,12 @@ from torchlint.source.nodes import walk, words_in
 Region = Callable[[Step], bool]
 
 
-class Terms(NamedTuple):
+class WaitFilter(NamedTuple):
     """Which waits count."""
 
     given: frozenset[tuple[str, bool]] = frozenset()
     """Conditions that are known to hold, because the figure is taken under them too."""
-    ignored_card: int | None = None
+    ignored_device: int | None = None
 
     def counts(self, guards: Iterable[Guard]) -> bool:
         return not any(is_occasional(guard) and guard.text not in self.given for guard in guards)
@@ -42,7 +42,7 @@ class Backlog:
     """The last waits, and the calls that may be waits."""
 
 
-def backlog(at: Step, region: Region, terms: Terms) -> Backlog:
+def backlog(at: Step, region: Region, counted: WaitFilter) -> Backlog:
     found = Backlog()
     seen, pending = {at}, [at]
     while pending:
@@ -50,7 +50,7 @@ def backlog(at: Step, region: Region, terms: Terms) -> Backlog:
             if step in seen or not region(step):
                 continue
             seen.add(step)
-            event = last_event(step, terms)
+            event = last_event(step, counted)
             if isinstance(event, (Wait, Opaque)):
                 found.barriers.append((step, event))
             elif event is not None and event.is_substantial:
@@ -75,25 +75,25 @@ def predecessors(steps: list[Step], region: Region) -> Iterator[Step]:
                 yield step
 
 
-def last_event(step: Step, terms: Terms) -> Launch | Wait | Opaque | None:
+def last_event(step: Step, counted: WaitFilter) -> Launch | Wait | Opaque | None:
     """How a step leaves the queue. If any of the things it may call waits, it is taken to wait."""
-    endings = [_ending(event, terms) if isinstance(event, Enter) else event for event in step.events]
+    endings = [_ending(event, counted) if isinstance(event, Enter) else event for event in step.events]
     if len(endings) > 1 and any(isinstance(event, Launch) and event.work is Work.MODEL for event in endings):
         endings = [event for event in endings if not (isinstance(event, Opaque) and event.ref == step.ref)]
     for event in endings:
-        is_ignored = isinstance(event, Wait) and event.card is not None and event.card == terms.ignored_card
-        if isinstance(event, (Wait, Opaque)) and not is_ignored and terms.counts(step.guards):
+        is_ignored = isinstance(event, Wait) and event.index is not None and event.index == counted.ignored_device
+        if isinstance(event, (Wait, Opaque)) and not is_ignored and counted.counts(step.guards):
             return event
     launches = [event for event in endings if isinstance(event, Launch) and event.device.place is not Place.CPU]
     return max(launches, key=lambda launch: (launch.is_substantial, launch.device.place), default=None)
 
 
-def _ending(call: Enter, terms: Terms) -> Event | None:
+def _ending(call: Enter, counted: WaitFilter) -> Event | None:
     def compute() -> Event | None:
         timeline = timeline_of(call.frame)
         if timeline is None:
             return call.at_least
-        found = backlog(timeline.exit, lambda _: True, terms)
+        found = backlog(timeline.exit, lambda _: True, counted)
         # A call with several modes is mostly timed in the one that brings its results back.
         if found.barriers:
             return found.barriers[0][1]
@@ -103,11 +103,11 @@ def _ending(call: Enter, terms: Terms) -> Event | None:
             return call.at_least
         return inner and replace(inner, ref=call.ref, work=call.at_least.work if call.at_least else inner.work)
 
-    return call.frame.evaluator.remember(("ending", call, terms), compute, on_cycle=call.at_least)
+    return call.frame.evaluator.remember(("ending", call, counted), compute, on_cycle=call.at_least)
 
 
-def all_events(steps: Iterable[Step], *, into_models: bool, terms: Terms | None = None) -> Iterator[Event]:
-    """The events of these steps and of what they call. With `terms`, only of the steps that regularly run."""
+def all_events(steps: Iterable[Step], *, into_models: bool, counted: WaitFilter | None = None) -> Iterator[Event]:
+    """The events of these steps and of what they call. With `counted`, only of the steps that regularly run."""
     seen: set[Frame] = set()
     pending = [iter(steps)]
     while pending:
@@ -116,7 +116,7 @@ def all_events(steps: Iterable[Step], *, into_models: bool, terms: Terms | None 
             pending.pop()
             continue
         for event in step.events:
-            if terms is not None and not terms.counts(step.guards):
+            if counted is not None and not counted.counts(step.guards):
                 break
             yield event
             if not isinstance(event, Enter):
@@ -129,9 +129,9 @@ def all_events(steps: Iterable[Step], *, into_models: bool, terms: Terms | None 
                     pending.append(iter(timeline.steps))
 
 
-def may_wait(steps: Iterable[Step], terms: Terms | None) -> bool:
+def may_wait(steps: Iterable[Step], counted: WaitFilter | None) -> bool:
     """Deep inside a model, much is unresolved and little waits, so there only a sure wait counts."""
-    for event in all_events(steps, into_models=True, terms=terms):
+    for event in all_events(steps, into_models=True, counted=counted):
         is_sure = isinstance(event, Wait) and event.is_sure
         if is_sure or (isinstance(event, (Wait, Opaque)) and not is_inside_forward(event.ref.frame)):
             return True
@@ -172,7 +172,7 @@ def is_run(loop: Loop, timeline: Timeline) -> bool:
         return True
     if not launches:
         return False
-    if any(isinstance(event, Fetch) for event in events) or may_wait(steps, Terms()):
+    if any(isinstance(event, Fetch) for event in events) or may_wait(steps, WaitFilter()):
         return True
     if any(launch.work is Work.TRAINING for launch in launches):
         return not is_repetition(loop)

@@ -14,7 +14,7 @@ from torchlint.analysis.timing.timeline import Slot, Step, Timeline
 from torchlint.analysis.values import calls, classes, parameters
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import Instance, of_kind
-from torchlint.knowledge.clocks import CLOCKS
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import children, code_of, last_name, method_call, path_of, sole_index
 
 _MAX_SPLICE_DEPTH = 4
@@ -188,8 +188,8 @@ class ClockTimeline(Timeline):
         return bool(clock_pattern(ref.frame.scope.module.file).search(f"{spelling}("))
 
     def _clock_call(self, ref: Ref) -> bool:
-        if CLOCKS.intersection(calls.library_names(ref)) or calls.is_one_of(
-            ref, ref.frame.evaluator.project.vocabulary.clocks
+        if known.clocks.has_any(calls.library_names(ref)) or calls.is_one_of(
+            ref, ref.frame.evaluator.project.taught.clocks
         ):
             self._write(ref, (ref.frame, ref.node), None)
             self.reads.add(self.steps[-1])

@@ -20,7 +20,7 @@ from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Instance, Sequence, of_kind
-from torchlint.knowledge.libraries import STEP_METHODS
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import code_of, last_name, path_of, walk, words_in
 
 _MAX_CALLERS_UP = 2
@@ -72,7 +72,7 @@ def _repetition_of(ref: Ref, always: bool, only_hot: bool, depth: int) -> Repeti
             return None
     if not isinstance(scope, FunctionScope) or not _is_regular(ref, scope.body, always):
         return None
-    if scope.owner and scope.name in STEP_METHODS and isinstance(scope.node, cst.FunctionDef):
+    if scope.owner and scope.name in known.step_methods and isinstance(scope.node, cst.FunctionDef):
         if only_hot and callers.is_never_used(scope.owner):
             return None
         return Repetition(Site(scope.node.name, scope.parent), None, "train" in scope.name, scope.name != "forward")

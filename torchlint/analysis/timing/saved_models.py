@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from torchlint.analysis.files import Project
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Ref
-from torchlint.project.files import Project
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, path_of
-
-_SUPPRESSIONS = ("nms", "batched_nms")
 
 
 def may_be_a_saved_detector(call: Ref) -> bool:
@@ -38,5 +37,5 @@ def _has_a_detector(project: Project) -> bool:
         for definition in file.outline.definitions
         for method in definition.methods
         if method.name == "forward"
-        for name in file.spellings(_SUPPRESSIONS)
+        for name in file.spellings(known.suppressions)
     )

@@ -14,7 +14,7 @@ from torchlint.analysis.timing.repetition import loops_around, repetition_of
 from torchlint.analysis.timing.timeline import Step, timeline_of
 from torchlint.analysis.values import callers
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.knowledge.libraries import HANDLER_DECORATORS, HANDLER_METHODS
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name
 
 _MOST_CALLERS_UP = 2
@@ -80,7 +80,11 @@ def _updates(steps: list[Step], *, deep: bool = True) -> bool:
 def _serves_requests(scope: Scope, evaluator: Evaluator, depth: int) -> bool:
     if not isinstance(scope, FunctionScope) or not isinstance(scope.node, cst.FunctionDef):
         return False
-    if scope.node.asynchronous or scope.decorator_names & HANDLER_DECORATORS or scope.name in HANDLER_METHODS:
+    if (
+        scope.node.asynchronous
+        or scope.decorator_names & known.handler_decorators
+        or scope.name in known.handler_methods
+    ):
         return True
     calls = (each.call for each in callers.frames_of(scope, evaluator)) if depth < _MOST_CALLERS_UP else ()
     return any(call and _serves_requests(call.frame.scope, evaluator, depth + 1) for call in calls)

@@ -43,7 +43,7 @@ def inheritance(interval: Interval) -> Inheritance | None:
     if any(map(excludes_gpu, interval.closing.guards)):
         return None
     interval.timeline.frame.evaluator.refuel()
-    queued = queue.backlog(interval.opening, lambda _: True, interval.terms).launches
+    queued = queue.backlog(interval.opening, lambda _: True, interval.counted).launches
     # A step's timer that holds its own last launch gains from the step before what it loses to the next.
     if not queued or any(interval.holds(step) for step, _ in queued):
         return None
@@ -57,7 +57,7 @@ def inheritance(interval: Interval) -> Inheritance | None:
 
 
 def _decisive_events(interval: Interval) -> Iterator[Event]:
-    for event in queue.all_events(interval.steps, into_models=False, terms=interval.terms):
+    for event in queue.all_events(interval.steps, into_models=False, counted=interval.counted):
         if isinstance(event, (Wait, Opaque)) or (isinstance(event, Launch) and event.is_substantial):
             yield event
 
@@ -90,7 +90,7 @@ def drift(interval: Interval) -> Drift | None:
 
 
 def leaves_work_queued(interval: Interval) -> bool:
-    return bool(queue.backlog(interval.closing, interval.holds, interval.terms).launches)
+    return bool(queue.backlog(interval.closing, interval.holds, interval.counted).launches)
 
 
 def _comes_round(step: Step, loop: Loop) -> bool:
@@ -137,7 +137,7 @@ def cold_call(interval: Interval) -> Launch | None:
     if hints.WARM_UP.search(scope.text) or (interval.closing.loops and _discards_samples(interval)):
         return None
     interval.timeline.frame.evaluator.refuel()
-    barriers = queue.backlog(interval.closing, interval.holds, interval.terms).barriers
+    barriers = queue.backlog(interval.closing, interval.holds, interval.counted).barriers
     if not barriers or not all(isinstance(each, Wait) and each.is_explicit for _, each in barriers):
         return None
     timed = [(step, each) for step in interval.steps for each in _launches(step)]

@@ -34,8 +34,8 @@ from torchlint.analysis.values.kinds import (
     strongest,
     union,
 )
-from torchlint.knowledge.clocks import STEP_HOOK_PAIRS, TIMEIT_FUNCTIONS, TIMEIT_METHODS
-from torchlint.knowledge.libraries import LIGHTNING_PACKAGES
+from torchlint.libraries.python import TIMEIT_FUNCTIONS, TIMEIT_METHODS
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import code_of, last_name
 
 
@@ -88,11 +88,11 @@ def _under_decorator(scope: FunctionScope, decorator: Ref) -> Iterator[Interval]
 
 
 def _between_hooks(scope: ClassScope, evaluator: Evaluator) -> Iterator[Interval]:
-    for opening, closing in STEP_HOOK_PAIRS:
+    for opening, closing in known.step_hooks:
         if opening not in scope.methods or closing not in scope.methods:
             continue
         instance = Instance(Class(scope, evaluator.frame(scope.parent)), None, None, SOMEWHERE)
-        if not any(base.partition(".")[0] in LIGHTNING_PACKAGES for base in classes.library_bases(instance.cls)):
+        if not known.hook_owners.has_any(classes.library_bases(instance.cls)):
             continue
         first, second = (evaluator.frame(scope.methods[name]) for name in (opening, closing))
         hook = Ref(cst.ensure_type(first.scope.node, cst.FunctionDef).name, evaluator.frame(scope))
@@ -109,7 +109,7 @@ def _framework_step(hook: Ref) -> list[Event]:
 
 
 def _trainer_device(module: ModuleScope, evaluator: Evaluator) -> Device:
-    """A Lightning trainer takes the GPU unless it is told not to."""
+    """A trainer takes the GPU unless it is told not to."""
     project = evaluator.project
     users = list(project.importers_mentioning(module.file.path, "Trainer("))
     found = []

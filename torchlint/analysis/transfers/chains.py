@@ -16,8 +16,8 @@ from torchlint.analysis.transfers.links import Link, factory_name, is_conversion
 from torchlint.analysis.values import conditions, devices, library
 from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.analysis.values.kinds import SOME_CARD, Object, Place, Tensor, Unknown, of_kind, without_none
-from torchlint.knowledge.tensors import DTYPE_BYTES, RANDOM_FACTORIES
+from torchlint.analysis.values.kinds import SOME_INDEX, Object, Place, Tensor, Unknown, of_kind, without_none
+from torchlint.libraries.tensors import DTYPE_BYTES, RANDOM_FACTORIES
 from torchlint.source.nodes import last_name, method_call, path_of, statements
 
 _MODULE_METHODS = frozenset(
@@ -132,7 +132,7 @@ def _same_device(first: Link, second: Link) -> bool:
     before, after = first.asks.device, second.asks.device
     if before is None or after is None:
         return False
-    is_known = before.place is after.place is Place.GPU and before.card == after.card != SOME_CARD
+    is_known = before.place is after.place is Place.GPU and before.index == after.index != SOME_INDEX
     return is_known or first.device_text == second.device_text
 
 

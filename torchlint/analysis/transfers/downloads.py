@@ -15,7 +15,8 @@ from torchlint.analysis.timing.timeline import timeline_of
 from torchlint.analysis.values import calls, devices, names
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Device, Place, Tensor, of_kind
-from torchlint.knowledge import tensors, waits
+from torchlint.libraries import tensors, waits
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import children, last_name, method_call, path_of, sole_index
 
 _KEEPS_STORAGE = tensors.VIEWS - {"contiguous"}
@@ -88,7 +89,9 @@ def _operands_read(ref: Ref) -> Iterator[Ref]:
     elif type(node) is cst.Call and last_name(node.func) not in _NEVER_READ:
         called = calls.library_names(ref)
         if any(
-            name.startswith(("torch.", "numpy.")) or name.removeprefix("builtins.") in waits.READS_ITS_ARGUMENTS
+            name.startswith("torch.")
+            or name in known.array_functions
+            or name.removeprefix("builtins.") in waits.READS_ITS_ARGUMENTS
             for name in called
         ):
             yield from (ref.at(arg.value) for arg in node.args)

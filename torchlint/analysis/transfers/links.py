@@ -9,7 +9,7 @@ import libcst as cst
 from torchlint.analysis.values import calls, devices, guesses, library
 from torchlint.analysis.values.devices import Conversion
 from torchlint.analysis.values.frames import Arguments, Ref
-from torchlint.knowledge.tensors import DTYPE_BYTES, SHAPE_FACTORIES
+from torchlint.libraries.tensors import DTYPE_BYTES, SHAPE_FACTORIES
 from torchlint.source.nodes import code_of, keyword_argument, last_name, method_call
 
 _PLAIN_KEYWORDS = frozenset({"device", "dtype", "non_blocking"})

@@ -12,11 +12,11 @@ from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.values import calls, conditions, containers, names
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Host, Sequence, Tensor, of_kind
-from torchlint.knowledge.tensors import (
-    ARRAY_MAKERS,
+from torchlint.libraries.registry import known
+from torchlint.libraries.tensors import (
     ARRAY_METHODS,
     DATA_FACTORIES,
-    NUMERIC_ARRAY_MAKERS,
+    TO_ARRAY,
     TYPED_CONSTRUCTORS,
 )
 from torchlint.source.nodes import last_name, literal, method_call
@@ -88,8 +88,8 @@ def _is_array(ref: Ref, hops: int) -> bool:
     if type(node) is not cst.Call:
         return False
     if (call := method_call(node)) and call[1] in ARRAY_METHODS and not calls.library_names(ref):
-        return call[1] != "numpy" or not any(getattr(each, "rank", None) == 0 for each in ref.at(call[0]).values)
-    if ARRAY_MAKERS.intersection(calls.library_names(ref)):
+        return call[1] != TO_ARRAY or not any(getattr(each, "rank", None) == 0 for each in ref.at(call[0]).values)
+    if known.array_makers.has_any(calls.library_names(ref)):
         given = node.args[0].value if node.args else node
         is_written_out = last_name(node) in ("array", "asarray") and (
             type(given) is cst.List or isinstance(literal(given), (int, float))
@@ -130,6 +130,6 @@ def _is_plain(ref: Ref, hops: int) -> bool:
         arguments = calls.arguments_of(ref)
         if arguments.get("dtype", 1 if last_name(node) in ("zeros", "ones", "empty") else None) or arguments.is_open:
             return False
-        return all(each in NUMERIC_ARRAY_MAKERS or each.startswith(("numpy.random.rand", "cv2.")) for each in called)
+        return all(each in known.numeric_array_makers for each in called)
     call = method_call(node)
-    return call is not None and (call[1] == "numpy" or (call[1] in _RESHAPES and _is_plain(ref.at(call[0]), hops + 1)))
+    return call is not None and (call[1] == TO_ARRAY or (call[1] in _RESHAPES and _is_plain(ref.at(call[0]), hops + 1)))

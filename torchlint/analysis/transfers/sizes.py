@@ -12,8 +12,8 @@ from torchlint.analysis.transfers.links import factory_name
 from torchlint.analysis.values import names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Sequence, of_kind
-from torchlint.knowledge.libraries import GRAPH_PACKAGES
-from torchlint.knowledge.tensors import RANDOM_FACTORIES
+from torchlint.libraries.registry import known
+from torchlint.libraries.tensors import RANDOM_FACTORIES
 from torchlint.source.nodes import keyword_argument, last_name, literal, method_call, sole_index, walk
 
 LARGE = 65_536
@@ -129,7 +129,7 @@ def _computed(left: Ref, operator: cst.BaseBinaryOp, right: Ref, hops: int) -> f
 
 def _guessed(ref: Ref) -> float:
     words = _lasting_words(ref)
-    is_graph_code = not GRAPH_PACKAGES.isdisjoint(ref.frame.scope.module.file.imported_packages)
+    is_graph_code = not known.graph_packages.isdisjoint(ref.frame.scope.module.file.imported_packages)
     if any(map(hints.POPULATION.search, words)) or (is_graph_code and _counts_rows(ref.node)):
         return _POPULATION
     return _FEW if any(map(hints.HANDFUL.search, words[:1])) else _ANY_LENGTH

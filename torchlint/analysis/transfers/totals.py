@@ -54,9 +54,9 @@ def _are_avoidable(reads: list[Ref], loop: Ref) -> bool:
     own = [step for step in steps if step.ref in reads]
     if not own or not all(any(isinstance(each, Wait) and each.is_sure for each in step.events) for step in own):
         return False
-    regular = [step for step in steps if step not in own and queue.Terms().counts(step.guards)]
+    regular = [step for step in steps if step not in own and queue.WaitFilter().counts(step.guards)]
     totals = {_total(read) for read in reads}
-    events = queue.all_events(regular, into_models=False, terms=queue.Terms())
+    events = queue.all_events(regular, into_models=False, counted=queue.WaitFilter())
     is_read_anyway = any(isinstance(each, Wait) and not _is_upload(each.ref) for each in events)
     return not is_read_anyway and not any(_uses(step, totals) for step in regular)
 

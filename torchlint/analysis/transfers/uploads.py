@@ -18,7 +18,7 @@ from torchlint.analysis.transfers.links import Link, factory_name, is_conversion
 from torchlint.analysis.values import conditions, devices
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Place, Tensor
-from torchlint.knowledge.tensors import CAST_METHODS, DTYPE_BYTES, METADATA, METADATA_METHODS, SHAPE_FACTORIES, VIEWS
+from torchlint.libraries.tensors import CAST_METHODS, DTYPE_BYTES, METADATA, METADATA_METHODS, SHAPE_FACTORIES, VIEWS
 from torchlint.source.nodes import code_of, last_name, method_call, path_of, statements
 
 _NAMES_A_DEVICE = re.compile(r"cuda|gpu|accelerat|fabric|(?<![.\w])device\b(?!=)", re.IGNORECASE)

@@ -12,7 +12,7 @@ from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     GPU,
     NUMBER,
-    SOME_CARD,
+    SOME_INDEX,
     UNKNOWN,
     Class,
     Const,
@@ -36,8 +36,8 @@ from torchlint.analysis.values.kinds import (
     union,
     without_none,
 )
-from torchlint.knowledge.libraries import CONFIG_CONTAINERS, is_loader_class
-from torchlint.knowledge.tensors import DTYPE_ALIASES, DTYPE_BYTES, METADATA
+from torchlint.libraries.registry import known
+from torchlint.libraries.tensors import DTYPE_ALIASES, DTYPE_BYTES, METADATA
 from torchlint.source.nodes import path_of
 
 _PROPERTIES = frozenset({"property", "cached_property"})
@@ -160,18 +160,18 @@ def _of_network(network: Instance | Object, name: str, at: Ref) -> Values:
 def _of_object(owner: Object, name: str, at: Ref) -> Values:
     if owner.name == options.PARSED:
         return options.flag(owner, name)
-    if owner.short_name in ("Accelerator", "Fabric", "PartialState") and name == "device":
-        return (replace(GPU, card=SOME_CARD, origin=at),)
+    if owner.name in known.accelerators and name == "device":
+        return (replace(GPU, index=SOME_INDEX, origin=at),)
     if owner.is_network:
         return _of_network(owner, name, at)
     if owner.name == "torch.nn.Parameter":
         return _of_tensor(Tensor(owner.device), name, at)
-    if owner.short_name in CONFIG_CONTAINERS:
+    if owner.name in known.settings_containers:
         if passed := owner.arguments.get(name):
             return passed.values
         mappings = owner.arguments.positional[0].values if owner.arguments.positional else ()
         return union(containers.entry(each, name) for each in mappings if isinstance(each, Mapping))
-    if is_loader_class(owner.name) or owner.short_name == "Subset":
+    if owner.name in known.any_loader or owner.short_name == "Subset":
         passed = owner.arguments.get(name, 0 if name == "dataset" else None)
         return passed.values if passed else ()
     return (Tensor(owner.device, is_certain=False),) if owner.device.is_gpu else ()

@@ -33,8 +33,9 @@ from torchlint.analysis.values.kinds import (
     union,
     without_none,
 )
-from torchlint.knowledge.libraries import is_light_module
-from torchlint.knowledge.tensors import NETWORK_SETUP
+from torchlint.libraries.library import Names
+from torchlint.libraries.registry import known
+from torchlint.libraries.tensors import NETWORK_SETUP
 from torchlint.source.nodes import last_name, path_of
 
 _MAX_PARTIALS = 4
@@ -150,8 +151,8 @@ def library_names(call: Ref) -> list[str]:
     ]
 
 
-def is_one_of(call: Ref, names: frozenset[str]) -> bool:
-    """Whether the callee's dotted name, as written or as defined, ends in one of these."""
+def is_one_of(call: Ref, names: Names) -> bool:
+    """Whether the callee's dotted name, as written or as defined, is one of these."""
     if not names:
         return False
     found = [path_of(cst.ensure_type(call.node, cst.Call).func) or last_name(call.node)]
@@ -160,7 +161,7 @@ def is_one_of(call: Ref, names: frozenset[str]) -> bool:
             found.append(callee.scope.dotted_name)
         elif isinstance(callee, Symbol):
             found.append(callee.name)
-    return any(f".{each}".endswith(f".{name}") for each in found for name in names)
+    return names.has_any(found)
 
 
 def result(node: cst.Call, frame: Frame) -> Values:
@@ -198,7 +199,7 @@ def is_model_call(invocation: Invocation) -> bool:
 def model_device(invocation: Invocation) -> Device:
     callee = invocation.callee
     model = callee.receiver if isinstance(callee, (Function, Method)) else callee
-    has_weights = model is not None and not (isinstance(model, Object) and is_light_module(model.name))
+    has_weights = model is not None and not (isinstance(model, Object) and model.name in known.light_modules)
     return devices.of_operands(invocation.arguments, *([devices.of((model,))] if model and has_weights else []))
 
 

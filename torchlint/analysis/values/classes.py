@@ -26,7 +26,7 @@ from torchlint.analysis.values.kinds import (
     of_kind,
     union,
 )
-from torchlint.knowledge.libraries import makes_network
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import keyword_argument, last_name, literal, path_of
 
 
@@ -51,7 +51,7 @@ def library_bases(cls: Class) -> list[str]:
 
 def is_network(value: Value) -> bool:
     if isinstance(value, Instance):
-        return any(map(makes_network, library_bases(value.cls))) or (
+        return known.networks.has_any(library_bases(value.cls)) or (
             method(value, "forward") is not None and not only_makes_data(value)
         )
     return isinstance(value, Object) and value.is_network

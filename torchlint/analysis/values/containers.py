@@ -29,7 +29,7 @@ from torchlint.analysis.values.kinds import (
     union,
     without_none,
 )
-from torchlint.knowledge.libraries import CONFIG_CONTAINERS, is_loader_class
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, path_of, sole_index
 
 _MAX_ITEMS = 24
@@ -56,7 +56,7 @@ def _indexed(owner: Value, node: cst.Subscript, ref: Ref, skipped: View) -> Valu
         return (owner,) if isinstance(owner, Host) else NUMBER
     if (
         isinstance(owner, Object)
-        and owner.name.startswith("h5py.")
+        and owner.name in known.lazy_arrays
         and (index is None or isinstance(index, (cst.Ellipsis, cst.Tuple)))
     ):
         return (Host(is_array=True),)  # a slice is read into memory
@@ -74,9 +74,14 @@ def item(owner: Value, key: object, at: Ref) -> Values:
     if isinstance(owner, Sequence):
         return _at_position(owner, key if isinstance(key, int) else None)
     if isinstance(owner, Object):
-        if isinstance(key, str) and (owner.name == options.PARSED or owner.short_name in CONFIG_CONTAINERS):
+        if isinstance(key, str) and (owner.name == options.PARSED or owner.name in known.settings_containers):
             return attributes.of(owner, key, at)
-        if owner.is_network or owner.short_name == "random_split" or owner.name.startswith(("datasets.", "h5py.")):
+        if (
+            owner.is_network
+            or owner.short_name == "random_split"
+            or owner.name in known.tables
+            or owner.name in known.lazy_arrays
+        ):
             return (owner,)
         if owner.device.is_gpu:
             return (Tensor(owner.device, is_certain=False),)
@@ -219,7 +224,7 @@ def _elements_of_object(value: Object) -> Values:
         return (Sequence(tuple(each.holding(iterate(each)) for each in sources), not value.arguments.is_open),)
     if value.name == "builtins.range":
         return NUMBER
-    if is_loader_class(value.name):
+    if value.name in known.any_loader:
         device = SOMEWHERE if value.arguments.get("collate_fn") else replace(CPU, is_assumed=True)
         return (Tensor(value.device if value.device.is_gpu else device, is_certain=False),)
     if value.is_network or value.short_name == "random_split":

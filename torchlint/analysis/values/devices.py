@@ -14,7 +14,7 @@ from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     CPU,
     GPU,
-    SOME_CARD,
+    SOME_INDEX,
     SOMEWHERE,
     Const,
     Device,
@@ -31,7 +31,8 @@ from torchlint.analysis.values.kinds import (
     strongest,
     without_none,
 )
-from torchlint.knowledge.tensors import DTYPE_ALIASES, DTYPE_BYTES, TYPED_CONSTRUCTORS
+from torchlint.libraries.registry import known
+from torchlint.libraries.tensors import DTYPE_ALIASES, DTYPE_BYTES, TYPED_CONSTRUCTORS
 from torchlint.source.nodes import last_name
 
 CONVERSIONS = frozenset({"to", "cuda", "cpu", "type", "type_as"})
@@ -40,14 +41,14 @@ _SETS_DEFAULT = re.compile(r"set_default_(device|tensor_type)")
 
 def named_by(ref: Ref, *, must_be_device: bool = True) -> Device | None:
     """The device that an expression names, or None if it names none."""
-    # An evaluation that is cut off skips the guess, and `x.device` would then pass for a card's number.
+    # An evaluation that is cut off skips the guess, and `x.device` would then pass for a device's number.
     values = guesses.refine(ref.values, ref) if hints.DEVICE.search(last_name(ref.node)) else ref.values
     found = strongest(device for value in values if (device := _as_device(value, ref)))
     if found is None and any(isinstance(value, Unknown) for value in ref.values):
-        if hints.CARD_NUMBER.search(last_name(ref.node)):
-            found = Device(Place.GPU, SOME_CARD)
+        if hints.DEVICE_INDEX.search(last_name(ref.node)):
+            found = Device(Place.GPU, SOME_INDEX)
         elif must_be_device:
-            found = Device(Place.LIKELY, SOME_CARD)
+            found = Device(Place.LIKELY, SOME_INDEX)
     return found and replace(found, origin=ref)
 
 
@@ -55,11 +56,11 @@ def _as_device(value: Value, ref: Ref) -> Device | None:
     if isinstance(value, Device):
         return value
     if isinstance(value, Host) and not value.is_array:
-        return Device(Place.GPU, SOME_CARD)
+        return Device(Place.GPU, SOME_INDEX)
     if not isinstance(value, Const) or value.value is None or isinstance(value.value, bool):
         return None
     if value.setting is not None and value.setting.is_flag:
-        return Device(Place.GPU, None if value.value == "cuda" else SOME_CARD)
+        return Device(Place.GPU, None if value.value == "cuda" else SOME_INDEX)
     if isinstance(value.value, int):
         return Device(Place.GPU, value.value) if value.value >= 0 else CPU
     if match := re.fullmatch(r"(?:cuda|gpu)(?::(\d{1,3}))?", str(value.value)):
@@ -131,7 +132,9 @@ def dtype_named_by(ref: Ref | None) -> str | None:
 def _dtype_name(value: Value) -> str | None:
     if isinstance(value, DType):
         return value.name
-    text = value.name.removeprefix("numpy.") if isinstance(value, Symbol) else getattr(value, "value", None)
+    text = getattr(value, "value", None)
+    if isinstance(value, Symbol) and value.name.rpartition(".")[0] in known.dtype_modules:
+        text = value.name.rpartition(".")[2]
     name = DTYPE_ALIASES.get(text, text) if isinstance(text, str) else None
     return name if name in DTYPE_BYTES else None
 
@@ -169,10 +172,10 @@ def conversion(method: str, arguments: Arguments) -> Conversion:
     if method == "cpu":
         return Conversion(CPU)
     if method == "cuda":
-        card = arguments.get("device", 0) or arguments.get("device_id")
-        chosen = named_by(card) if card else None
+        index = arguments.get("device", 0) or arguments.get("device_id")
+        chosen = named_by(index) if index else None
         device = replace(chosen, place=Place.GPU) if chosen and chosen.place is not Place.CPU else GPU
-        return Conversion(device, card, non_blocking=non_blocking)
+        return Conversion(device, index, non_blocking=non_blocking)
     if method == "type" and first is not None:
         place, name = _tensor_type(first)
         return Conversion(place, None, DType(name or dtype_named_by(first)), first, non_blocking)

@@ -12,7 +12,7 @@ from torchlint.analysis.semantic.scopes import FunctionScope, Scope, Site
 from torchlint.analysis.values.kinds import UNKNOWN, Const, Function, Value, Values
 
 if TYPE_CHECKING:
-    from torchlint.project.files import Project
+    from torchlint.analysis.files import Project
 
 MAX_CALL_DEPTH = 9
 MAX_NESTING = 200

@@ -8,7 +8,7 @@ from torchlint.analysis.semantic import hints
 from torchlint.analysis.values.frames import Arguments, Ref
 from torchlint.analysis.values.kinds import (
     CPU,
-    SOME_CARD,
+    SOME_INDEX,
     SOMEWHERE,
     Const,
     Device,
@@ -45,7 +45,7 @@ def _guess(ref: Ref, unknown: Unknown) -> Value | None:
         return _device(name, owner, ref)
     if hints.DTYPE.search(name):
         return DType(None)
-    if hints.WANTS_CUDA.match(name) and not hints.CARD_NUMBER.search(name):
+    if hints.WANTS_CUDA.match(name) and not hints.DEVICE_INDEX.search(name):
         return Const(True)
     if hints.REFUSES_CUDA.match(name) and owner is not None and hints.OPTIONS.match(owner):
         return Const(False)
@@ -58,10 +58,10 @@ def _device(name: str, owner: str | None, ref: Ref) -> Device:
     if hints.CPU.search(name):
         return CPU
     if owner is not None and hints.OPTIONS.match(owner):
-        return Device(Place.GPU, SOME_CARD, origin=ref)
+        return Device(Place.GPU, SOME_INDEX, origin=ref)
     if owner is None or owner == "self" or name != "device" or hints.NETWORK.search(owner):
-        return Device(Place.LIKELY, SOME_CARD, origin=ref)
-    return Device(Place.UNKNOWN, SOME_CARD, is_borrowed=True, origin=ref)
+        return Device(Place.LIKELY, SOME_INDEX, origin=ref)
+    return Device(Place.UNKNOWN, SOME_INDEX, is_borrowed=True, origin=ref)
 
 
 def _is_used_as_network(ref: Ref) -> bool:

@@ -8,8 +8,7 @@ from pathlib import Path
 from torchlint.analysis.values import names
 from torchlint.analysis.values.frames import Evaluator, Frame
 from torchlint.analysis.values.kinds import UNKNOWN, ProjectModule, Symbol, Values
-from torchlint.knowledge.clocks import CLOCKS
-from torchlint.knowledge.readers import READERS
+from torchlint.libraries.registry import known
 from torchlint.source.outline import Import
 
 
@@ -57,7 +56,7 @@ def from_star_imports(name: str, importer: Path, evaluator: Evaluator) -> Values
 
 def from_library_star_imports(name: str, frame: Frame) -> Values | None:
     for origin in frame.scope.module.index.star_imports:
-        is_class = origin.startswith(("torch.", "torchvision.")) and name[0].isupper()
-        if is_class or f"{origin}.{name}" in CLOCKS or f"{origin}.{name}" in READERS:
+        is_class = f"{origin}.{name}" in known.plain_datasets and "." in origin and name[0].isupper()
+        if is_class or f"{origin}.{name}" in known.clocks or f"{origin}.{name}" in known.any_reader:
             return (Symbol(f"{origin}.{name}"),)
     return None

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from torchlint.analysis.values.frames import Arguments, Frame, Ref
 
 MAX_ALTERNATIVES = 16
-SOME_CARD = -1
+SOME_INDEX = -1
 
 
 class Place(IntEnum):
@@ -74,8 +74,8 @@ class Host(Value):
 @dataclass(frozen=True)
 class Device(Value):
     place: Place
-    card: int | None = None
-    """None for the current card; SOME_CARD for one chosen at run time."""
+    index: int | None = None
+    """None for the current device; SOME_INDEX for one chosen at run time."""
     is_assumed: bool = False
     """A CPU that rests on operands which weren't all resolved."""
     is_borrowed: bool = False

@@ -12,7 +12,7 @@ from torchlint.analysis.values.kinds import (
     CPU,
     GPU,
     NUMBER,
-    SOME_CARD,
+    SOME_INDEX,
     SOMEWHERE,
     UNKNOWN,
     Const,
@@ -34,13 +34,8 @@ from torchlint.analysis.values.kinds import (
     strongest,
     union,
 )
-from torchlint.knowledge import tensors as facts
-from torchlint.knowledge.clocks import CLOCKS
-from torchlint.knowledge.libraries import GPU_WRAPPERS, PASS_THROUGH, is_optimizer, makes_network
-from torchlint.knowledge.readers import READERS
-
-_HOST_PACKAGES = ("math.", "random.", "os.path.", "statistics.", "sklearn.metrics.")
-_ARRAY_PACKAGES = ("numpy.", "cv2.", "scipy.", "librosa.", "skimage.")
+from torchlint.libraries import tensors as facts
+from torchlint.libraries.registry import known
 
 
 def result(name: str, arguments: Arguments, call: Ref) -> Values:
@@ -48,9 +43,9 @@ def result(name: str, arguments: Arguments, call: Ref) -> Values:
     first = arguments.first
     if handler := _HANDLERS.get(name):
         return handler(arguments, call)
-    if name in PASS_THROUGH:
+    if name in known.pass_through:
         return first.values if first else (Sequence(()),)
-    if last in GPU_WRAPPERS and first:
+    if name in known.gpu_wrappers and first:
         return union((_as_network(value, _wrapper_device(first)),) for value in first.values)
     if name.startswith("torch.") and last == "is_available":
         return (Const(namespace.endswith(("cuda", "accelerator", "cudnn", "distributed"))),)
@@ -58,17 +53,17 @@ def result(name: str, arguments: Arguments, call: Ref) -> Values:
         return (Tensor(GPU if namespace == "torch.cuda" else devices.default(call), facts.TYPED_CONSTRUCTORS[last]),)
     if namespace in facts.TENSOR_NAMESPACES and last[0].islower() and name not in _NOT_TENSORS:
         return NUMBER if last in facts.HOST_FUNCTIONS else (_tensor_result(last, arguments, call),)
-    if name in CLOCKS or name.startswith(_HOST_PACKAGES):
+    if name in known.clocks or name in known.host_functions:
         return NUMBER
-    if name.startswith(_ARRAY_PACKAGES) and last[0].islower() and name not in _ARRAY_OBJECTS:
+    if name in known.array_functions and last[0].islower():
         return (Host(is_array=True, dtype=_array_dtype(name, arguments)),)
-    if makes_network(name):
+    if name in known.networks:
         return (
             Object(_network_name(name, arguments), call, arguments, _new_network_device(name, arguments, call), True),
         )
-    if is_optimizer(name) and first:
+    if name in known.optimizers and first:
         return (Object(name, call, arguments, devices.of(first.values)),)
-    is_plain_function = last[0].islower() and name not in READERS and name not in _ITERATORS
+    is_plain_function = last[0].islower() and name not in known.any_reader and name not in _ITERATORS
     if is_plain_function and (derived := derived_from(arguments)) != UNKNOWN:
         return derived
     return (Object(name, call, arguments, SOMEWHERE),)
@@ -80,7 +75,7 @@ def derived_from(arguments: Arguments, callee: Value | None = None) -> Values:
     device = strongest([*held, *([callee.device] if isinstance(callee, Tensor) else [])])
     if device is not None and device.is_gpu:
         return (Tensor(replace(device, is_borrowed=False), is_certain=False),)
-    if isinstance(callee, Object) and callee.name.startswith("torchvision.transforms.") and not held:
+    if isinstance(callee, Object) and callee.name in known.host_transforms and not held:
         return (Tensor(replace(CPU, is_assumed=True), is_certain=False),)
     return UNKNOWN
 
@@ -158,20 +153,20 @@ def _array_dtype(name: str, arguments: Arguments) -> str | None:
     if dtype := arguments.get("dtype"):
         return devices.dtype_named_by(dtype)
     first = arguments.first
-    if name == "cv2.imread":
+    if name in known.byte_readers:
         return "uint8" if len(list(arguments)) == 1 else None
-    if first is not None and name in _KEEPS_ARRAY_DTYPE and (len(arguments.positional) == 1 or "array" not in name):
+    if first is not None and name in known.keeps_dtype and (len(arguments.positional) == 1 or "array" not in name):
         return dtype_held(containers.elements(first.values))
     return None
 
 
 def _device(arguments: Arguments, call: Ref) -> Values:
-    kind, card = arguments.get("type", 0) or arguments.get("device"), arguments.get("index", 1)
+    kind, index = arguments.get("type", 0) or arguments.get("device"), arguments.get("index", 1)
     if kind is None:
         return UNKNOWN
     found = [devices.named_by(kind.holding((value,))) for value in kind.values]
-    number = None if card is None else card.constant if isinstance(card.constant, int) else SOME_CARD
-    return union((replace(each, card=each.card if card is None else number),) for each in found if each) or UNKNOWN
+    number = None if index is None else index.constant if isinstance(index.constant, int) else SOME_INDEX
+    return union((replace(each, index=each.index if index is None else number),) for each in found if each) or UNKNOWN
 
 
 def _loaded(arguments: Arguments, call: Ref) -> Values:
@@ -220,8 +215,8 @@ def _getattr(arguments: Arguments, call: Ref) -> Values:
         return UNKNOWN
     owner, name, *default = arguments.positional
     if not isinstance(name.constant, str):
-        chosen_model = [each for each in of_kind(owner.values, Symbol) if each.name == "torchvision.models"]
-        return (Symbol("torchvision.models.chosen"),) if chosen_model else UNKNOWN
+        collections = (each.name for each in of_kind(owner.values, Symbol) if each.name in known.network_collections)
+        return tuple(Symbol(f"{each}.chosen") for each in collections) or UNKNOWN
     found = union(attributes.of(value, name.constant, call) for value in owner.values)
     return union([found, default[0].values]) if default and of_kind(found, Unknown) else found
 
@@ -252,11 +247,6 @@ def _constant(*values: Value) -> Callable[[Arguments, Ref], Values]:
 
 _NOT_TENSORS = frozenset({"torch.no_grad", "torch.enable_grad", "torch.inference_mode", "torch.autocast"})
 _ITERATORS = frozenset({"builtins.enumerate", "builtins.zip", "builtins.range"})
-_ARRAY_OBJECTS = frozenset({"numpy.load", "numpy.random.default_rng", "scipy.io.loadmat"})
-_KEEPS_ARRAY_DTYPE = frozenset({
-    "numpy.array", "numpy.asarray", "numpy.stack", "numpy.concatenate", "numpy.ascontiguousarray", "numpy.transpose",
-    "numpy.expand_dims", "cv2.resize", "cv2.cvtColor", "cv2.flip",
-})  # fmt: skip
 _HANDLERS: dict[str, Callable[[Arguments, Ref], Values]] = {
     "torch.device": _device,
     "torch.load": _loaded,

@@ -32,9 +32,9 @@ from torchlint.analysis.values.kinds import (
     placed,
     union,
 )
-from torchlint.knowledge import tensors as facts
+from torchlint.libraries import tensors as facts
+from torchlint.libraries.registry import known
 
-_PREPARES = frozenset({"prepare", "prepare_model", "prepare_data_loader", "setup", "setup_module", "setup_dataloaders"})
 _KEEPS_OBJECT = frozenset({
     "clone", "copy", "shuffle", "select", "filter", "with_format", "train_test_split", "add_argument_group",
 })  # fmt: skip
@@ -54,14 +54,14 @@ def result(method: Method, arguments: Arguments, call: Ref) -> Values:
     if name in ("parse_args", "parse_known_args"):
         parsed = Object(options.PARSED, call, Arguments((call.holding((receiver,)),)), SOMEWHERE)
         return (parsed,) if name == "parse_args" else (Sequence((call.holding((parsed,)), call.holding(UNKNOWN))),)
-    if name in _PREPARES and _is_accelerator(receiver) and arguments.positional:
+    if name in known.preparing_methods and _is_accelerator(receiver) and arguments.positional:
         prepared = [ref.holding(union((placed(value, GPU),) for value in ref.values)) for ref in arguments.positional]
         return prepared[0].values if len(prepared) == 1 else (Sequence(tuple(prepared)),)
     if isinstance(receiver, Class) and name in ("from_pretrained", "load_from_checkpoint"):
         return (Instance(receiver, None, None, GPU if arguments.get("device_map") else SOMEWHERE),)
     if name in ("item", "tolist") or name in facts.METADATA_METHODS:
         return NUMBER
-    if name == "numpy":
+    if name == facts.TO_ARRAY:
         return (Host(is_array=True, dtype=library.dtype_held((receiver,))),)
     if classes.is_network(receiver) or (isinstance(receiver, Tensor) and not receiver.is_certain):
         if name in facts.NETWORK_SETUP and not (name in facts.CAST_METHODS and isinstance(receiver, Tensor)):
@@ -76,7 +76,7 @@ def result(method: Method, arguments: Arguments, call: Ref) -> Values:
 
 
 def _is_accelerator(receiver: Value) -> bool:
-    return isinstance(receiver, Object) and receiver.short_name in ("Accelerator", "Fabric")
+    return isinstance(receiver, Object) and receiver.name in known.accelerators
 
 
 def _converted(receiver: Value, conversion: devices.Conversion) -> Value:
@@ -120,11 +120,12 @@ def _of_tensor(tensor: Tensor, name: str, arguments: Arguments) -> Tensor:
 
 def _of_other(receiver: Value, name: str, arguments: Arguments, call: Ref) -> Values:
     if isinstance(receiver, Object):
-        if receiver.name.startswith("datasets.") and name in ("cast_column", "with_transform"):
-            return (Object(f"datasets.{name}", call, Arguments((call.holding((receiver,)),)).then(arguments), CPU),)
-        if receiver.name.startswith("PIL.") or name in _KEEPS_OBJECT:
+        if receiver.name in known.tables and name in known.table_conversions:
+            converted = f"{receiver.name.partition('.')[0]}.{name}"
+            return (Object(converted, call, Arguments((call.holding((receiver,)),)).then(arguments), CPU),)
+        if receiver.name in known.chainable or name in _KEEPS_OBJECT:
             return (receiver,)
-        if receiver.name == "numpy.random.default_rng":
+        if receiver.name in known.array_generators:
             return (Host(is_array=True, dtype=devices.dtype_named_by(arguments.get("dtype"))),)
     if name == "get" and arguments.first and isinstance(key := arguments.first.constant, str):
         found = containers.item(receiver, key, call)

@@ -25,7 +25,7 @@ from torchlint.analysis.values.kinds import (
     of_kind,
     union,
 )
-from torchlint.knowledge.libraries import CONVENTIONAL_NAMES
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import COMPREHENSIONS, method_call
 
 _MAX_VIEWS = 4
@@ -170,8 +170,8 @@ def _star_imported(name: str, frame: Frame) -> Values | None:
 
 
 def _unbound(name: str, frame: Frame) -> Values:
-    if name in CONVENTIONAL_NAMES:
-        return (Symbol(CONVENTIONAL_NAMES[name]),)
+    if name in known.conventional_names:
+        return (Symbol(known.conventional_names[name]),)
     if hasattr(builtins, name) and not name.startswith("__"):
         return (Symbol(f"builtins.{name}"),)
     return imports.from_library_star_imports(name, frame) or UNKNOWN

@@ -15,7 +15,7 @@ from torchlint.analysis.values import conditions, devices
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import (
     NUMBER,
-    SOME_CARD,
+    SOME_INDEX,
     UNKNOWN,
     Const,
     Device,
@@ -57,7 +57,7 @@ _LARGEST_FOLDED = 10**12
 def cuda_text(text: object, origin: Ref) -> Values | None:
     """The device that a string such as `"cuda:%d"` is being made to name."""
     if isinstance(text, str) and re.match(r"cuda(:[^ ]*)?$", text):
-        return (Device(Place.GPU, SOME_CARD, origin=origin),)
+        return (Device(Place.GPU, SOME_INDEX, origin=origin),)
     return None
 
 

@@ -26,7 +26,7 @@ from torchlint.analysis.values.kinds import (
     is_unknown,
     union,
 )
-from torchlint.knowledge.libraries import makes_network
+from torchlint.libraries.registry import known
 
 _ADD_NO_ARGUMENTS = frozenset({
     "staticmethod", "classmethod", "property", "contextmanager", "wraps", "no_grad", "inference_mode", "autocast",
@@ -105,7 +105,7 @@ def _annotated(param: cst.Param, frame: Frame) -> Values:
     for kind in frame.parent.values(param.annotation.annotation):
         if kind == Symbol("torch.Tensor"):
             return (Tensor(SOMEWHERE),)
-        if isinstance(kind, Symbol) and makes_network(kind.name):
+        if isinstance(kind, Symbol) and kind.name in known.networks:
             return (Object(kind.name, None, Arguments(), SOMEWHERE, is_network=True),)
         if isinstance(kind, Class) and not classes.is_abstract(kind):
             return (Instance(kind, None, None, SOMEWHERE),)

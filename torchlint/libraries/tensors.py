@@ -1,6 +1,6 @@
 """How tensors are made, and which operations launch much work, little, or none."""
 
-from torchlint.knowledge import words
+from torchlint.libraries.library import words
 
 DTYPE_BYTES = {
     **dict.fromkeys(words("bool uint8 int8"), 1),
@@ -75,16 +75,6 @@ NETWORK_SETUP = words("""
 """)
 NETWORK_WEIGHTS = words("parameters named_parameters buffers state_dict")
 
-ARRAY_MAKERS = frozenset({
-    *(f"numpy.{name}" for name in words("""
-        array asarray ascontiguousarray zeros ones full empty zeros_like ones_like eye arange linspace stack vstack
-        hstack concatenate pad tile repeat transpose reshape expand_dims frombuffer fromfile loadtxt load
-    """)),
-    "cv2.imread", "cv2.resize", "cv2.cvtColor",
-})  # fmt: skip
-NUMERIC_ARRAY_MAKERS = frozenset(
-    f"numpy.{name}" for name in words("zeros ones empty eye arange linspace random.normal random.uniform")
-)
-"""Unless they are given a dtype, these make floats or integers."""
-ARRAY_METHODS = words("numpy astype")
-"""With the makers, these give arrays rather than NumPy's scalars."""
+TO_ARRAY = "numpy"
+ARRAY_METHODS = words(f"{TO_ARRAY} astype")
+"""These give arrays rather than their scalars."""

@@ -1,103 +1,29 @@
-"""The files around the one being checked, and which of them an import means. Needs no libcst."""
+"""The files around the one being checked, and which of them an import means."""
 
 from __future__ import annotations
 
-import gc
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
 
-from torchlint.knowledge.libraries import NEVER_SHADOWED
-from torchlint.knowledge.vocabulary import Vocabulary
 from torchlint.source.discovery import python_files
-from torchlint.source.file import SourceError, SourceFile
-from torchlint.source.outline import Import, Outline, import_lines, outline, scan_imports
-from torchlint.source.reading import read_bytes, read_source
-
-if TYPE_CHECKING:
-    from torchlint.analysis.semantic.scopes import ModuleScope
+from torchlint.source.file import SourceError
+from torchlint.source.outline import Import, import_lines, scan_imports
+from torchlint.source.reading import read_bytes
 
 _PATH_EDIT = re.compile(r"path(?:\.(?:insert|append|extend)\(|\s*\+=|\[:0\])|sys\.path\b|addsitedir")
 _STRING = re.compile(r"""["']([\w./ -]+)["']""")
 
-MOST_HELD_LINES = 70_000
-_BYTES_LIKE_A_PARSED_LINE = 400
 
-T = TypeVar("T")
-
-
-class File:
-    """One file of a project. Each view of it is made when first needed."""
-
-    def __init__(self, project: Project, source: SourceFile) -> None:
-        self.project = project
-        self.source = source
-        self.path = source.path
-        self._memo: dict[Hashable, Any] = {}
-        self._kept = project.kept.setdefault((source.path, hash(source.raw)), {})
-        project.held_lines += len(source.raw) // _BYTES_LIKE_A_PARSED_LINE
-
-    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        if key not in self._memo:
-            self._memo[key] = compute()
-        found: T = self._memo[key]
-        return found
-
-    def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Like `remember`, for plain data, which outlasts the syntax trees."""
-        if key not in self._kept:
-            self._kept[key] = compute()
-        found: T = self._kept[key]
-        return found
-
-    @cached_property
-    def outline(self) -> Outline:
-        return self.keep("outline", lambda: outline(self.source))
-
-    @cached_property
-    def scope(self) -> ModuleScope:
-        """Raises SourceError if the file doesn't parse."""
-        from torchlint.analysis.semantic.scopes import ModuleScope
-
-        return ModuleScope(self)
-
-    @cached_property
-    def parses(self) -> bool:
-        try:
-            self.scope  # noqa: B018
-        except SourceError:
-            return False
-        return True
-
-    @cached_property
-    def imported_packages(self) -> frozenset[str]:
-        return frozenset(each.module.partition(".")[0] for each in self.outline.imports)
-
-    def spellings(self, dotted_names: Iterable[str]) -> set[str]:
-        """The last part of each name, and what this file imports it as."""
-        names = {name.rpartition(".")[2] for name in dotted_names}
-        return names and names | {each.alias for each in self.outline.imports if each.name in names}
-
-    @property
-    def is_fragment(self) -> bool:
-        """Pasted code with no imports, whose variables the rest of the program may read."""
-        return not self.outline.imports
-
-
-class Project:
-    def __init__(self, root: Path, source_folders: Sequence[Path] = (), vocabulary: Vocabulary | None = None) -> None:
+class ImportGraph:
+    def __init__(self, root: Path, source_folders: Sequence[Path], never_shadowed: Container[str]) -> None:
         self.root = root
         self.source_folders = source_folders
         """Where else imports are looked for."""
-        self.vocabulary = vocabulary or Vocabulary()
-        self.held_lines = 0
-        """How much has been parsed, which is what takes the memory."""
-        self.kept: dict[tuple[Path, int], dict[Hashable, Any]] = {}
-        self._files: dict[Path, File | None] = {}
+        self._never_shadowed = never_shadowed
         self._resolved: dict[tuple[Path, str], Path | None] = {}
         self._modules: dict[Path, Path | None] = {}
         self._import_roots: dict[Path, list[Path]] = {}
@@ -109,35 +35,6 @@ class Project:
         self._read: dict[Path, bytes] = {}
         self._scans: dict[Path, list[Import]] = {}
         self._mentions: dict[str, list[Path]] = {}
-
-    def add(self, source: SourceFile) -> File:
-        """The project's file for `source`, which replaces what is on disk."""
-        if self.held_lines > MOST_HELD_LINES:
-            self._release()
-        known = self._files.get(source.path)
-        if known is None or known.source.raw != source.raw:
-            known = self._files[source.path] = File(self, source)
-        return known
-
-    def _release(self) -> None:
-        """Syntax trees refer to each other across files, so they can only go all at once, between two checks."""
-        self._files, self.held_lines = {}, 0
-        gc.collect()
-
-    def file(self, path: Path) -> File | None:
-        """None if the file can't be read or outlined, which only makes its names unknown."""
-        if path not in self._files:
-            try:
-                file = File(self, read_source(path))
-                file.outline  # noqa: B018
-                self._files[path] = file
-            except SourceError:
-                self._files[path] = None
-        return self._files[path]
-
-    def scope(self, path: Path) -> ModuleScope | None:
-        file = self.file(path)
-        return file.scope if file is not None and file.parses else None
 
     @cached_property
     def contents(self) -> dict[Path, bytes]:
@@ -252,13 +149,12 @@ class Project:
             self._read[path] = _bytes_or_nothing(path)
         return self._read[path]
 
-    def _text(self, path: Path) -> str:
-        file = self._files.get(path)
-        return file.source.text if file else self._bytes(path).decode("utf-8-sig", "replace")
+    def text(self, path: Path) -> str:
+        return self._bytes(path).decode("utf-8-sig", "replace")
 
     def _scanned_imports(self, path: Path) -> list[Import]:
         if path not in self._scans:
-            self._scans[path] = scan_imports(self._text(path))
+            self._scans[path] = scan_imports(self.text(path))
         return self._scans[path]
 
     def _candidates(self, importer: Path, module: str) -> Iterator[Path]:
@@ -266,7 +162,7 @@ class Project:
         parts = name.split(".") if name else []
         if level := len(module) - len(name):
             roots = list(importer.parents[level - 1 : level])
-        elif not parts or parts[0] in NEVER_SHADOWED:
+        elif not parts or parts[0] in self._never_shadowed:
             return
         elif parts[0] in sys.stdlib_module_names:
             is_script = not (importer.parent / "__init__.py").exists()
@@ -300,9 +196,9 @@ class Project:
 
     def _path_fragments(self, importer: Path) -> Iterator[str]:
         """Folders that may be added to `sys.path`, by the file or by a sibling that it imports for that."""
-        text = self._text(importer)
+        text = self.text(importer)
         siblings = (importer.with_name(f"{name}.py") for name in re.findall(r"^import (\w+)", text, re.MULTILINE))
-        for editor in (text, *(self._text(path) for path in siblings if self._module_at(path.with_suffix("")))):
+        for editor in (text, *(self.text(path) for path in siblings if self._module_at(path.with_suffix("")))):
             if not _PATH_EDIT.search(editor):
                 continue
             for line in editor.split("\n"):
@@ -310,19 +206,6 @@ class Project:
                     parts = [part.strip("/") for part in _STRING.findall(line)]
                     if parts and (_PATH_EDIT.search(line) or not line[0].isspace()):
                         yield "/".join(part for part in parts if part) or "."
-
-
-def find_root(path: Path, working_folder: Path, settings_folder: Path | None = None) -> Path:
-    """The nearest folder with settings or `.git`, else the working folder, else the path's top package or folder."""
-    for folder in path.parents:
-        if folder == settings_folder or (folder / ".git").exists():
-            return folder
-    if path.is_relative_to(working_folder) and working_folder.parent != working_folder:
-        return working_folder
-    folder = path.parent
-    while (folder / "__init__.py").exists() and (folder.parent / "__init__.py").exists() and folder.parent != folder:
-        folder = folder.parent
-    return folder
 
 
 def _shared_depth(one: Path, other: Path) -> int:

@@ -1,0 +1,125 @@
+"""A project's files as the analyses see them. Needs no libcst."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from torchlint.libraries.registry import Vocabulary, known
+from torchlint.project.imports import ImportGraph
+from torchlint.source.file import SourceError, SourceFile
+from torchlint.source.outline import Outline, outline
+from torchlint.source.reading import read_source
+
+if TYPE_CHECKING:
+    from torchlint.analysis.semantic.scopes import ModuleScope
+
+MOST_HELD_LINES = 70_000
+_BYTES_LIKE_A_PARSED_LINE = 400
+
+T = TypeVar("T")
+
+
+class File:
+    """One file of a project. Each view of it is made when first needed."""
+
+    def __init__(self, project: Project, source: SourceFile) -> None:
+        self.project = project
+        self.source = source
+        self.path = source.path
+        self._memo: dict[Hashable, Any] = {}
+        self._kept = project.kept.setdefault((source.path, hash(source.raw)), {})
+        project.held_lines += len(source.raw) // _BYTES_LIKE_A_PARSED_LINE
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self._memo:
+            self._memo[key] = compute()
+        found: T = self._memo[key]
+        return found
+
+    def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Like `remember`, for plain data, which outlasts the syntax trees."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        found: T = self._kept[key]
+        return found
+
+    @cached_property
+    def outline(self) -> Outline:
+        return self.keep("outline", lambda: outline(self.source))
+
+    @cached_property
+    def scope(self) -> ModuleScope:
+        """Raises SourceError if the file doesn't parse."""
+        from torchlint.analysis.semantic.scopes import ModuleScope
+
+        return ModuleScope(self)
+
+    @cached_property
+    def parses(self) -> bool:
+        try:
+            self.scope  # noqa: B018
+        except SourceError:
+            return False
+        return True
+
+    @cached_property
+    def imported_packages(self) -> frozenset[str]:
+        return frozenset(each.module.partition(".")[0] for each in self.outline.imports)
+
+    def spellings(self, dotted_names: Iterable[str]) -> set[str]:
+        """The last part of each name, and what this file imports it as."""
+        names = {name.rpartition(".")[2] for name in dotted_names}
+        return names and names | {each.alias for each in self.outline.imports if each.name in names}
+
+    @property
+    def is_fragment(self) -> bool:
+        """Pasted code with no imports, whose variables the rest of the program may read."""
+        return not self.outline.imports
+
+
+class Project(ImportGraph):
+    def __init__(self, root: Path, source_folders: Sequence[Path] = (), vocabulary: Vocabulary | None = None) -> None:
+        super().__init__(root, source_folders, known.never_shadowed)
+        self.vocabulary = vocabulary or Vocabulary()
+        self.taught = self.vocabulary.as_library()
+        self.held_lines = 0
+        """How much has been parsed, which is what takes the memory."""
+        self.kept: dict[tuple[Path, int], dict[Hashable, Any]] = {}
+        self._files: dict[Path, File | None] = {}
+
+    def add(self, source: SourceFile) -> File:
+        """The project's file for `source`, which replaces what is on disk."""
+        if self.held_lines > MOST_HELD_LINES:
+            self._release()
+        held = self._files.get(source.path)
+        if held is None or held.source.raw != source.raw:
+            held = self._files[source.path] = File(self, source)
+        return held
+
+    def _release(self) -> None:
+        """Syntax trees refer to each other across files, so they can only go all at once, between two checks."""
+        self._files, self.held_lines = {}, 0
+        gc.collect()
+
+    def file(self, path: Path) -> File | None:
+        """None if the file can't be read or outlined, which only makes its names unknown."""
+        if path not in self._files:
+            try:
+                file = File(self, read_source(path))
+                file.outline  # noqa: B018
+                self._files[path] = file
+            except SourceError:
+                self._files[path] = None
+        return self._files[path]
+
+    def scope(self, path: Path) -> ModuleScope | None:
+        file = self.file(path)
+        return file.scope if file is not None and file.parses else None
+
+    def text(self, path: Path) -> str:
+        file = self._files.get(path)
+        return file.source.text if file else super().text(path)

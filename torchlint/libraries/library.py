@@ -1,0 +1,251 @@
+"""The roles that a library's names can have."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+class Names:
+    """Dotted names as the code imports them, separated by spaces. Each may be a glob, and `!glob` takes some out."""
+
+    def __init__(self, text: str = "") -> None:
+        self._parts: tuple[tuple[str, ...], ...] = (tuple(text.split()),) if text.strip() else ()
+        self._answers: dict[str, bool] = {}
+
+    @classmethod
+    def under(cls, prefix: str, text: str) -> Names:
+        return cls(" ".join(f"{prefix}.{each}" for each in text.split()))
+
+    def __or__(self, other: Names) -> Names:
+        both = Names()
+        both._parts = self._parts + other._parts
+        return both
+
+    def __bool__(self) -> bool:
+        return bool(self._parts)
+
+    def __contains__(self, name: str) -> bool:
+        if name not in self._answers:
+            package = name.partition(".")[0]
+            self._answers[name] = any(_is_among(name, package, part) for part in self._parts)
+        return self._answers[name]
+
+    def has_any(self, names: Iterable[str]) -> bool:
+        return any(each in self for each in names)
+
+    @cached_property
+    def endings(self) -> frozenset[str]:
+        """The last part of each name, where that is written out."""
+        lasts = (each.rpartition(".")[2] for part in self._parts for each in part if each[0] != "!")
+        return frozenset(filter(str.isidentifier, lasts))
+
+    @cached_property
+    def packages(self) -> frozenset[str]:
+        firsts = (each.partition(".")[0] for part in self._parts for each in part)
+        return frozenset(filter(str.isidentifier, firsts))
+
+
+def _is_among(name: str, package: str, patterns: tuple[str, ...]) -> bool:
+    def matches(pattern: str) -> bool:
+        if not re.search(r"[*?\[]", pattern):
+            return pattern == name
+        return pattern.startswith(("*", package)) and fnmatch.fnmatchcase(name, pattern)
+
+    return any(map(matches, patterns)) and not any(matches(each[1:]) for each in patterns if each[0] == "!")
+
+
+def role_of(name: str, table: Mapping[T, Names]) -> T | None:
+    return next((key for key, names in table.items() if name in names), None)
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A kind of device that queues its work."""
+
+    name: str
+    """As in `torch.device(name)` and `torch.<name>.synchronize()`."""
+    availability: str
+    """The function that says whether the machine has one."""
+    is_numbered: bool = True
+    """Whether `synchronize` takes a device."""
+
+    @property
+    def module(self) -> str:
+        return f"torch.{self.name}"
+
+
+_NONE = Names()
+AUGMENTS = "augments at random"
+IMAGE, AUDIO, VIDEO, FILE = "decodes an image", "decodes audio", "decodes video", "reads a file"
+"""What makes a sample costly, as a message puts it."""
+
+
+@dataclass(frozen=True)
+class Library:
+    packages: frozenset[str] = frozenset()
+    backends: tuple[Backend, ...] = ()
+
+    # Packages
+    loads_torch: frozenset[str] = frozenset()
+    """Importing one of these imports torch."""
+    never_shadowed: frozenset[str] = frozenset()
+    """A project's own copy of one of these is never read."""
+    other_frameworks: frozenset[str] = frozenset()
+    graph_packages: frozenset[str] = frozenset()
+    """In code that uses one, a tensor's rows are nodes or edges."""
+    conventional_names: Mapping[str, str] = field(default_factory=dict)
+    """What a name means in code that was pasted without its imports."""
+
+    # Timing
+    clocks: Names = _NONE
+    synchronizers: Names = _NONE
+    """Functions whose purpose is to wait for the GPU."""
+    waiting_functions: Names = _NONE
+    """Those that read a result on the host, and so wait."""
+    waiting_methods: frozenset[str] = frozenset()
+    """Method names that wait on whatever they are called."""
+    harmless: Names = _NONE
+    """Functions that may be handed GPU data without reading it."""
+    kernel_decorators: Names = _NONE
+    """They make a function a kernel, which `kernel[grid](...)` launches."""
+    suppressions: frozenset[str] = frozenset()
+    """The names of non-maximum suppression, which ends a detector in a wait."""
+    ranges: Names = _NONE
+    """Iterables that only count."""
+    step_methods: frozenset[str] = frozenset()
+    """Methods that a framework calls for every batch."""
+    step_hooks: tuple[tuple[str, str], ...] = ()
+    """Pairs of methods that a trainer calls on either side of a step."""
+    hook_owners: Names = _NONE
+    """The base classes whose hooks those are."""
+    trainers: Names = _NONE
+    """They take the GPU unless their `accelerator` says otherwise."""
+    handler_decorators: frozenset[str] = frozenset()
+    handler_methods: frozenset[str] = frozenset()
+    """With the decorators: what answers a request."""
+
+    # Models
+    networks: Names = _NONE
+    """Classes and functions that make a model."""
+    network_collections: Names = _NONE
+    """Modules from which `getattr` picks a maker of models."""
+    waits_inside: Names = _NONE
+    """Models whose call ends in a wait."""
+    light_modules: Names = _NONE
+    """No weights, and little work."""
+    optimizers: Names = _NONE
+    gpu_wrappers: Names = _NONE
+    """They return their model, on the GPU."""
+    accelerators: Names = _NONE
+    """Objects whose `device` is the GPU."""
+    preparing_methods: frozenset[str] = frozenset()
+    """An accelerator's methods that return what they are given, on the GPU and with its sampler looked after."""
+
+    # Values
+    pass_through: Names = _NONE
+    """For the analyses, these return their first argument."""
+    progress_bars: Names = _NONE
+    """Those that wrap an iterable."""
+    host_functions: Names = _NONE
+    """They return a number or a string."""
+    array_functions: Names = _NONE
+    """They return an array or one of its scalars."""
+    array_makers: Names = _NONE
+    """Those that return an array with dimensions."""
+    numeric_array_makers: Names = _NONE
+    """Those whose arrays hold plain numbers, unless they are given a dtype."""
+    keeps_dtype: Names = _NONE
+    byte_readers: Names = _NONE
+    """Given only a path, they return uint8."""
+    array_generators: Names = _NONE
+    """Objects whose methods return arrays."""
+    dtype_modules: frozenset[str] = frozenset()
+    """Modules whose `float32` and the like name a dtype."""
+    lazy_arrays: Names = _NONE
+    """Objects whose items are of their own kind, and whose slices are read into memory."""
+    chainable: Names = _NONE
+    """Objects whose methods return one of their own kind."""
+    settings_containers: Names = _NONE
+    """Objects whose attributes are the keywords or the dictionary that they were made from."""
+
+    # Loading
+    loaders: Mapping[tuple[str, ...], Names] = field(default_factory=dict)
+    """By their positional parameters."""
+    own_collate: Names = _NONE
+    """Loaders that ignore a `collate_fn`."""
+    readers: Mapping[str, Names] = field(default_factory=dict)
+    """Functions, by what makes them costly."""
+    reader_methods: frozenset[str] = frozenset()
+    reading_transforms: Names = _NONE
+    """Readers that read when their instance is called."""
+    shared_handles: Names = _NONE
+    """Forked workers would share one file position, or one library state, through these."""
+    costly_datasets: Mapping[str, Names] = field(default_factory=dict)
+    applies_transforms: Names = _NONE
+    """Datasets that call the transforms they are given."""
+    dataset_wrappers: Names = _NONE
+    cached_datasets: Names = _NONE
+    plain_datasets: Names = _NONE
+    """Whatever isn't listed as costly among these is known to be cheap."""
+    shards_itself: Names = _NONE
+    """Streams that give each worker its own part."""
+    tables: Names = _NONE
+    """Datasets of columns, whose items and conversions are tables too."""
+    table_conversions: frozenset[str] = frozenset()
+    decoded_columns: Mapping[str, Names] = field(default_factory=dict)
+    """Column types that are decoded when a row is read."""
+    decoded_sources: Mapping[str, str] = field(default_factory=dict)
+    """The first argument of a table's maker, where that makes its rows costly."""
+    augmentations: Names = _NONE
+    transform_containers: Names = _NONE
+    host_transforms: Names = _NONE
+    """They make a host tensor of an image."""
+    random_draws: Names = _NONE
+    """Functions that draw from a global generator, which each worker seeds afresh."""
+    windows: Mapping[object, Names] = field(default_factory=dict)
+    """Functions that wait for a person, by the one argument with which they still do."""
+
+    # Tests
+    test_decorators: frozenset[str] = frozenset()
+    test_bases: frozenset[str] = frozenset()
+
+    def __or__(self, other: Library) -> Library:
+        merged = {each.name: _merged(getattr(self, each.name), getattr(other, each.name)) for each in fields(self)}
+        return Library(**merged)
+
+    @cached_property
+    def any_loader(self) -> Names:
+        return _all_of(self.loaders)
+
+    @cached_property
+    def any_reader(self) -> Names:
+        return _all_of(self.readers)
+
+
+def _all_of(table: Mapping[Any, Names]) -> Names:
+    found = Names()
+    for each in table.values():
+        found |= each
+    return found
+
+
+def _merged(one: Any, other: Any) -> Any:
+    if not one or not other:
+        return one or other
+    if isinstance(one, Mapping):
+        return {
+            **one,
+            **{key: one[key] | each if isinstance(one.get(key), Names) else each for key, each in other.items()},
+        }
+    return one + other if isinstance(one, tuple) else one | other

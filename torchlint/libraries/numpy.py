@@ -1,0 +1,25 @@
+"""NumPy."""
+
+from torchlint.libraries.library import FILE, Library, Names, words
+
+LIBRARY = Library(
+    packages=words("numpy"),
+    never_shadowed=words("numpy"),
+    conventional_names={"np": "numpy"},
+    array_functions=Names("numpy.* !numpy.load !numpy.random.default_rng"),
+    array_makers=Names.under(
+        "numpy",
+        """
+        array asarray ascontiguousarray zeros ones full empty zeros_like ones_like eye arange linspace stack vstack
+        hstack concatenate pad tile repeat transpose reshape expand_dims frombuffer fromfile loadtxt load
+        """,
+    ),
+    numeric_array_makers=Names.under(
+        "numpy", "zeros ones empty eye arange linspace random.normal random.uniform random.rand*"
+    ),
+    keeps_dtype=Names.under("numpy", "array asarray stack concatenate ascontiguousarray transpose expand_dims"),
+    array_generators=Names("numpy.random.default_rng"),
+    dtype_modules=words("numpy"),
+    readers={FILE: Names.under("numpy", "load loadtxt fromfile genfromtxt")},
+    random_draws=Names("numpy.random.[a-z]* !*.seed !*.shuffle !*.permutation !*.default_rng"),
+)

@@ -1,0 +1,14 @@
+"""Progress bars."""
+
+from torchlint.libraries.library import Library, Names, words
+
+_BARS = Names("tqdm.tqdm tqdm.*.tqdm tqdm.tqdm_notebook rich.progress.track")
+
+LIBRARY = Library(
+    packages=words("tqdm rich"),
+    conventional_names={"tqdm": "tqdm.tqdm", "trange": "tqdm.trange"},
+    harmless=Names("tqdm tqdm.*"),
+    ranges=Names("tqdm.*trange"),
+    pass_through=_BARS,
+    progress_bars=_BARS,
+)

@@ -1,0 +1,50 @@
+"""PyTorch's names. What its tensors' operations do is in `tensors` and `waits`."""
+
+from torchlint.libraries.library import FILE, Library, Names, words
+
+LOADER_PARAMETERS = (
+    "dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers", "collate_fn", "pin_memory",
+    "drop_last", "timeout", "worker_init_fn",
+)  # fmt: skip
+
+LIBRARY = Library(
+    packages=words("torch"),
+    never_shadowed=words("torch"),
+    conventional_names={
+        "torch": "torch",
+        "nn": "torch.nn",
+        "F": "torch.nn.functional",
+        "optim": "torch.optim",
+        "Variable": "torch.autograd.Variable",
+        **{
+            name: f"torch.utils.data.{name}"
+            for name in words("DataLoader Dataset IterableDataset TensorDataset Subset random_split DistributedSampler")
+        },
+    },
+    synchronizers=Names("torch.accelerator.synchronize torch.distributed.barrier"),
+    waiting_functions=Names("torch.save torch.testing.assert_close torch.onnx.export"),
+    waiting_methods=words("get_scale"),
+    harmless=Names("torch torch.*"),
+    step_methods=words("forward"),
+    networks=Names("""
+        torch.nn.[A-Z]* torch.nn.modules.*.[A-Z]* torch.hub.load torch.jit.load *.Module *.ScriptModule
+        !torch.nn.Parameter* !torch.nn.*.Parameter* !torch.nn.[A-Z]*.*
+    """),
+    light_modules=Names("*Loss")
+    | Names.under("torch.nn", "Softmax LogSoftmax Sigmoid Flatten Identity Dropout CosineSimilarity"),
+    optimizers=Names("*.optim.[A-Z]* *.optim.*.[A-Z]* *.optimizer*.[A-Z]* *.Adam *.AdamW *.SGD !*sched*"),
+    gpu_wrappers=Names("*.DataParallel *.DistributedDataParallel *.FullyShardedDataParallel"),
+    pass_through=Names("""
+        torch.compile torch.jit.script torch.jit.trace torch.jit.freeze torch.jit.optimize_for_inference
+        torch.autograd.Variable torch.nn.SyncBatchNorm.convert_sync_batchnorm
+    """),
+    loaders={LOADER_PARAMETERS: Names("torch.*DataLoader")},
+    readers={FILE: Names("torch.load")},
+    dataset_wrappers=Names("*.Subset *.ConcatDataset *.ChainDataset *.random_split *.StackDataset"),
+    cached_datasets=Names("*.TensorDataset"),
+    plain_datasets=Names("torch.*"),
+    transform_containers=Names("*.Sequential"),
+    random_draws=Names.under(
+        "torch", "rand rand_like randn randn_like randint randint_like multinomial normal bernoulli"
+    ),
+)
