@@ -188,7 +188,7 @@ class Benchmark:
     def at_ten_times_the_size(self) -> Iterator[Row]:
         """On the fixtures, where nearly every line is analysed, so that start-up doesn't hide the growth."""
         fixtures = ROOT / "fixtures"
-        program = "\n".join(path.read_text("utf-8") for path in sorted((fixtures / "reports").glob("*.py")))
+        program = "\n".join(path.read_text("utf-8") for path in sorted(fixtures.glob("*/*_[bo][ak]*.py")))
         trees, files = [], []
         for count in (1, 10):
             tree, alone = self.scratch / f"tree{count}", self.scratch / f"file{count}"

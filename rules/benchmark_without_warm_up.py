@@ -55,24 +55,25 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import FirstCallProbe
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.timing.intervals import Interval
 
 
 @rule("TL105", "benchmark-without-warm-up", Severity.NOTE, trigger=triggers.clocks)
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.intervals)
+def check(module: Module, interval: Interval) -> Iterator[Finding]:
     from torchlint.analysis.timing.starts import cold_call
     from torchlint.repair.starts import warmed_up
 
-    for interval in module.intervals:
-        if launch := cold_call(interval):
-            yield Finding(
-                interval.start,
-                f"this times the first call of {launch.description}, with its one-off start-up",
-                help="call the model a few times before starting the timer",
-                related=[Related(launch.ref.site, "first call")],
-                fix=warmed_up(interval, launch),
-                probe=FirstCallProbe(launch.ref.site.location),
-            )
+    if launch := cold_call(interval):
+        yield Finding(
+            interval.start,
+            f"this times the first call of {launch.description}, with its one-off start-up",
+            help="call the model a few times before starting the timer",
+            related=[Related(launch.ref.site, "first call")],
+            fix=warmed_up(interval, launch),
+            probe=FirstCallProbe(launch.ref.site.location),
+        )

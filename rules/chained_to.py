@@ -51,32 +51,33 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.transfers.chains import Chain
 
 
 @rule("TL301", "chained-to", Severity.NOTE, trigger=triggers.chains)
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.chains)
+def check(module: Module, chain: Chain) -> Iterator[Finding]:
     from torchlint.analysis.transfers.chains import Shape
     from torchlint.repair.chains import ChainRepair
 
-    for chain in module.chains:
-        repair = ChainRepair(chain)
-        merged = " ".join(repair.merged.split())
-        message, advice = "two conversions where one would do", f"use `{merged}`"
-        if chain.shape is Shape.REPEATED:
-            message, advice = "the same conversion is made twice", f"keep only `{merged}`"
-        elif chain.shape is Shape.FRESH:
-            message, advice = "a new tensor is made, then moved and cast", f"pass `{merged}` to `{chain.factory}`"
-        elif chain.shape is Shape.UPLOAD_THEN_CAST:
-            advice += "; a blocking merge would cast on the CPU, which can be far slower"
-        yield Finding(
-            chain.site,
-            message,
-            help=advice,
-            related=[Related(chain.first.call.site, "first conversion")] if chain.spans_statements else [],
-            fix=None if repair.removes_a_wait and module.is_timed(chain.first.call.site) else repair.fix(),
-            probe=repair.probe(),
-        )
+    repair = ChainRepair(chain)
+    merged = " ".join(repair.merged.split())
+    message, advice = "two conversions where one would do", f"use `{merged}`"
+    if chain.shape is Shape.REPEATED:
+        message, advice = "the same conversion is made twice", f"keep only `{merged}`"
+    elif chain.shape is Shape.FRESH:
+        message, advice = "a new tensor is made, then moved and cast", f"pass `{merged}` to `{chain.factory}`"
+    elif chain.shape is Shape.UPLOAD_THEN_CAST:
+        advice += "; a blocking merge would cast on the CPU, which can be far slower"
+    yield Finding(
+        chain.site,
+        message,
+        help=advice,
+        related=[Related(chain.first.call.site, "first conversion")] if chain.spans_statements else [],
+        fix=None if repair.removes_a_wait and module.is_timed(chain.first.call.site) else repair.fix(),
+        probe=repair.probe(),
+    )

@@ -55,9 +55,10 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import CollateProbe, Unmeasurable
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
+    from torchlint.analysis.loading.collation import GpuCollate
     from torchlint.analysis.loading.loaders import Loader
     from torchlint.analysis.module import Module
 
@@ -65,26 +66,26 @@ HELP = "return CPU tensors, and upload them in the loop: `batch = batch.to(devic
 
 
 @rule("TL201", "cuda-in-collate", Severity.WARNING, trigger=triggers.collation)
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.gpu_collates)
+def check(module: Module, collate: GpuCollate) -> Iterator[Finding]:
     from torchlint.analysis.values.kinds import Place
 
-    for collate in module.gpu_collates:
-        loader = collate.loader
-        if loader is None:
-            message = "if a loader uses this `collate_fn`, it puts data on the GPU while collating"
-            probe = Unmeasurable("no loader in the project uses this function")
-            yield Finding(collate.move, message, help=HELP, severity=Severity.NOTE, probe=probe)
-            continue
-        severity, consequence = _consequence(loader)
-        is_shown = collate.place is Place.GPU
-        yield Finding(
-            collate.move,
-            f"{'' if is_shown else 'if this device is a GPU, '}collate function puts data on the GPU{consequence}",
-            help=HELP,
-            related=[Related(loader.site, "this loader uses it")],
-            severity=severity if is_shown else Severity.NOTE,
-            probe=CollateProbe(loader.site.location),
-        )
+    loader = collate.loader
+    if loader is None:
+        message = "if a loader uses this `collate_fn`, it puts data on the GPU while collating"
+        probe = Unmeasurable("no loader in the project uses this function")
+        yield Finding(collate.move, message, help=HELP, severity=Severity.NOTE, probe=probe)
+        return
+    severity, consequence = _consequence(loader)
+    is_shown = collate.place is Place.GPU
+    yield Finding(
+        collate.move,
+        f"{'' if is_shown else 'if this device is a GPU, '}collate function puts data on the GPU{consequence}",
+        help=HELP,
+        related=[Related(loader.site, "this loader uses it")],
+        severity=severity if is_shown else Severity.NOTE,
+        probe=CollateProbe(loader.site.location),
+    )
 
 
 def _consequence(loader: Loader) -> tuple[Severity, str]:

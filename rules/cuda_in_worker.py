@@ -62,24 +62,25 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import HostLoadingProbe
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
+    from torchlint.analysis.loading.workers import Hazard
     from torchlint.analysis.module import Module
 
 
 @rule("TL202", "cuda-in-worker", Severity.ERROR, trigger=triggers.workers)
-def check(module: Module) -> Iterator[Finding]:
-    for hazard in module.worker_hazards:
-        if hazard.move is not None:
-            yield Finding(
-                hazard.site,
-                f"{'' if hazard.is_shown else 'if its device is a GPU, '}this uses CUDA inside the loader's workers",
-                help="return CPU tensors, and upload them in the loop: `batch = batch.to(device, non_blocking=True)`",
-                related=[
-                    Related(hazard.move.ref.site, "the move"),
-                    Related(hazard.loader.site, "this loader has workers"),
-                ],
-                severity=None if hazard.is_shown else Severity.NOTE,
-                probe=HostLoadingProbe(hazard.loader.site.location),
-            )
+@for_each(lambda module: module.worker_hazards)
+def check(module: Module, hazard: Hazard) -> Iterator[Finding]:
+    if hazard.move is not None:
+        yield Finding(
+            hazard.site,
+            f"{'' if hazard.is_shown else 'if its device is a GPU, '}this uses CUDA inside the loader's workers",
+            help="return CPU tensors, and upload them in the loop: `batch = batch.to(device, non_blocking=True)`",
+            related=[
+                Related(hazard.move.ref.site, "the move"),
+                Related(hazard.loader.site, "this loader has workers"),
+            ],
+            severity=None if hazard.is_shown else Severity.NOTE,
+            probe=HostLoadingProbe(hazard.loader.site.location),
+        )

@@ -58,25 +58,26 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import ReplayProbe
-from torchlint.rule import Finding, Severity, rule
+from torchlint.rule import Finding, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.values.frames import Ref
 
 
 @rule("TL207", "cycled-loader", Severity.WARNING, trigger=triggers.mentions_all("cycle"))
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.calls_to({"itertools.cycle"}))
+def check(module: Module, call: Ref) -> Iterator[Finding]:
     from torchlint.analysis.loading.iteration import is_data_loader
     from torchlint.analysis.values.calls import arguments_of
     from torchlint.repair.loaders import restarted_each_epoch
 
-    for call in module.calls_to({"itertools.cycle"}):
-        loader = arguments_of(call).first
-        if loader is not None and is_data_loader(loader):
-            yield Finding(
-                call.site,
-                "`cycle` keeps every batch in memory, and replays them without reshuffling",
-                help="start the loader again for each epoch, with `while True: yield from loader`",
-                fix=restarted_each_epoch(call.site),
-                probe=ReplayProbe(call.site.location),
-            )
+    loader = arguments_of(call).first
+    if loader is not None and is_data_loader(loader):
+        yield Finding(
+            call.site,
+            "`cycle` keeps every batch in memory, and replays them without reshuffling",
+            help="start the loader again for each epoch, with `while True: yield from loader`",
+            fix=restarted_each_epoch(call.site),
+            probe=ReplayProbe(call.site.location),
+        )

@@ -50,24 +50,25 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import DownloadProbe
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.transfers.downloads import EarlyRead
 
 
 @rule("TL305", "download-read-too-early", Severity.ERROR, trigger=triggers.downloads)
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.early_reads)
+def check(module: Module, early: EarlyRead) -> Iterator[Finding]:
     from torchlint.repair.transfers import awaited_download
 
-    for early in module.early_reads:
-        is_shown = early.source.is_gpu
-        yield Finding(
-            early.read.site,
-            f"{'' if is_shown else 'if the data comes from a GPU, '}this reads a download that may not have arrived",
-            help="call `torch.cuda.current_stream().synchronize()` before reading it, or drop `non_blocking`",
-            related=[Related(early.download.site, "nothing waits for this")],
-            severity=None if is_shown else Severity.NOTE,
-            fix=awaited_download(early),
-            probe=DownloadProbe(early.operand.site.location),
-        )
+    is_shown = early.source.is_gpu
+    yield Finding(
+        early.read.site,
+        f"{'' if is_shown else 'if the data comes from a GPU, '}this reads a download that may not have arrived",
+        help="call `torch.cuda.current_stream().synchronize()` before reading it, or drop `non_blocking`",
+        related=[Related(early.download.site, "nothing waits for this")],
+        severity=None if is_shown else Severity.NOTE,
+        fix=awaited_download(early),
+        probe=DownloadProbe(early.operand.site.location),
+    )

@@ -47,25 +47,26 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import StepProbe
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.values.frames import Ref
 
 
 @rule("TL304", "empty-cache-every-step", Severity.WARNING, trigger=triggers.mentions_all("empty_cache"))
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.calls_to({"torch.cuda.empty_cache", "torch.accelerator.empty_cache"}))
+def check(module: Module, call: Ref) -> Iterator[Finding]:
     from torchlint.analysis.timing.repetition import measures_memory, repetition_of
     from torchlint.repair.transfers import without_call
 
-    for call in module.calls_to({"torch.cuda.empty_cache", "torch.accelerator.empty_cache"}):
-        repetition = repetition_of(call, always=True)
-        if repetition and (repetition.is_training or repetition.is_over_batches) and not measures_memory(call):
-            yield Finding(
-                call.site,
-                "the allocator's cache is emptied on every step",
-                help="remove the call, or make it once an epoch",
-                related=[Related(repetition.cause, repetition.description)],
-                fix=without_call(call.site, is_safe=not module.is_timed(call.site)),
-                probe=StepProbe(((call.site.location, "None"),)),
-            )
+    repetition = repetition_of(call, always=True)
+    if repetition and (repetition.is_training or repetition.is_over_batches) and not measures_memory(call):
+        yield Finding(
+            call.site,
+            "the allocator's cache is emptied on every step",
+            help="remove the call, or make it once an epoch",
+            related=[Related(repetition.cause, repetition.description)],
+            fix=without_call(call.site, is_safe=not module.is_timed(call.site)),
+            probe=StepProbe(((call.site.location, "None"),)),
+        )

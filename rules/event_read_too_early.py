@@ -55,26 +55,27 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import EventProbe
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.timing.cuda_events import EventTimer
 
 
 @rule("TL103", "event-read-too-early", Severity.ERROR, trigger=triggers.mentions_all("elapsed_time"))
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.event_timers)
+def check(module: Module, timer: EventTimer) -> Iterator[Finding]:
     from torchlint.repair.starts import readable_events
 
-    for timer in module.event_timers:
-        if timer.untimed_events:
-            message, advice = "these events keep no time, so this raises", "make both with `enable_timing=True`"
-            related = [Related(each.site, "made without timing") for each in timer.untimed_events]
-        elif timer.is_read_early and timer.end_record:
-            message = "the time is read before the GPU has reached the end event, which raises"
-            advice = f"call `{timer.end.site.text}.synchronize()` first"
-            related = [Related(timer.end_record.site, "nothing waits for this")]
-        else:
-            continue
-        site = timer.read.site
-        probe = EventProbe(site.location, timer.start_record.site.location if timer.start_record else None)
-        yield Finding(site, message, help=advice, related=related, fix=readable_events(timer), probe=probe)
+    if timer.untimed_events:
+        message, advice = "these events keep no time, so this raises", "make both with `enable_timing=True`"
+        related = [Related(each.site, "made without timing") for each in timer.untimed_events]
+    elif timer.is_read_early and timer.end_record:
+        message = "the time is read before the GPU has reached the end event, which raises"
+        advice = f"call `{timer.end.site.text}.synchronize()` first"
+        related = [Related(timer.end_record.site, "nothing waits for this")]
+    else:
+        return
+    site = timer.read.site
+    probe = EventProbe(site.location, timer.start_record.site.location if timer.start_record else None)
+    yield Finding(site, message, help=advice, related=related, fix=readable_events(timer), probe=probe)

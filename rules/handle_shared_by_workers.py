@@ -75,20 +75,21 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import AgreementProbe
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
+    from torchlint.analysis.loading.workers import Hazard
     from torchlint.analysis.module import Module
 
 
 @rule("TL209", "handle-shared-by-workers", Severity.WARNING, trigger=triggers.workers)
-def check(module: Module) -> Iterator[Finding]:
-    for hazard in module.worker_hazards:
-        if hazard.move is None:
-            yield Finding(
-                hazard.site,
-                "this file is opened once, and then shared by the loader's workers",
-                help="keep the path, and open the file on first use in `__getitem__`",
-                related=[Related(hazard.loader.site, "this loader has workers")],
-                probe=AgreementProbe(hazard.loader.site.location),
-            )
+@for_each(lambda module: module.worker_hazards)
+def check(module: Module, hazard: Hazard) -> Iterator[Finding]:
+    if hazard.move is None:
+        yield Finding(
+            hazard.site,
+            "this file is opened once, and then shared by the loader's workers",
+            help="keep the path, and open the file on first use in `__getitem__`",
+            related=[Related(hazard.loader.site, "this loader has workers")],
+            probe=AgreementProbe(hazard.loader.site.location),
+        )

@@ -81,7 +81,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import Unmeasurable, WorkerSweep
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.loading.loaders import Loader
@@ -89,19 +89,19 @@ if TYPE_CHECKING:
 
 
 @rule("TL203", "heavy-dataset-no-workers", Severity.WARNING, trigger=triggers.loaders)
-def check(module: Module) -> Iterator[Finding]:
-    for loader in module.loaders:
-        if not loader.has_no_workers or loader.is_in_test or loader.is_only_glanced_at:
-            continue
-        if loader.costly_dataset and not loader.touches_gpu:
-            dataset, cost = loader.costly_dataset
-            setting = loader.worker_setting
-            default = f" (`{setting.label}` defaults to 0)" if setting else ""
-            message = f"`{dataset.name}` {cost.summary} for every sample, with no workers{default}"
-            yield _finding(loader, message, Related(cost.site, f"this {cost.summary}"), Severity.WARNING)
-        elif (source := loader.unresolved_media_source) and not loader.touches_gpu:
-            message = "if this dataset reads a file for every sample, it does so with no workers"
-            yield _finding(loader, message, Related(source, "it is given a path and a transform"), Severity.NOTE)
+@for_each(lambda module: module.loaders)
+def check(module: Module, loader: Loader) -> Iterator[Finding]:
+    if not loader.has_no_workers or loader.is_in_test or loader.is_only_glanced_at:
+        return
+    if loader.costly_dataset and not loader.touches_gpu:
+        dataset, cost = loader.costly_dataset
+        setting = loader.worker_setting
+        default = f" (`{setting.label}` defaults to 0)" if setting else ""
+        message = f"`{dataset.name}` {cost.summary} for every sample, with no workers{default}"
+        yield _finding(loader, message, Related(cost.site, f"this {cost.summary}"), Severity.WARNING)
+    elif (source := loader.unresolved_media_source) and not loader.touches_gpu:
+        message = "if this dataset reads a file for every sample, it does so with no workers"
+        yield _finding(loader, message, Related(source, "it is given a path and a transform"), Severity.NOTE)
 
 
 def _finding(loader: Loader, message: str, cause: Related, severity: Severity) -> Finding:
@@ -113,6 +113,8 @@ def _finding(loader: Loader, message: str, cause: Related, severity: Severity) -
     elif any(dataset.shared_handle for dataset in loader.datasets):
         obstacle = "open the dataset's file in each worker instead of in `__init__`"
     first = obstacle or ('put the script under `if __name__ == "__main__":`' if loader.lacks_main_guard else None)
+    if first is None and any(dataset.is_of_a_local_class for dataset in loader.datasets):
+        first = "define the dataset's class at the top level, where spawned workers can find it"
     return Finding(
         loader.site,
         message,

@@ -55,23 +55,24 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
+    from torchlint.analysis.loading.iteration import Restart
     from torchlint.analysis.module import Module
 
 
 @rule("TL205", "loader-restarted", Severity.WARNING, trigger=triggers.restarts)
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.loader_restarts)
+def check(module: Module, restart: Restart) -> Iterator[Finding]:
     from torchlint.repair.loaders import one_iterator
 
-    for restart in module.loader_restarts:
-        fix, probe = one_iterator(restart)
-        yield Finding(
-            restart.draw.site,
-            "the loader is started afresh for every batch",
-            help="call `iter()` once, before the loop, and again only when it runs out",
-            related=[Related(restart.repetition.cause, restart.repetition.description)],
-            fix=fix,
-            probe=probe,
-        )
+    fix, probe = one_iterator(restart)
+    yield Finding(
+        restart.draw.site,
+        "the loader is started afresh for every batch",
+        help="call `iter()` once, before the loop, and again only when it runs out",
+        related=[Related(restart.repetition.cause, restart.repetition.description)],
+        fix=fix,
+        probe=probe,
+    )

@@ -53,31 +53,32 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.transfers.uploads import Upload
 
 
 @rule("TL302", "made-on-cpu-then-moved", Severity.WARNING, trigger=triggers.moved_factories)
-def check(module: Module) -> Iterator[Finding]:
-    return moved_at_once(module, large=True)
+@for_each(lambda module: module.moved_factories(large=True))
+def check(module: Module, upload: Upload) -> Iterator[Finding]:
+    return moved_at_once(module, upload)
 
 
-def moved_at_once(module: Module, *, large: bool) -> Iterator[Finding]:
+def moved_at_once(module: Module, upload: Upload) -> Iterator[Finding]:
     from torchlint.analysis.timing.repetition import repetition_of
     from torchlint.repair.transfers import made_on_device
 
-    for upload in module.moved_factories(large=large):
-        site, repetition = upload.call.site, repetition_of(upload.call, always=False, only_hot=True)
-        if repetition is None and not module.is_timed_apart_from_loading(site):
-            continue
-        fix, probe = made_on_device(upload, is_timed=module.is_timed(site))
-        yield Finding(
-            site,
-            f"this tensor is made on the CPU and then moved, {'on every step' if repetition else 'in timed code'}",
-            help=f"make it on the device, with `device={upload.link.device_text}`",
-            related=[Related(repetition.cause, repetition.description)] if repetition else [],
-            fix=None if module.is_awaited_for_a_timer(site) else fix,
-            probe=probe,
-        )
+    site, repetition = upload.call.site, repetition_of(upload.call, always=False, only_hot=True)
+    if repetition is None and not module.is_timed_apart_from_loading(site):
+        return
+    fix, probe = made_on_device(upload, is_timed=module.is_timed(site))
+    yield Finding(
+        site,
+        f"this tensor is made on the CPU and then moved, {'on every step' if repetition else 'in timed code'}",
+        help=f"make it on the device, with `device={upload.link.device_text}`",
+        related=[Related(repetition.cause, repetition.description)] if repetition else [],
+        fix=None if module.is_awaited_for_a_timer(site) else fix,
+        probe=probe,
+    )

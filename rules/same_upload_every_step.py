@@ -46,27 +46,28 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.transfers.uploads import Upload
 
 
 @rule("TL308", "same-upload-every-step", Severity.NOTE, trigger=triggers.uploaded_variables)
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.repeated_uploads)
+def check(module: Module, upload: Upload) -> Iterator[Finding]:
     from torchlint.repair.transfers import uploaded_once
 
-    for upload in module.repeated_uploads:
-        source, repetition = upload.link.receiver.site, upload.needless_repetition
-        fix, probe = uploaded_once(upload)
-        is_attribute = "." in source.text
-        yield Finding(
-            upload.call.site,
-            f"`{source.text}` never changes, and is uploaded again on every step",
-            help="keep it on the device; in a module, with `register_buffer`"
-            if is_attribute
-            else "upload it once, before the loop",
-            related=[Related(repetition.cause, repetition.description)] if repetition else [],
-            fix=None if module.is_awaited_for_a_timer(upload.call.site) else fix,
-            probe=probe,
-        )
+    source, repetition = upload.link.receiver.site, upload.needless_repetition
+    fix, probe = uploaded_once(upload)
+    is_attribute = "." in source.text
+    yield Finding(
+        upload.call.site,
+        f"`{source.text}` never changes, and is uploaded again on every step",
+        help="keep it on the device; in a module, with `register_buffer`"
+        if is_attribute
+        else "upload it once, before the loop",
+        related=[Related(repetition.cause, repetition.description)] if repetition else [],
+        fix=None if module.is_awaited_for_a_timer(upload.call.site) else fix,
+        probe=probe,
+    )

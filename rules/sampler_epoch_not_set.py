@@ -55,23 +55,24 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import OrderProbe
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
+    from torchlint.analysis.loading.samplers import StuckSampler
     from torchlint.analysis.module import Module
 
 
 @rule("TL206", "sampler-epoch-not-set", Severity.WARNING, trigger=triggers.mentions_all("DistributedSampler"))
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.stuck_samplers)
+def check(module: Module, stuck: StuckSampler) -> Iterator[Finding]:
     from torchlint.analysis.timing.repetition import header_of
     from torchlint.repair.loaders import set_epoch
 
-    for stuck in module.stuck_samplers:
-        yield Finding(
-            stuck.sampler.site,
-            "nothing calls `set_epoch`, so every epoch is shuffled the same way",
-            help="call `sampler.set_epoch(epoch)` at the start of each epoch",
-            related=[Related(header_of(stuck.epochs).site, "this loop runs the epochs")],
-            fix=set_epoch(stuck),
-            probe=OrderProbe(stuck.sampler.site.location),
-        )
+    yield Finding(
+        stuck.sampler.site,
+        "nothing calls `set_epoch`, so every epoch is shuffled the same way",
+        help="call `sampler.set_epoch(epoch)` at the start of each epoch",
+        related=[Related(header_of(stuck.epochs).site, "this loop runs the epochs")],
+        fix=set_epoch(stuck),
+        probe=OrderProbe(stuck.sampler.site.location),
+    )

@@ -42,14 +42,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Severity, rule
+from torchlint.rule import Finding, Severity, for_each, rule
 
 from .made_on_cpu_then_moved import moved_at_once
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.transfers.uploads import Upload
 
 
 @rule("TL309", "small-tensor-made-on-cpu", Severity.NOTE, trigger=triggers.moved_factories, opt_in=True)
-def check(module: Module) -> Iterator[Finding]:
-    return moved_at_once(module, large=False)
+@for_each(lambda module: module.moved_factories(large=False))
+def check(module: Module, upload: Upload) -> Iterator[Finding]:
+    return moved_at_once(module, upload)

@@ -55,10 +55,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.timing.cuda_events import EventTimer
+    from torchlint.analysis.timing.intervals import Interval
 
 
 @rule(
@@ -68,28 +70,38 @@ if TYPE_CHECKING:
     trigger=triggers.either(triggers.clocks, triggers.mentions_all("elapsed_time")),
 )
 def check(module: Module) -> Iterator[Finding]:
+    yield from _with_events(module)
+    yield from _with_a_clock(module)
+
+
+@for_each(lambda module: module.event_timers)
+def _with_events(module: Module, timer: EventTimer) -> Iterator[Finding]:
     from torchlint.analysis.timing.repetition import header_of
+    from torchlint.repair.starts import drift_probe, restarted
+
+    loop, start, end = timer.outrun_loop, timer.start_record, timer.end_record
+    if loop and start and end and not timer.untimed_events and not timer.is_read_early:
+        yield Finding(
+            timer.read.site,
+            "the start event is recorded only once, so each reading holds all the iterations before it",
+            help="record the start event again on each iteration",
+            related=[Related(start.site, "recorded once"), Related(header_of(loop).site, "read on each iteration")],
+            fix=restarted(start.site, loop),
+            probe=drift_probe(start.site, end.site, loop, uses_events=True),
+        )
+
+
+@for_each(lambda module: module.intervals)
+def _with_a_clock(module: Module, interval: Interval) -> Iterator[Finding]:
     from torchlint.analysis.timing.starts import drift, leaves_work_queued
     from torchlint.repair.starts import drift_probe, restarted
 
-    for timer in module.event_timers:
-        loop, start, end = timer.outrun_loop, timer.start_record, timer.end_record
-        if loop and start and end and not timer.untimed_events and not timer.is_read_early:
-            yield Finding(
-                timer.read.site,
-                "the start event is recorded only once, so each reading holds all the iterations before it",
-                help="record the start event again on each iteration",
-                related=[Related(start.site, "recorded once"), Related(header_of(loop).site, "read on each iteration")],
-                fix=restarted(start.site, loop),
-                probe=drift_probe(start.site, end.site, loop, uses_events=True),
-            )
-    for interval in module.intervals:
-        if found := drift(interval):
-            yield Finding(
-                interval.stop,
-                "the timer is started only once, so its readings overlap and their total is too large",
-                help="start the timer again on each iteration",
-                related=[Related(interval.start, "started once"), Related(found.total.site, "added up here")],
-                fix=None if leaves_work_queued(interval) else restarted(interval.start, found.loop.ref),
-                probe=drift_probe(interval.start, interval.stop, found.loop.ref, uses_events=False),
-            )
+    if found := drift(interval):
+        yield Finding(
+            interval.stop,
+            "the timer is started only once, so its readings overlap and their total is too large",
+            help="start the timer again on each iteration",
+            related=[Related(interval.start, "started once"), Related(found.total.site, "added up here")],
+            fix=None if leaves_work_queued(interval) else restarted(interval.start, found.loop.ref),
+            probe=drift_probe(interval.start, interval.stop, found.loop.ref, uses_events=False),
+        )

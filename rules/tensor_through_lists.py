@@ -44,25 +44,26 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Severity, rule
+from torchlint.rule import Finding, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.transfers.lists import ListDetour
 
 
 @rule("TL303", "tensor-through-lists", Severity.WARNING, trigger=triggers.lists_of_arrays)
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.list_detours)
+def check(module: Module, detour: ListDetour) -> Iterator[Finding]:
     from torchlint.repair.transfers import built_from_arrays
 
-    for detour in module.list_detours:
-        fix, probe = built_from_arrays(detour)
-        source = "`.tolist()`" if detour.array else "a list of arrays"
-        yield Finding(
-            detour.call.site,
-            f"this tensor is built number by number, from {source}",
-            help="pass the array itself, with the dtype that you want"
-            if detour.array
-            else "join them with `numpy.array` first",
-            fix=fix,
-            probe=probe,
-        )
+    fix, probe = built_from_arrays(detour)
+    source = "`.tolist()`" if detour.array else "a list of arrays"
+    yield Finding(
+        detour.call.site,
+        f"this tensor is built number by number, from {source}",
+        help="pass the array itself, with the dtype that you want"
+        if detour.array
+        else "join them with `numpy.array` first",
+        fix=fix,
+        probe=probe,
+    )

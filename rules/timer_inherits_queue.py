@@ -54,34 +54,35 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.timing.intervals import Interval
 
 
 @rule("TL102", "timer-inherits-queue", Severity.WARNING, trigger=triggers.clocks)
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.intervals)
+def check(module: Module, interval: Interval) -> Iterator[Finding]:
     from torchlint.analysis.timing.starts import inheritance
     from torchlint.analysis.values.kinds import Place
     from torchlint.repair.timers import TimerRepair
 
-    for interval in module.intervals:
-        found = inheritance(interval)
-        if found is None or any(each.stop == interval.start and each.unwaited_launch for each in module.intervals):
-            continue
-        repair = TimerRepair(interval, found.launch, module.intervals, at_stop=False)
-        is_shown = found.launch.device.place is Place.GPU
-        yield Finding(
-            interval.start,
-            f"{'' if is_shown else 'if this runs on a GPU, the '}timer is charged for {found.launch.description}, "
-            "which was queued before it started",
-            help=repair.help,
-            related=[
-                Related(found.launch.ref.site, "still running at the start"),
-                Related(found.wait.ref.site, "this waits for it"),
-            ],
-            severity=None if is_shown else Severity.NOTE,
-            fix=repair.fix(),
-            probe=repair.probe(),
-        )
+    found = inheritance(interval)
+    if found is None or any(each.stop == interval.start and each.unwaited_launch for each in module.intervals):
+        return
+    repair = TimerRepair(interval, found.launch, module.intervals, at_stop=False)
+    is_shown = found.launch.device.place is Place.GPU
+    yield Finding(
+        interval.start,
+        f"{'' if is_shown else 'if this runs on a GPU, the '}timer is charged for {found.launch.description}, "
+        "which was queued before it started",
+        help=repair.help,
+        related=[
+            Related(found.launch.ref.site, "still running at the start"),
+            Related(found.wait.ref.site, "this waits for it"),
+        ],
+        severity=None if is_shown else Severity.NOTE,
+        fix=repair.fix(),
+        probe=repair.probe(),
+    )

@@ -64,30 +64,31 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import PinningProbe
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
+    from torchlint.analysis.loading.loaders import Loader
     from torchlint.analysis.module import Module
 
 
 @rule("TL204", "unpinned-batches", Severity.NOTE, trigger=triggers.loaders, opt_in=True)
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.loaders)
+def check(module: Module, loader: Loader) -> Iterator[Finding]:
     from torchlint.analysis.loading.iteration import batch_upload
     from torchlint.repair.loaders import pin_memory
 
-    for loader in module.loaders:
-        if not loader.has_workers or not loader.never_pins or loader.is_in_test:
-            continue
-        if (
-            any(each.has_large_samples for each in loader.datasets)
-            and not loader.touches_gpu
-            and (upload := batch_upload(loader))
-        ):
-            yield Finding(
-                loader.site,
-                "large batches are uploaded from pageable memory",
-                help="pass `pin_memory=True`, and upload with `non_blocking=True`",
-                related=[Related(upload.site, "uploaded here")],
-                fix=pin_memory(loader),
-                probe=PinningProbe(loader.site.location),
-            )
+    if not loader.has_workers or not loader.never_pins or loader.is_in_test:
+        return
+    if (
+        any(each.has_large_samples for each in loader.datasets)
+        and not loader.touches_gpu
+        and (upload := batch_upload(loader))
+    ):
+        yield Finding(
+            loader.site,
+            "large batches are uploaded from pageable memory",
+            help="pass `pin_memory=True`, and upload with `non_blocking=True`",
+            related=[Related(upload.site, "uploaded here")],
+            fix=pin_memory(loader),
+            probe=PinningProbe(loader.site.location),
+        )

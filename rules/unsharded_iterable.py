@@ -54,21 +54,22 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import RepeatsProbe
-from torchlint.rule import Finding, Severity, rule
+from torchlint.rule import Finding, Severity, for_each, rule
 
 if TYPE_CHECKING:
+    from torchlint.analysis.loading.loaders import Loader
     from torchlint.analysis.module import Module
 
 
 @rule("TL208", "unsharded-iterable", Severity.ERROR, trigger=triggers.loaders)
-def check(module: Module) -> Iterator[Finding]:
-    for loader in module.loaders:
-        if not loader.has_several_workers or loader.option("worker_init_fn") or loader.is_in_test:
-            continue
-        if loader.datasets and all(each.repeats_in_every_worker for each in loader.datasets):
-            yield Finding(
-                loader.site,
-                f"`{loader.datasets[0].name}` never shards, so every worker yields the same samples",
-                help="in `__iter__`, give each worker its own part with `torch.utils.data.get_worker_info()`",
-                probe=RepeatsProbe(loader.site.location),
-            )
+@for_each(lambda module: module.loaders)
+def check(module: Module, loader: Loader) -> Iterator[Finding]:
+    if not loader.has_several_workers or loader.option("worker_init_fn") or loader.is_in_test:
+        return
+    if loader.datasets and all(each.repeats_in_every_worker for each in loader.datasets):
+        yield Finding(
+            loader.site,
+            f"`{loader.datasets[0].name}` never shards, so every worker yields the same samples",
+            help="in `__iter__`, give each worker its own part with `torch.utils.data.get_worker_info()`",
+            probe=RepeatsProbe(loader.site.location),
+        )

@@ -63,36 +63,37 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.timing.intervals import Interval
 
 
 @rule("TL101", "unsynchronized-timer", Severity.WARNING, trigger=triggers.clocks)
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.intervals)
+def check(module: Module, interval: Interval) -> Iterator[Finding]:
     from torchlint.analysis.values.kinds import Place
     from torchlint.repair.timers import TimerRepair
 
-    for interval in module.intervals:
-        launch = interval.unwaited_launch
-        if launch is None:
-            continue
-        repair = TimerRepair(interval, launch, module.intervals)
-        is_shown = launch.device.place is Place.GPU
-        claim = "timer stops while the GPU is" if is_shown else "if this runs on a GPU, the timer stops while it is"
-        yield Finding(
-            interval.stop,
-            f"{claim} still running {launch.description}",
-            help=repair.help,
-            related=[
-                Related(
-                    interval.opening.ref.site if interval.start == interval.stop else interval.start,
-                    "timer starts here",
-                ),
-                Related(launch.ref.site, "nothing waits for this"),
-            ],
-            severity=None if is_shown else Severity.NOTE,
-            fix=repair.fix(),
-            probe=repair.probe(),
-        )
+    launch = interval.unwaited_launch
+    if launch is None:
+        return
+    repair = TimerRepair(interval, launch, module.intervals)
+    is_shown = launch.device.place is Place.GPU
+    claim = "timer stops while the GPU is" if is_shown else "if this runs on a GPU, the timer stops while it is"
+    yield Finding(
+        interval.stop,
+        f"{claim} still running {launch.description}",
+        help=repair.help,
+        related=[
+            Related(
+                interval.opening.ref.site if interval.start == interval.stop else interval.start,
+                "timer starts here",
+            ),
+            Related(launch.ref.site, "nothing waits for this"),
+        ],
+        severity=None if is_shown else Severity.NOTE,
+        fix=repair.fix(),
+        probe=repair.probe(),
+    )

@@ -52,25 +52,27 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Related, Severity, rule
+from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.transfers.totals import StepTotals
 
 
 @rule("TL307", "wait-every-step", Severity.NOTE, trigger=triggers.mentions_all("item", "+="), opt_in=True)
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.step_totals)
+def check(module: Module, totals: StepTotals) -> Iterator[Finding]:
     from torchlint.repair.transfers import totals_on_device
 
-    for reads, _ in module.step_totals:
-        if any(module.is_timed(each.site) or module.is_awaited_for_a_timer(each.site) for each in reads):
-            continue
-        fix, probe = totals_on_device(reads)
-        yield Finding(
-            reads[0].site,
-            "every step waits for the GPU, only to add to a total",
-            help="add up `.detach()` on the GPU, and read the total when you need it",
-            related=[Related(each.site, "so does this") for each in reads[1:]],
-            fix=fix,
-            probe=probe,
-        )
+    reads = totals.reads
+    if any(module.is_timed(each.site) or module.is_awaited_for_a_timer(each.site) for each in reads):
+        return
+    fix, probe = totals_on_device(reads)
+    yield Finding(
+        reads[0].site,
+        "every step waits for the GPU, only to add to a total",
+        help="add up `.detach()` on the GPU, and read the total when you need it",
+        related=[Related(each.site, "so does this") for each in reads[1:]],
+        fix=fix,
+        probe=probe,
+    )

@@ -42,22 +42,23 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Severity, rule
+from torchlint.rule import Finding, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.transfers.uploads import Upload
 
 
 @rule("TL306", "widened-before-upload", Severity.WARNING, trigger=triggers.widened_bytes)
-def check(module: Module) -> Iterator[Finding]:
+@for_each(lambda module: module.widened_uploads)
+def check(module: Module, upload: Upload) -> Iterator[Finding]:
     from torchlint.repair.transfers import widened_on_device
 
-    for upload in module.widened_uploads:
-        fix, probe = widened_on_device(upload)
-        yield Finding(
-            upload.call.site,
-            "uint8 data is widened on the CPU, and then uploaded",
-            help="upload the bytes first, and cast them on the GPU",
-            fix=fix,
-            probe=probe,
-        )
+    fix, probe = widened_on_device(upload)
+    yield Finding(
+        upload.call.site,
+        "uint8 data is widened on the CPU, and then uploaded",
+        help="upload the bytes first, and cast them on the GPU",
+        fix=fix,
+        probe=probe,
+    )

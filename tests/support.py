@@ -13,12 +13,7 @@ from torchlint.engine.settings import Configuration
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
-CASES = [
-    f"{group}/{path.name}"
-    for group in ("mission", "reports", "verify", "kinds")
-    for path in sorted((FIXTURES / group).iterdir())
-    if path.name != "__pycache__"
-]
+CASES = [f"{path.parent.name}/{path.name}" for path in sorted(FIXTURES.glob("*/*")) if path.name != "__pycache__"]
 SIMULATED_GPU = {"PYTHONPATH": str(ROOT / "tests" / "simulated_gpu"), "OMP_NUM_THREADS": "1"}
 SET_UP = "import os, sys, time\nimport torch\nnet = torch.nn.Linear(4, 4).cuda()\nrows = torch.rand(2, 4).cuda()\n"
 LOOP = "for _ in range(10**6):\n    began = time.time()\n    net(rows)\n    print(time.time() - began)\n"

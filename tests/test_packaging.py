@@ -90,7 +90,7 @@ def test_pre_commit_blocks_fixes_and_looks_across_files(tmp_path, clone):
         done = call(*GIT, "commit", "-qm", "Change", cwd=project, check=False, env=home)
         return done.returncode, done.stdout + done.stderr
 
-    case = ROOT / "fixtures" / "reports" / "workers_zero_two_files_bad"
+    case = ROOT / "fixtures" / "heavy_dataset_no_workers/workers_zero_two_files_bad"
     call(sys.executable, "-m", "pre_commit", "install", cwd=project, env=home)
     settings = 'select = ["TL101", "TL203"]\nexclude = ["vendor"]\n'
     start = {"exposures.py": (case / "exposures.py").read_bytes(), "torchlint.toml": settings, "vendor/a.py": TIMER}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from torchlint.probes import Probe
 from torchlint.source.edits import Edit
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from torchlint.analysis.module import Module
     from torchlint.analysis.semantic.scopes import Site
     from torchlint.analysis.triggers import Trigger
+
+T = TypeVar("T")
 
 
 class Severity(IntEnum):
@@ -71,6 +73,23 @@ class Rule:
     @property
     def summary(self) -> str:
         return " ".join(self.page.partition("\n\n")[0].split())
+
+
+def for_each(
+    candidates: Callable[[Module], Iterable[T]],
+) -> Callable[[Callable[[Module, T], Iterable[Finding]]], Callable[[Module], Iterator[Finding]]]:
+    """Make a check of a judge of one candidate. A candidate that reaches a limit then costs only its own findings."""
+
+    def make(judge: Callable[[Module, T], Iterable[Finding]]) -> Callable[[Module], Iterator[Finding]]:
+        def check(module: Module) -> Iterator[Finding]:
+            for candidate in candidates(module):
+                with module.evaluator().question(candidate):
+                    yield from judge(module, candidate)
+
+        check.__module__ = judge.__module__
+        return check
+
+    return make
 
 
 def rule(

@@ -14,7 +14,7 @@ from torchlint.engine.registry import installed_rules
 
 EXAMPLES = {rule.code: re.search(r"```python\n(.*?)```", rule.page, re.DOTALL) for rule in installed_rules()}
 FLAGS = {"safe": ["--fix"], "unsafe": ["--fix", "--unsafe-fixes"]}
-ENDLESS = "verify/never_returns.py"
+ENDLESS = "unsynchronized_timer/never_returns.py"
 
 
 def versions_of_each_script(root):

@@ -94,7 +94,10 @@ def test_a_timer_s_fix_imports_torch(tmp_path):
     assert (tmp_path / "a.py").read_text().startswith('"""Doc."""\nimport time\nimport torch\n')
 
 
-@pytest.mark.parametrize("case", ["reports/stream_repeated_by_workers_bad.py", "reports/archive_opened_once_bad.py"])
+@pytest.mark.parametrize(
+    "case",
+    ["unsharded_iterable/stream_repeated_by_workers_bad.py", "handle_shared_by_workers/archive_opened_once_bad.py"],
+)
 def test_workers_are_not_offered_where_they_would_corrupt_the_data(tmp_path, case):
     (path,) = copy_case(case, tmp_path).glob("*.py")
     path.write_text(path.read_text().replace(", num_workers=2", "").replace(", num_workers=4", ""))

@@ -22,7 +22,7 @@ ARGUMENTS = ("run.py", "--width", "4096", "--rows", "8192")
 
 
 def rays_step(torch):
-    program = runpy.run_path(str(FIXTURES / "mission" / "resident_rays.py"))
+    program = runpy.run_path(str(FIXTURES / "heavy_dataset_no_workers" / "resident_rays.py"))
     field, error = program["Field"]().cuda(), program["ColourError"]()
     batch = {key: value[None] for key, value in program["RayChunks"](1)[0].items()}
     adam = torch.optim.Adam(field.parameters())
@@ -78,11 +78,11 @@ def measured(folder, *arguments):
 @pytest.mark.parametrize(
     ("case", "arguments", "timers", "work"),
     [
-        ("mission/resident_rays.py", (), [0], rays_step),
-        ("mission/forward_latency.py", (), [0, 1], scorer_call),
-        ("verify/keeps_checkpoint.py", (), [0], checkpointed_step),
-        ("verify/library_only", (), [0], encoder_call),
-        ("verify/needs_arguments", ("--", "python", *ARGUMENTS), [0], wide_forward),
+        ("unsynchronized_timer/resident_rays.py", (), [0], rays_step),
+        ("unsynchronized_timer/forward_latency.py", (), [0, 1], scorer_call),
+        ("unsynchronized_timer/keeps_checkpoint.py", (), [0], checkpointed_step),
+        ("unsynchronized_timer/library_only", (), [0], encoder_call),
+        ("unsynchronized_timer/needs_arguments", ("--", "python", *ARGUMENTS), [0], wide_forward),
     ],
 )
 def test_true_durations_agree_with_an_independent_measurement(tmp_path, case, arguments, timers, work):
@@ -104,10 +104,10 @@ def test_true_durations_agree_with_an_independent_measurement(tmp_path, case, ar
 @pytest.mark.parametrize(
     ("case", "command", "reads", "timers", "work"),
     [
-        ("mission/resident_rays.py", ["resident_rays.py"], 40, 1, rays_step),
-        ("mission/forward_latency.py", ["forward_latency.py"], 480, 2, scorer_call),
-        ("verify/keeps_checkpoint.py", ["keeps_checkpoint.py"], 20, 1, checkpointed_step),
-        ("verify/needs_arguments", ARGUMENTS, 40, 1, wide_forward),
+        ("unsynchronized_timer/resident_rays.py", ["resident_rays.py"], 40, 1, rays_step),
+        ("unsynchronized_timer/forward_latency.py", ["forward_latency.py"], 480, 2, scorer_call),
+        ("unsynchronized_timer/keeps_checkpoint.py", ["keeps_checkpoint.py"], 20, 1, checkpointed_step),
+        ("unsynchronized_timer/needs_arguments", ARGUMENTS, 40, 1, wide_forward),
     ],
 )
 def test_a_fixed_timer_agrees_with_an_independent_measurement(tmp_path, case, command, reads, timers, work):
@@ -120,24 +120,24 @@ def test_a_fixed_timer_agrees_with_an_independent_measurement(tmp_path, case, co
 
 
 def test_launch_bound_work_shows_no_difference(tmp_path):
-    copy_case("verify/launch_bound.py", tmp_path)
+    copy_case("unsynchronized_timer/launch_bound.py", tmp_path)
     assert [measured(tmp_path)[0]["verdict"] for _ in range(REPEATS)] == ["no-difference"] * REPEATS
 
 
 def test_collating_on_the_gpu_crashes_in_workers(tmp_path):
-    (result,) = measured(copy_case("mission/volumes_in_collate.py", tmp_path), "--select", "TL201")
+    (result,) = measured(copy_case("cuda_in_collate/volumes_in_collate.py", tmp_path), "--select", "TL201")
     assert result["verdict"] == "crashes"
     assert "Cannot re-initialize CUDA in forked subprocess" in result["reason"]
     assert result["corrected_ms"] > 0
 
 
 def test_pinning_a_gpu_batch_crashes(tmp_path):
-    (result,) = measured(copy_case("reports/collate_method_pinned_bad.py", tmp_path), "--select", "TL201")
+    (result,) = measured(copy_case("cuda_in_collate/collate_method_pinned_bad.py", tmp_path), "--select", "TL201")
     assert (result["verdict"], "cannot pin" in result["reason"]) == ("crashes", True)
 
 
 def test_workers_are_swept(tmp_path):
-    (result,) = measured(copy_case("mission/photo_classifier", tmp_path), "--select", "TL203")
+    (result,) = measured(copy_case("heavy_dataset_no_workers/photo_classifier", tmp_path), "--select", "TL203")
     assert result["verdict"] == "confirmed"
     assert len(result["loaders"]) > 2
     assert [each["workers"] > 0 for each in result["loaders"] if each["best"]] == [True]
@@ -182,13 +182,13 @@ def test_workers_added_to_an_unguarded_script_are_forked_after_cuda_is_set_up(tm
 
 
 def test_a_chain_across_statements_is_measured(tmp_path):
-    (result,) = measured(copy_case("mission/trajectory_targets.py", tmp_path), "--select", "TL301")
+    (result,) = measured(copy_case("chained_to/trajectory_targets.py", tmp_path), "--select", "TL301")
     assert result["verdict"] in ("confirmed", "no-difference", "fix-is-slower")
     assert result["samples"] >= 7
 
 
 def test_the_advised_merge_is_not_slower_on_pinned_bytes(tmp_path):
-    before = snapshot(copy_case("verify/byte_frames.py", tmp_path))
+    before = snapshot(copy_case("chained_to/byte_frames.py", tmp_path))
     results = measured(tmp_path, "--select", "TL301")
     assert [each["verdict"] in ("confirmed", "no-difference") for each in results] == [True, True]
     assert [each["stand_ins"] for each in results] == [[], []]
@@ -197,21 +197,21 @@ def test_the_advised_merge_is_not_slower_on_pinned_bytes(tmp_path):
 
 @pytest.mark.parametrize("arguments", [(), ("--", "python", "keeps_checkpoint.py")])
 def test_checkpoints_and_logs_survive(tmp_path, arguments):
-    copy_case("verify/keeps_checkpoint.py", tmp_path)
+    copy_case("unsynchronized_timer/keeps_checkpoint.py", tmp_path)
     before = snapshot(write(tmp_path, {"best.pt": b"weights", "metrics.log": b"log", "runs/1/events": b"events"}))
     assert [each["verdict"] for each in measured(tmp_path, *arguments)] == ["confirmed"]
     assert snapshot(tmp_path) == before
 
 
 def test_functions_that_nothing_calls(tmp_path):
-    guessed, given, impossible = measured(copy_case("verify/library_only", tmp_path), "--select", "TL101")
+    guessed, given, impossible = measured(copy_case("unsynchronized_timer/library_only", tmp_path), "--select", "TL101")
     assert (guessed["verdict"], "`pictures`" in guessed["stand_ins"][0]) == ("confirmed", True)
     assert (given["verdict"], given["stand_ins"]) == ("confirmed", [])
     assert (impossible["verdict"], "`path`" in impossible["reason"]) == ("not-verified", True)
 
 
 def test_under_torchrun(tmp_path):
-    copy_case("verify/needs_arguments", tmp_path)
+    copy_case("unsynchronized_timer/needs_arguments", tmp_path)
     launcher = ("torchrun", "--nproc-per-node", "1")
     (result,) = measured(tmp_path, "--select", "TL101", "--device", "cuda:0", "--", *launcher, *ARGUMENTS)
     assert (result["verdict"], result["reached_by"]) == ("confirmed", "command")
@@ -220,12 +220,12 @@ def test_under_torchrun(tmp_path):
 
 def test_what_cannot_be_run_says_why(tmp_path):
     cases = {
-        "verify/needs_arguments": "--width, --rows",
-        "verify/never_returns.py": "time limit",
-        "mission/pasted_fragment.py": "`held_out`, `net`",
-        "mission/pasted_chain.py": "`planner`",
-        "mission/pasted_collate.py": "`self`",
-        "mission/pasted_loader.py": "`PortraitSet`",
+        "unsynchronized_timer/needs_arguments": "--width, --rows",
+        "unsynchronized_timer/never_returns.py": "time limit",
+        "unsynchronized_timer/pasted_fragment.py": "`held_out`, `net`",
+        "chained_to/pasted_chain.py": "`planner`",
+        "cuda_in_collate/pasted_collate.py": "`self`",
+        "heavy_dataset_no_workers/pasted_loader.py": "`PortraitSet`",
     }
 
     def check(case):
@@ -258,7 +258,7 @@ def test_code_compared_with_itself_shows_no_difference():
 
 
 def test_a_saved_snippet_runs_without_torchlint(tmp_path):
-    project = copy_case("mission/forward_latency.py", tmp_path / "project")
+    project = copy_case("unsynchronized_timer/forward_latency.py", tmp_path / "project")
     report = run(project, "--verify", "--select", "TL101", "--save-snippets", "snippets").stdout
     (snippet,) = (project / "snippets").iterdir()
     write(tmp_path / "blocked", {"torchlint.py": "raise ImportError", "libcst.py": "raise ImportError"})

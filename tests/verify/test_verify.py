@@ -153,7 +153,7 @@ def test_missing_labels_and_masks_get_stand_ins(tmp_path):
 
 
 def test_a_fragment_names_what_it_lacks_and_runs_once_that_is_given(tmp_path):
-    path = copy_case("mission/pasted_fragment.py", tmp_path) / "pasted_fragment.py"
+    path = copy_case("unsynchronized_timer/pasted_fragment.py", tmp_path) / "pasted_fragment.py"
     assert "nothing defines `held_out`, `net`" in simulated(tmp_path, {})[0]["reason"]
     path.write_text(
         "# torchlint: given net = torch.nn.Linear(4, 4).cuda(); held_out = torch.rand(200, 4)\n" + path.read_text()
@@ -162,7 +162,7 @@ def test_a_fragment_names_what_it_lacks_and_runs_once_that_is_given(tmp_path):
 
 
 def test_missing_arguments_are_named(tmp_path):
-    (result,) = simulated(copy_case("verify/needs_arguments", tmp_path), {})
+    (result,) = simulated(copy_case("unsynchronized_timer/needs_arguments", tmp_path), {})
     assert "lacks the arguments --width, --rows" in result["reason"]
 
 

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import gc
+import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from torchlint.analysis import limits
 from torchlint.libraries.registry import Vocabulary, known
 from torchlint.project.imports import ImportGraph
 from torchlint.source.file import SourceError, SourceFile
-from torchlint.source.outline import Outline, outline
+from torchlint.source.outline import Outline, import_lines, outline
 from torchlint.source.reading import read_source
 
 if TYPE_CHECKING:
     from torchlint.analysis.semantic.scopes import ModuleScope
 
-MOST_HELD_LINES = 70_000
 _BYTES_LIKE_A_PARSED_LINE = 400
+_WORD = re.compile(r"\w+")
 
 T = TypeVar("T")
 
@@ -70,6 +73,17 @@ class File:
     def imported_packages(self) -> frozenset[str]:
         return frozenset(each.module.partition(".")[0] for each in self.outline.imports)
 
+    @cached_property
+    def words(self) -> Counter[str]:
+        """How often its code uses each name, other than to import it."""
+        code = self.source.code
+        return Counter(_WORD.findall(code)) - Counter(_WORD.findall(" ".join(import_lines(code))))
+
+    @cached_property
+    def used_packages(self) -> frozenset[str]:
+        used = (each for each in self.outline.imports if each.name == "*" or each.alias in self.words)
+        return frozenset(each.module.partition(".")[0] for each in used)
+
     def spellings(self, dotted_names: Iterable[str]) -> set[str]:
         """The last part of each name, and what this file imports it as."""
         names = {name.rpartition(".")[2] for name in dotted_names}
@@ -78,14 +92,23 @@ class File:
     @property
     def is_fragment(self) -> bool:
         """Pasted code with no imports, whose variables the rest of the program may read."""
-        return not self.outline.imports
+        return not self.used_packages
 
 
 class Project(ImportGraph):
-    def __init__(self, root: Path, source_folders: Sequence[Path] = (), vocabulary: Vocabulary | None = None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        source_folders: Sequence[Path] = (),
+        vocabulary: Vocabulary | None = None,
+        *,
+        use_triggers: bool = True,
+    ) -> None:
         super().__init__(root, source_folders, known.never_shadowed)
         self.vocabulary = vocabulary or Vocabulary()
         self.taught = self.vocabulary.as_library()
+        self.use_triggers = use_triggers
+        """Whether text may be searched to skip work. The findings are the same without."""
         self.held_lines = 0
         """How much has been parsed, which is what takes the memory."""
         self.kept: dict[tuple[Path, int], dict[Hashable, Any]] = {}
@@ -93,7 +116,7 @@ class Project(ImportGraph):
 
     def add(self, source: SourceFile) -> File:
         """The project's file for `source`, which replaces what is on disk."""
-        if self.held_lines > MOST_HELD_LINES:
+        if self.held_lines > limits.HELD_LINES:
             self._release()
         held = self._files.get(source.path)
         if held is None or held.source.raw != source.raw:
@@ -122,4 +145,4 @@ class Project(ImportGraph):
 
     def text(self, path: Path) -> str:
         file = self._files.get(path)
-        return file.source.text if file else super().text(path)
+        return file.source.code if file else super().text(path)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from torchlint.analysis.files import File
+from torchlint.analysis.limits import LimitReached
 from torchlint.analysis.loading import collation, iteration, loaders, samplers, workers
 from torchlint.analysis.semantic.scopes import ModuleScope, Site
 from torchlint.analysis.timing import cuda_events, queue
@@ -18,31 +19,42 @@ from torchlint.analysis.values.frames import Evaluator, Ref
 
 
 class Module:
-    """Each analysis has its own evaluator, so that its cut-offs don't depend on which other analyses have run."""
-
     def __init__(self, file: File) -> None:
         self.file = file
+        self._evaluator = Evaluator(file.project)
+        self._has_every_timer = True
 
     @property
     def scope(self) -> ModuleScope:
         return self.file.scope
 
     def evaluator(self) -> Evaluator:
-        return Evaluator(self.file.project)
+        return self._evaluator
 
     @cached_property
     def intervals(self) -> list[Interval]:
-        return list(find_intervals(self.scope, self.evaluator())) if may_read_clock(self.file) else []
+        abandoned = len(self._evaluator.abandoned)
+        found = list(find_intervals(self.scope, self._evaluator)) if may_read_clock(self.file) else []
+        self._has_every_timer = len(self._evaluator.abandoned) == abandoned
+        return found
+
+    @property
+    def _every_timer(self) -> list[Interval]:
+        """For showing that none of them holds some code."""
+        found = self.intervals
+        if not self._has_every_timer:
+            raise LimitReached
+        return found
 
     @cached_property
     def event_timers(self) -> list[cuda_events.EventTimer]:
-        is_possible = "elapsed_time" in self.file.source.text
-        return list(cuda_events.find_event_timers(self.scope, self.evaluator())) if is_possible else []
+        is_possible = "elapsed_time" in self.file.source.code
+        return list(cuda_events.find_event_timers(self.scope, self._evaluator)) if is_possible else []
 
-    @property
+    @cached_property
     def loaders(self) -> list[loaders.Loader]:
         """A loader made in a function appears once for each caller."""
-        return loaders.loaders_of(self.file)
+        return list(loaders.find_loaders(self.scope, self._evaluator))
 
     @cached_property
     def gpu_collates(self) -> list[collation.GpuCollate]:
@@ -54,7 +66,7 @@ class Module:
 
     @property
     def loader_restarts(self) -> Iterator[iteration.Restart]:
-        return iteration.find_restarts(self.scope, self.evaluator())
+        return iteration.find_restarts(self.scope, self._evaluator)
 
     @property
     def stuck_samplers(self) -> Iterator[samplers.StuckSampler]:
@@ -62,39 +74,39 @@ class Module:
 
     @cached_property
     def chains(self) -> list[chains.Chain]:
-        return list(chains.find_chains(self.scope, self.evaluator()))
+        return list(chains.find_chains(self.scope, self._evaluator))
 
     def moved_factories(self, *, large: bool) -> Iterator[uploads.Upload]:
-        return uploads.moved_factories(self.scope, self.evaluator(), large=large)
+        return uploads.moved_factories(self.scope, self._evaluator, large=large)
 
     @property
     def widened_uploads(self) -> Iterator[uploads.Upload]:
-        return uploads.widened_uploads(self.scope, self.evaluator())
+        return uploads.widened_uploads(self.scope, self._evaluator)
 
     @property
     def repeated_uploads(self) -> Iterator[uploads.Upload]:
-        return uploads.repeated_uploads(self.scope, self.evaluator())
+        return uploads.repeated_uploads(self.scope, self._evaluator)
 
     @property
     def early_reads(self) -> Iterator[downloads.EarlyRead]:
-        return downloads.find_early_reads(self.scope, self.evaluator())
+        return downloads.find_early_reads(self.scope, self._evaluator)
 
     @property
     def list_detours(self) -> Iterator[lists.ListDetour]:
-        return lists.find_list_detours(self.scope, self.evaluator())
+        return lists.find_list_detours(self.scope, self._evaluator)
 
     @property
     def step_totals(self) -> Iterator[totals.StepTotals]:
-        return totals.find_step_totals(self.scope, self.evaluator())
+        return totals.find_step_totals(self.scope, self._evaluator)
 
     def calls_to(self, qualified_names: Collection[str]) -> Iterator[Ref]:
         """The calls to these library functions, such as `torch.cuda.empty_cache`, under whatever alias."""
-        evaluator = self.evaluator()
+        evaluator = self._evaluator
         for site in self.scope.calls_named(self.file.spellings(qualified_names)):
-            evaluator.refuel()
             call = Ref(site.node, evaluator.frame(site.scope))
-            if any(name in qualified_names for name in calls.library_names(call)):
-                yield call
+            with evaluator.question(call):
+                if any(name in qualified_names for name in calls.library_names(call)):
+                    yield call
 
     def is_timed(self, site: Site) -> bool:
         """Whether one of this file's timers measures the code at `site`, other than as part of a whole run."""
@@ -106,8 +118,7 @@ class Module:
 
     def is_awaited_for_a_timer(self, site: Site) -> bool:
         """Whether some timer is only right because the call at `site` waits for the GPU."""
-        for interval in self.intervals:
-            interval.timeline.frame.evaluator.refuel()
+        for interval in self._every_timer:
             for step in (interval.opening, interval.closing):
                 if any(
                     each.ref.node is site.node
@@ -117,8 +128,7 @@ class Module:
         return any(each.is_back_to_back for each in self._timers_of(site))
 
     def _timers_of(self, site: Site) -> Iterator[Interval]:
-        for interval in self.intervals:
-            interval.timeline.frame.evaluator.refuel()
+        for interval in self._every_timer:
             events = queue.all_events(interval.steps, into_models=True)
             nodes = {step.ref.node for step in interval.steps} | {event.ref.node for event in events}
             if site.node in nodes and not interval.is_cumulative and not interval.holds_whole_run:

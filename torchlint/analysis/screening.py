@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.libraries.registry import known
 from torchlint.libraries.tensors import CAST_METHODS, DATA_FACTORIES, SHAPE_FACTORIES, TYPED_CONSTRUCTORS
+from torchlint.source.lexing import ends_of
 
 if TYPE_CHECKING:
     from torchlint.analysis.files import File
@@ -61,29 +62,10 @@ def has_chained_conversion(text: str) -> bool:
     return any(_is_converted_next(text, each.end(), at_once=True) for each in _CONVERSION.finditer(text))
 
 
-def _ends_of(word: str, text: str) -> list[int]:
-    """Searching for plain words is many times quicker than one pattern for them all."""
-    found, at = [], text.find(word)
-    while at >= 0:
-        found.append(at + len(word))
-        at = text.find(word, at + 1)
-    return found
-
-
-def has_word(text: str, word: str) -> bool:
-    return any(
-        not _is_in_a_name(text, end - len(word) - 1) and not _is_in_a_name(text, end) for end in _ends_of(word, text)
-    )
-
-
-def _is_in_a_name(text: str, at: int) -> bool:
-    return 0 <= at < len(text) and (text[at].isalnum() or text[at] == "_")
-
-
 def has_moved_factory(text: str, factories: Collection[str]) -> bool:
     if not has_conversion(text):
         return False
-    openings = (_OPENING.match(text, end) for name in factories for end in _ends_of(name, text))
+    openings = (_OPENING.match(text, end) for name in factories for end in ends_of(name, text))
     return any(each and _is_converted_next(text, each.end(), at_once=False) for each in openings)
 
 
@@ -108,7 +90,7 @@ def uploaded_host_variables(text: str) -> set[str]:
         line = text[text.rfind("\n", 0, conversion.start()) + 1 : conversion.start()][-200:]
         if (name := _RECEIVER.search(line)) and line[: name.start()].strip() != f"{name[1]} =":
             uploaded.add(name[1])
-    return {name for name in uploaded if any(_is_made_on_host(text, end) for end in _ends_of(name, text))}
+    return {name for name in uploaded if any(_is_made_on_host(text, end) for end in ends_of(name, text))}
 
 
 def _is_made_on_host(text: str, after_name: int) -> bool:
@@ -118,12 +100,12 @@ def _is_made_on_host(text: str, after_name: int) -> bool:
 
 def may_build_from_lists(text: str, file: File) -> bool:
     """A tensor is built from `.tolist()`, or from a list in a file that works with arrays."""
-    whole = file.source.text
+    whole = file.source.code
     has_arrays = any(word in whole for word in _ARRAY_WORDS)
     if not has_arrays and "tolist" not in text:
         return False
     builders = {"ensor", "asarray", *file.spellings({*DATA_FACTORIES, *TYPED_CONSTRUCTORS})} - {*TYPED_CONSTRUCTORS}
-    for given in (_ARGUMENT.match(text, end) for name in builders - {"tensor"} for end in _ends_of(name, text)):
+    for given in (_ARGUMENT.match(text, end) for name in builders - {"tensor"} for end in ends_of(name, text)):
         if given is None:
             continue
         arguments = text[given.start(1) : _end_of_call(text, given.start(1))]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from torchlint.analysis import screening
+from torchlint.analysis import limits, screening
 from torchlint.analysis.files import File
 from torchlint.analysis.timing.clock_names import may_read_clock
 from torchlint.libraries.tensors import SHAPE_FACTORIES
@@ -24,7 +24,6 @@ _RUNS_IN_WORKERS = (
     "Lambda",
 )
 _HAZARD = re.compile(r"cuda|device|open\b|File\b|VideoCapture")
-_MAX_LOADER_FILES = 8
 
 
 def mentions(pattern: str) -> Trigger:
@@ -45,7 +44,7 @@ def clocks(file: File) -> bool:
 
 
 def loaders(file: File) -> bool:
-    text = file.source.text
+    text = file.source.code
     return "Loader" in text or any(name in text for name in file.spellings(file.project.vocabulary.loader_classes))
 
 
@@ -54,7 +53,7 @@ def workers(file: File) -> bool:
 
 
 def may_hold_worker_hazard(file: File) -> bool:
-    text = file.source.text
+    text = file.source.code
     return any(word in text for word in _RUNS_IN_WORKERS) or (loaders(file) and "worker" in text)
 
 
@@ -62,7 +61,7 @@ def loaders_with_workers(file: File) -> list[Path]:
     """The files whose loaders may run this file's code in workers: itself, its importers and what they import."""
 
     def find() -> list[Path]:
-        text, project = file.source.text, file.project
+        text, project = file.source.code, file.project
         if not may_hold_worker_hazard(file):
             return []
         own = [file.path] * (loaders(file) and ("worker" in text or "prefetch" in text))
@@ -72,20 +71,20 @@ def loaders_with_workers(file: File) -> list[Path]:
         importers = project.importers(file.path) if makers - {file.path} else []
         beside = (
             path
-            for importer in (file.path, *importers[:_MAX_LOADER_FILES])
+            for importer in (file.path, *importers[: limits.LOADER_FILES])
             for path in sorted(project.imports_of(importer))
         )
         found = [*(path for path in importers if path in makers), *(path for path in beside if path in makers)]
-        return list(dict.fromkeys([*own, *found]))[:_MAX_LOADER_FILES]
+        return list(dict.fromkeys([*own, *found]))[: limits.LOADER_FILES]
 
     return file.remember("loaders with workers", find)
 
 
 def collation(file: File) -> bool:
     """The file binds a collate function, or moves data and may be imported along with one that does."""
-    if "collate" in file.source.text:
+    if "collate" in file.source.code:
         return True
-    if not MOVES.search(file.source.text):
+    if not MOVES.search(file.source.code):
         return False
     return bool(collate_binders(file))
 
@@ -95,34 +94,34 @@ def collate_binders(file: File) -> list[Path]:
     project = file.project
     binders = [path for path in project.mentioning("collate") if path != file.path]
     joiners = [path for path in project.mentioning("ollat") if file.path in project.import_closure(path)]
-    joiners += [file.path] * ("oader" in file.source.text)  # it may hand a function to one that makes the loader
+    joiners += [file.path] * ("oader" in file.source.code)  # it may hand a function to one that makes the loader
     return [path for path in binders if any(path in project.import_closure(joiner) for joiner in joiners)]
 
 
 def chains(file: File) -> bool:
-    return screening.has_chained_conversion(file.source.text)
+    return screening.has_chained_conversion(file.source.code)
 
 
 def moved_factories(file: File) -> bool:
-    return screening.has_moved_factory(file.source.text, file.spellings(SHAPE_FACTORIES))
+    return screening.has_moved_factory(file.source.code, file.spellings(SHAPE_FACTORIES))
 
 
 def widened_bytes(file: File) -> bool:
-    return screening.mentions_bytes(file.source.text) and screening.has_cast_upload(file.source.text)
+    return screening.mentions_bytes(file.source.code) and screening.has_cast_upload(file.source.code)
 
 
 def uploaded_variables(file: File) -> bool:
-    return bool(screening.uploaded_host_variables(file.source.text))
+    return bool(screening.uploaded_host_variables(file.source.code))
 
 
 def lists_of_arrays(file: File) -> bool:
-    return screening.may_build_from_lists(file.source.text, file)
+    return screening.may_build_from_lists(file.source.code, file)
 
 
 def restarts(file: File) -> bool:
-    return screening.has_fresh_iterator(file.source.text) and screening.may_train(file.source.text)
+    return screening.has_fresh_iterator(file.source.code) and screening.may_train(file.source.code)
 
 
 def downloads(file: File) -> bool:
-    text = file.source.text
+    text = file.source.code
     return "non_blocking" in text and ("cpu" in text or "copy_" in text)

@@ -36,6 +36,7 @@ _CLASHES = {
     "write_baseline": ("fix", "diff", "add_ignore", "verify", "output_file"),
     "verify": ("stdin_filename",),
     "statistics": ("diff",),
+    "show_checked": ("statistics", "fix", "diff", "add_ignore", "write_baseline"),
 }
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
@@ -104,6 +105,7 @@ class Command(click.Command):
 @click.option("--isolated", is_flag=True, help="Ignore all settings files.")
 @click.option("--output-format", type=click.Choice(FORMATS), default="full", show_default=True)
 @click.option("--output-file", "-o", type=_FILE, help="Write the report here.")
+@click.option("--show-checked", is_flag=True, help="List every timer and loader that was seen, and why it passed.")
 @click.option("--statistics", is_flag=True, help="Count the findings of each rule.")
 @click.option("--quiet", "-q", is_flag=True, help="Print only findings and errors.")
 @click.option(
@@ -194,6 +196,7 @@ def _run(options: dict[str, Any]) -> int:
         "add_ignore",
         "baseline",
         "write_baseline",
+        "show_checked",
     )
     request = Request(
         paths=options["paths"] or (Path(),),
@@ -219,8 +222,9 @@ def _check_combination(options: dict[str, Any]) -> None:
                 raise UsageError(f"{flag(name)} can't be used with {flag(other)}")
     if options["stdin_filename"] and set(options["paths"]) - {Path("-")}:
         raise UsageError("standard input can't be checked along with other paths")
-    if options["statistics"] and options["output_format"] not in (*TEXT_FORMATS, "json"):
-        raise UsageError(f"`--statistics` has no {options['output_format']} format")
+    for name in ("statistics", "show_checked"):
+        if options[name] and options["output_format"] not in (*TEXT_FORMATS, "json"):
+            raise UsageError(f"{flag(name)} has no {options['output_format']} format")
 
 
 def _describe_rules(selector: str | None) -> None:

@@ -42,6 +42,7 @@ class Request:
     add_ignore: bool
     baseline: Path | None
     write_baseline: bool
+    show_checked: bool
     verify: Options | None
 
 
@@ -87,7 +88,9 @@ class Run:
 
     def _check(self, paths: list[Path]) -> Outcome:
         with self._progress.checking(len(paths)) as show:
-            outcome = Engine(self._configuration, jobs=self._request.jobs).run(paths, show)
+            outcome = Engine(
+                self._configuration, jobs=self._request.jobs, lists_checked=self._request.show_checked
+            ).run(paths, show)
         if self._baseline and not self._request.write_baseline:
             outcome = self._baseline.without_known(outcome)
         if self._request.add_ignore:

@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
+from torchlint.analysis import triggers
 from torchlint.analysis.files import File
 from torchlint.engine import registry, suppression, unused_suppression
+from torchlint.engine.checked import Checked
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.settings import Configuration
 from torchlint.engine.suppression import Directive
@@ -15,16 +19,18 @@ from torchlint.errors import UsageError
 from torchlint.rule import Finding, Fix, Rule
 from torchlint.source.file import SourceError, SourceFile, Span
 
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
 
 class RuleError(Exception):
     """A rule raised. This names the rule, and its cause is what was raised."""
 
 
 class Checker:
-    def __init__(self, file: File, configuration: Configuration, *, use_triggers: bool) -> None:
+    def __init__(self, file: File, configuration: Configuration) -> None:
         self._file = file
         self._configuration = configuration
-        self._use_triggers = use_triggers
         self._hidden: dict[Directive, list[Rule]] = defaultdict(list)
 
     @property
@@ -44,6 +50,27 @@ class Checker:
                 found.append(unreadable(Excerpt.of(source, Span(problem.position, problem.position)), problem))
         return [*found, *(self._unused_suppressions() if is_audited and not source.unparsed_bodies else ())]
 
+    def checked(self) -> list[Checked]:
+        file = self._file
+        if (
+            not (triggers.clocks(file) or triggers.loaders(file) or "elapsed_time" in file.source.code)
+            or not file.parses
+        ):
+            return []
+        from torchlint.analysis.survey import survey
+
+        return [
+            Checked(kind, Excerpt.of(site.source, site.span), verdict, start.location if start else None)
+            for kind, site, verdict, start in survey(self._module)
+            if site.scope.module.file is file
+        ]
+
+    @cached_property
+    def _module(self) -> Module:
+        from torchlint.analysis.module import Module
+
+        return Module(self._file)
+
     def _rules(self) -> list[Rule]:
         codes, installed = self._codes(self._file), registry.installed_rules()
         if unused_suppression.RULE.code in codes:
@@ -51,22 +78,21 @@ class Checker:
         return [rule for rule in installed if rule.code in codes]
 
     def _is_triggered(self, rule: Rule) -> bool:
-        return not self._use_triggers or rule.trigger(self._file)
+        return not self._file.project.use_triggers or rule.trigger(self._file)
 
     def _findings(self) -> Iterator[Diagnostic]:
-        file, module = self._file, None
+        file = self._file
         if file.outline.rejection is not None:
             file.scope  # noqa: B018  libcst has the last word, and raises if it agrees
         for rule in self._rules():
             try:
                 if not self._is_triggered(rule):
                     continue
-                from torchlint.analysis.module import Module
-
-                module = module or Module(file)
-                for each in rule.check(module):
-                    if self._is_wanted(rule, each.site.scope.module.file, each.site.span.start.row):
-                        yield _diagnostic(rule, each)
+                module = self._module
+                with module.evaluator().question(rule):
+                    for each in rule.check(module):
+                        if self._is_wanted(rule, each.site.scope.module.file, each.site.span.start.row):
+                            yield _diagnostic(rule, each)
             except (SourceError, UsageError):
                 raise
             except Exception as error:

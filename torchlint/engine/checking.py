@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from torchlint.analysis.files import MOST_HELD_LINES, Project
+from torchlint.analysis import limits
+from torchlint.analysis.files import Project
 from torchlint.engine import registry, scheduling
+from torchlint.engine.checked import Checked, with_findings
 from torchlint.engine.checker import Checker, unreadable
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.outcome import FileResult, Outcome, describe_failure
@@ -21,16 +23,25 @@ from torchlint.source.reading import read_source
 from torchlint.source.stack import on_large_stack
 
 _KEPT_PROJECTS = 2
+_NEW_OBJECTS_FOR_A_COLLECTION = 200_000
 _MOST_SCREENED = 10
 """With more files, testing their triggers twice costs more than starting a worker."""
 
 
 class Engine:
-    def __init__(self, configuration: Configuration, *, use_triggers: bool = True, jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        configuration: Configuration,
+        *,
+        use_triggers: bool = True,
+        jobs: int | None = None,
+        lists_checked: bool = False,
+    ) -> None:
         """With `jobs`, files are checked in up to that many other processes, and otherwise in this one."""
         self.configuration = configuration
         self.use_triggers = use_triggers
         self.jobs = jobs
+        self.lists_checked = lists_checked
         self._projects: dict[Path, Project] = {}
         self._roots: dict[Path, Path] = {}
         self._dropped_lines = 0
@@ -51,25 +62,31 @@ class Engine:
         else:
             self.check_each(paths, record)
         in_order = [results[path] for path in paths]
-        found = distinct(each for result in in_order if not isinstance(result, str) for each in result)
+        every = [each for result in in_order if not isinstance(result, str) for each in result]
+        found = distinct(each for each in every if isinstance(each, Diagnostic))
         # Checking one file can lead to a finding in another.
         wanted = [
             each for each in found if each.site.path in results or not is_excluded(each.site.path, self.configuration)
         ]
-        return Outcome(wanted, [result for result in in_order if isinstance(result, str)], len(paths))
+        checked = (
+            with_findings((each for each in every if isinstance(each, Checked)), wanted) if self.lists_checked else None
+        )
+        return Outcome(wanted, [result for result in in_order if isinstance(result, str)], len(paths), checked=checked)
 
     def check_each(self, paths: Iterable[Path], record: Callable[[Path, FileResult], None]) -> None:
         def work() -> None:
             for path in paths:
                 record(path, self._result(path))
                 self._drop_earlier_projects()
+                if gc.get_count()[0] > _NEW_OBJECTS_FOR_A_COLLECTION:
+                    gc.collect(0)
 
         with _rare_collections():
             on_large_stack(work)
 
     def _drop_earlier_projects(self) -> None:
         """Their trees hold cycles, so they count towards the limit until the collector has run."""
-        is_full = self._dropped_lines + sum(each.held_lines for each in self._projects.values()) > MOST_HELD_LINES
+        is_full = self._dropped_lines + sum(each.held_lines for each in self._projects.values()) > limits.HELD_LINES
         while len(self._projects) > (1 if is_full else _KEPT_PROJECTS):
             self._dropped_lines += self._projects.pop(next(iter(self._projects))).held_lines
         if is_full and self._dropped_lines:
@@ -81,7 +98,7 @@ class Engine:
             return True
         try:
             files = (self.project_of(path).add(read_source(path)) for path in paths)
-            return any(Checker(each, self.configuration, use_triggers=self.use_triggers).needs_libcst for each in files)
+            return any(Checker(each, self.configuration).needs_libcst for each in files)
         except BaseException:  # checking the file meets this again, and reports it
             return True
 
@@ -96,22 +113,24 @@ class Engine:
 
     def _new_project(self, path: Path) -> Project:
         settings = self.configuration.for_folder(path.parent)
-        return Project(self._roots[path.parent], settings.source_folders, settings.vocabulary)
+        return Project(
+            self._roots[path.parent], settings.source_folders, settings.vocabulary, use_triggers=self.use_triggers
+        )
 
-    def check(self, path: Path) -> list[Diagnostic]:
+    def check(self, path: Path) -> Sequence[Diagnostic | Checked]:
         try:
             source = read_source(path)
         except SourceError as error:
             is_wanted = registry.UNREADABLE_FILE.code in self.configuration.for_folder(path.parent).codes_for(path)
             return [unreadable(Excerpt(path, Span(error.position, error.position), ()), error)] * is_wanted
         file = self.project_of(path).add(source)
-        found = Checker(file, self.configuration, use_triggers=self.use_triggers).diagnostics()
+        found = (checker := Checker(file, self.configuration)).diagnostics()
         if file.source.unparsed_bodies:
             # Checking another file may be what asked for these bodies, and that must not change this file's findings.
             source.unparsed_bodies = {}
             file = self._new_project(path).add(source)
-            found = Checker(file, self.configuration, use_triggers=self.use_triggers).diagnostics()
-        return found
+            found = (checker := Checker(file, self.configuration)).diagnostics()
+        return [*found, *(checker.checked() if self.lists_checked else ())]
 
     def _result(self, path: Path) -> FileResult:
         try:
@@ -125,12 +144,13 @@ class Engine:
 @contextmanager
 def _rare_collections() -> Iterator[None]:
     """Syntax trees are many small objects that stay alive, and the collector would keep scanning them."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 20, 20)
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
+        if was_enabled:
+            gc.enable()
 
 
 def distinct(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

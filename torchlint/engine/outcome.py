@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchlint.engine.checked import Checked
 from torchlint.engine.checker import RuleError
 from torchlint.engine.diagnostic import Diagnostic
 
@@ -17,9 +19,11 @@ class Outcome:
     file_count: int = 0
     fixed_count: int = 0
     baselined_count: int = 0
+    checked: list[Checked] | None = None
+    """Every timer and loader, if they were asked for."""
 
 
-FileResult = list[Diagnostic] | str
+FileResult = Sequence[Diagnostic | Checked] | str
 """A file's findings, or what went wrong."""
 
 

@@ -194,6 +194,8 @@ class Library:
     costly_datasets: Mapping[str, Names] = field(default_factory=dict)
     applies_transforms: Names = _NONE
     """Datasets that call the transforms they are given."""
+    sample_loaders: frozenset[str] = frozenset()
+    """The methods by which a subclass has a costly dataset read a sample."""
     dataset_wrappers: Names = _NONE
     cached_datasets: Names = _NONE
     plain_datasets: Names = _NONE
@@ -213,6 +215,10 @@ class Library:
     """They make a host tensor of an image."""
     random_draws: Names = _NONE
     """Functions that draw from a global generator, which each worker seeds afresh."""
+    random_generators: Names = _NONE
+    """They make a generator of its own, which a forked worker gets a copy of."""
+    live_sources: Names = _NONE
+    """Queues and connections, which hand each item to one reader."""
     windows: Mapping[object, Names] = field(default_factory=dict)
     """Functions that wait for a person, by the one argument with which they still do."""
 

@@ -21,5 +21,6 @@ LIBRARY = Library(
     array_generators=Names("numpy.random.default_rng"),
     dtype_modules=words("numpy"),
     readers={FILE: Names.under("numpy", "load loadtxt fromfile genfromtxt")},
+    random_generators=Names.under("numpy.random", "default_rng RandomState Generator"),
     random_draws=Names("numpy.random.[a-z]* !*.seed !*.shuffle !*.permutation !*.default_rng"),
 )

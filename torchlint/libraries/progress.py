@@ -8,7 +8,7 @@ LIBRARY = Library(
     packages=words("tqdm rich"),
     conventional_names={"tqdm": "tqdm.tqdm", "trange": "tqdm.trange"},
     harmless=Names("tqdm tqdm.*"),
-    ranges=Names("tqdm.*trange"),
+    ranges=Names("tqdm.trange tqdm.*.trange"),
     pass_through=_BARS,
     progress_bars=_BARS,
 )

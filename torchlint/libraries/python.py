@@ -43,6 +43,8 @@ LIBRARY = Library(
     reader_methods=words("read_text read_bytes"),
     shared_handles=Names("builtins.open io.open gzip.open zipfile.ZipFile tarfile.open"),
     random_draws=Names("random.[a-z]* secrets.* os.urandom uuid.uuid4 !random.seed !random.shuffle"),
+    random_generators=Names("random.Random"),
+    live_sources=Names("*Queue socket.*"),
     windows={None: Names("builtins.input")},
     test_bases=words("TestCase IsolatedAsyncioTestCase"),
 )

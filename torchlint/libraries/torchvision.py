@@ -38,6 +38,7 @@ LIBRARY = Library(
         FILE: _datasets("DatasetFolder"),
     },
     applies_transforms=Names("torchvision.datasets.*"),
+    sample_loaders=words("loader _load_image _load_target"),
     plain_datasets=Names("torchvision.*"),
     augmentations=Names("torchvision.transforms.*Rand* !*.RandomApply !*.RandomChoice !*.RandomOrder !*.get_params")
     | Names.under("torchvision.transforms", "*ColorJitter *AutoAugment *TrivialAugmentWide *AugMix *ElasticTransform"),

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from torchlint.source.discovery import python_files
 from torchlint.source.file import SourceError
+from torchlint.source.lexing import has_word, without_prose
 from torchlint.source.outline import Import, import_lines, scan_imports
 from torchlint.source.reading import read_bytes
 
@@ -33,6 +34,7 @@ class ImportGraph:
         self._imported_by: dict[Path, set[Path]] = {}
         self._star_closures: dict[Path, dict[Path, bytes]] = {}
         self._read: dict[Path, bytes] = {}
+        self._code: dict[Path, str] = {}
         self._scans: dict[Path, list[Import]] = {}
         self._mentions: dict[str, list[Path]] = {}
 
@@ -55,6 +57,15 @@ class ImportGraph:
         if len(importers) > len(self.contents) // 3:  # then the whole project's answer is worth keeping
             return filter(set(self.mentioning(word)).__contains__, importers)
         return (each for each in importers if wanted in self.contents[each])
+
+    def importers_naming(self, path: Path, name: str) -> Iterator[Path]:
+        """Those whose code has the name, other than in a comment or a docstring."""
+        return (each for each in self.importers_mentioning(path, name) if has_word(self.code(each), name))
+
+    def code(self, path: Path) -> str:
+        if path not in self._code:
+            self._code[path] = without_prose(self.text(path))
+        return self._code[path]
 
     def resolve(self, importer: Path, module: str) -> Path | None:
         """The file, or the folder without `__init__.py`, that `module` means in `importer`."""
@@ -201,7 +212,7 @@ class ImportGraph:
         for editor in (text, *(self.text(path) for path in siblings if self._module_at(path.with_suffix("")))):
             if not _PATH_EDIT.search(editor):
                 continue
-            for line in editor.split("\n"):
+            for line in without_prose(editor).split("\n"):
                 if re.search(r"path|dir|root|__file__", line, re.IGNORECASE) and len(line) < 200:
                     parts = [part.strip("/") for part in _STRING.findall(line)]
                     if parts and (_PATH_EDIT.search(line) or not line[0].isspace()):

@@ -31,7 +31,7 @@ class ChainRepair:
             return f"device={device}, dtype={dtype}"
         given = chain.move.asks.non_blocking
         non_blocking = code_of(given.node) if given else None
-        if chain.shape is Shape.UPLOAD_THEN_CAST and chain.move.asks.is_blocking:
+        if chain.shape is Shape.UPLOAD_THEN_CAST and chain.move.asks.is_blocking and not chain.starts_on_gpu:
             non_blocking = "True"
         return f".to({device}, {dtype}{f', non_blocking={non_blocking}' if non_blocking else ''})"
 

@@ -14,19 +14,19 @@ import libcst as cst
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.bindings import How
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
-from torchlint.analysis.values import callers, calls, parameters
+from torchlint.analysis.values import callers, calls, conditions, parameters
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Host, Object, Tensor
 from torchlint.libraries.registry import known
 from torchlint.repair import names
 from torchlint.source.nodes import NOT_LITERAL, last_name, literal, method_call, path_of
 
-_MOST_HOPS = 6
-
 
 class Kind(Enum):
     CURRENT_GPU = auto()
     """`cuda`, with no number."""
+    FOUND_GPU = auto()
+    """The same, chosen because CUDA is available."""
     NUMBERED_GPU = auto()
     OTHER = auto()
     """The CPU, or another accelerator."""
@@ -34,30 +34,37 @@ class Kind(Enum):
     UNKNOWN = auto()
 
 
+_CURRENT = (Kind.CURRENT_GPU, Kind.FOUND_GPU)
+
+
 class Holding:
     """Every alternative of an expression, and whether each is a `torch.device` or a string."""
 
     def __init__(self, ref: Ref) -> None:
         self.ref = ref
-        found = set(_alternatives(ref, 0))
+        found = set(_alternatives(ref, ()))
         self.kinds = {kind for kind, _ in found}
         self.is_object = all(is_object for _, is_object in found)
         self.is_text = not any(is_object for _, is_object in found) and not self.kinds & {Kind.NUMBER, Kind.UNKNOWN}
 
     @property
     def is_always_cuda(self) -> bool:
-        return self.kinds <= {Kind.CURRENT_GPU, Kind.NUMBERED_GPU, Kind.NUMBER}
+        return self.kinds <= {*_CURRENT, Kind.NUMBERED_GPU, Kind.NUMBER}
 
     @property
     def is_never_numbered(self) -> bool:
-        return self.kinds <= {Kind.CURRENT_GPU, Kind.OTHER}
+        return self.kinds <= {*_CURRENT, Kind.OTHER}
+
+    @property
+    def is_cuda_only_where_there_is_one(self) -> bool:
+        return self.kinds <= {Kind.FOUND_GPU, Kind.OTHER}
 
     @property
     def may_be_number(self) -> bool:
         values = self.ref.values
         is_seen = any(isinstance(each, Host) or type(getattr(each, "value", None)) is int for each in values)
         name = last_name(self.ref.node)
-        is_named_so = bool(hints.DEVICE_INDEX.search(name)) and not hints.DEVICE.search(name)
+        is_named_so = hints.DEVICE_INDEX.fits(name) and not hints.DEVICE.fits(name)
         return not self.is_object and not self.is_text and (is_seen or is_named_so)
 
     @property
@@ -76,24 +83,34 @@ class Holding:
         return is_seen or bool(self.kinds - {Kind.NUMBER, Kind.UNKNOWN})
 
 
-def _alternatives(ref: Ref, hops: int) -> Iterator[tuple[Kind, bool]]:
+def _alternatives(ref: Ref, within: tuple[Ref, ...]) -> Iterator[tuple[Kind, bool]]:
     node = ref.node
+    ref.evaluator.spend(1)
     if ref.known is not None:
         yield Kind.UNKNOWN, False
     elif (kind := _kind_of_literal(node)) is not None:
-        yield kind, False
+        yield Kind.FOUND_GPU if kind is Kind.CURRENT_GPU and _follows_a_test_for_cuda(ref) else kind, False
     elif isinstance(node, cst.IfExp):
-        yield from (each for side in (node.body, node.orelse) for each in _alternatives(ref.at(side), hops))
+        yield from (each for side in (node.body, node.orelse) for each in _alternatives(ref.at(side), within))
     elif isinstance(node, cst.Call) and calls.library_names(ref) == ["torch.device"] and node.args:
-        kinds = [kind for kind, _ in _alternatives(ref.at(node.args[0].value), hops + 1)]
+        kinds = [kind for kind, _ in _alternatives(ref.at(node.args[0].value), within)]
         is_numbered = len(node.args) > 1
-        yield from ((Kind.NUMBERED_GPU if is_numbered and each is Kind.CURRENT_GPU else each, True) for each in kinds)
+        yield from ((Kind.NUMBERED_GPU if is_numbered and each in _CURRENT else each, True) for each in kinds)
     elif isinstance(node, cst.Attribute) and node.attr.value == "device" and _has_a_device(ref.at(node.value)):
         yield Kind.UNKNOWN, True
-    elif sources := _sources(ref) if hops < _MOST_HOPS else None:
-        yield from (each for source in sources for each in _alternatives(source, hops + 1))
+    elif sources := _sources(ref) if ref not in within else None:
+        yield from (each for source in sources for each in _alternatives(source, (*within, ref)))
     else:
         yield Kind.UNKNOWN, False
+
+
+def _follows_a_test_for_cuda(ref: Ref) -> bool:
+    def demands_it(test: cst.CSTNode) -> bool:
+        if isinstance(test, cst.BooleanOperation):
+            return isinstance(test.operator, cst.And) and (demands_it(test.left) or demands_it(test.right))
+        return isinstance(test, cst.Call) and calls.library_names(ref.at(test)) == ["torch.cuda.is_available"]
+
+    return any(each.outcome and demands_it(each.test.node) for each in conditions.guards(ref))
 
 
 def _kind_of_literal(node: cst.CSTNode) -> Kind | None:
@@ -127,9 +144,9 @@ def _passed_for(name: str, ref: Ref) -> list[Ref] | None:
     function, file = ref.frame.scope, ref.frame.scope.module.file
     if not isinstance(function, FunctionScope) or function.parent is not function.module:
         return None
-    frames = callers.frames_of(function, ref.frame.evaluator)
+    frames = callers.frames_of(function, ref.evaluator)
     uses = sum(len(each.index.names.get(function.name, ())) for each in function.module.naming([function.name]))
-    if uses != len(frames) or any(file.project.importers_mentioning(file.path, function.name)):
+    if uses != len(frames) or any(file.project.importers_naming(file.path, function.name)):
         return None
     passed = [parameters.argument(name, each) for each in frames]
     return None if None in passed else [each for each in passed if each]
@@ -137,7 +154,7 @@ def _passed_for(name: str, ref: Ref) -> list[Ref] | None:
 
 def _sources(ref: Ref) -> list[Ref] | None:
     """Every expression that may have given it its value, or None if something out of sight may have."""
-    node, scope, evaluator = ref.node, ref.frame.scope, ref.frame.evaluator
+    node, scope, evaluator = ref.node, ref.frame.scope, ref.evaluator
     if isinstance(node, cst.Call):
         frames = calls.entered(ref)
         is_whole = len(frames) == len(calls.invocations(ref)) and not any(each.scope.index.yields for each in frames)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.screening import has_word
 from torchlint.analysis.semantic.bindings import Binding, How, unpacked_targets
 from torchlint.analysis.semantic.reaching import always_jumps, surely_reaching
 from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, ModuleScope, Scope, Site
+from torchlint.source.lexing import has_word
 from torchlint.source.nodes import COMPREHENSIONS, children, last_name, path_of, walk
 
 

@@ -51,7 +51,7 @@ class TimerRepair:
         step = self.interval.closing if self.at_stop else self.interval.opening
         if step.use is None or step.ref.node is step.use.node:
             return None
-        uses = [each for each in self._sharing_helper if each.unwaited_launch]
+        uses = [each for each in self._sharing_helper if each.is_unwaited]
         can_be_local = self.interval.form in (Form.READS, Form.WITH) and step.ref.frame.scope.module is self._module
         # The helper can't name the device. One that is chosen at run time is mostly the current one.
         is_elsewhere = bool(self.launch.device.index) and (self.launch.device.index != SOME_INDEX or len(uses) < 2)
@@ -70,13 +70,14 @@ class TimerRepair:
     @cached_property
     def stall(self) -> Stall | None:
         affected = self._sharing_helper if self.helper else [self.interval]
-        return next(filter(None, map(stall_of, affected)), None)
+        evaluator = self.launch.ref.evaluator
+        return evaluator.within_limits(lambda: next(filter(None, map(stall_of, affected)), None), Stall.UNKNOWN)
 
     @property
     def help(self) -> str:
         wait = self._placed[-1][0] if self._placed else None
         call, moment = wait.call if wait else _USUAL_WAIT, "reading the clock" if self.at_stop else "starting the timer"
-        if self.stall:
+        if self.stall and self.stall is not Stall.UNKNOWN:
             return f"time it with CUDA events that you read later, since `{call}` would stall {self.stall.value}"
         if self.helper is None:
             return f"call `{call}` before {moment}"
@@ -120,10 +121,13 @@ class TimerRepair:
             for scope in module.naming(_SET_UP_WORDS)
             for each in _device_choices(scope)
         )
-        return is_chosen_later or any(file.project.importers_mentioning(file.path, outermost.name))
+        return is_chosen_later or any(file.project.importers_naming(file.path, outermost.name))
 
     @cached_property
     def _placed(self) -> list[Placed]:
+        return self.launch.ref.evaluator.within_limits(self._place, [])
+
+    def _place(self) -> list[Placed]:
         interval = self.interval
         if interval.form is Form.MAGIC:
             return self._around_magic()
@@ -235,7 +239,7 @@ class TimerRepair:
 
     def _stops_just_before(self, read: Step, *, or_at: bool = False) -> list[Interval]:
         """The timers that get a wait at their stop, if one comes before `read` on every route with no work between."""
-        stops = {each.closing: each for each in (self.interval, *self.others) if each.unwaited_launch}
+        stops = {each.closing: each for each in (self.interval, *self.others) if each.is_unwaited}
         found, seen, pending = [], set(), [read] if or_at else list(read.before)
         while pending:
             step = pending.pop()

@@ -48,8 +48,7 @@ def device_at(launch: Launch, at: Site, *, is_after: bool = False) -> Ref | None
 
 def wait_at(at: Site, launch: Launch, *, is_shared: bool = False, is_after: bool = False) -> Wait | None:
     """Before `at`, or after it. With `is_shared`, other work is timed here too, so this launch has no say."""
-    evaluator = launch.ref.frame.evaluator
-    evaluator.refuel()
+    evaluator = launch.ref.evaluator
     device = None if is_shared else device_at(launch, at, is_after=is_after)
     is_current = not launch.device.index
     is_sure = is_current
@@ -95,7 +94,8 @@ def _on_device(device: Ref, at: Site, fallback: str | None) -> tuple[str, str | 
     else:
         return None
     # Where the move is optional, the variable may say CUDA on a machine that has none.
-    return argument, test if fallback is None or _is_certain(device, at) else f"{fallback} and {test}"
+    is_enough = fallback is None or held.is_cuda_only_where_there_is_one or _is_certain(device, at)
+    return argument, test if is_enough else f"{fallback} and {test}"
 
 
 def _is_certain(use: Ref, at: Site | None = None) -> bool:
@@ -138,7 +138,7 @@ def _use_of_cuda(at: Site, evaluator: Evaluator) -> tuple[bool, str | None]:
             branch, part = extra[0]
             if len(extra) == 1 and isinstance(branch, cst.If) and part is branch.body and path_of(branch.test):
                 test = call.at(branch.test)
-                is_named_so = hints.WANTS_CUDA.match(last_name(test.node)) and branch.orelse is None
+                is_named_so = hints.WANTS_CUDA.fits(last_name(test.node)) and branch.orelse is None
                 is_on = conditions.truth(test.node, test.frame) or (
                     is_named_so and not is_occasional(Guard(test, True))
                 )
@@ -162,7 +162,7 @@ def _demands_cuda(call: Ref) -> bool:
     node = cst.ensure_type(call.node, cst.Call)
     method = method_call(node)
     if method and method[1] == "cuda":
-        owners = of_kind(call.at(method[0]).at_a_glance.values, Instance)
+        owners = of_kind(call.at(method[0]).local.values, Instance)
         return not any(classes.method(each, "cuda") for each in owners)
     if last_name(node.func) in {each.rpartition(".")[2] for each in _NEED_CUDA}:
         return bool(_NEED_CUDA.intersection(calls.library_names(call)))

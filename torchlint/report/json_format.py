@@ -6,14 +6,24 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from torchlint.engine.checked import Checked
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.places import shown_path
+from torchlint.report import checked
 from torchlint.rule import Fix
 from torchlint.source.placing import PlacedEdit
 
 
 def render(diagnostics: list[Diagnostic]) -> str:
     return json.dumps([as_dict(each) for each in diagnostics], indent=2) + "\n"
+
+
+def render_with_checked(diagnostics: list[Diagnostic], seen: list[Checked]) -> str:
+    document = {
+        "findings": [as_dict(each) for each in diagnostics],
+        "checked": [checked.as_dict(each) for each in seen],
+    }
+    return json.dumps(document, indent=2) + "\n"
 
 
 def as_dict(diagnostic: Diagnostic) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -57,6 +58,10 @@ def write_report(outcome: Outcome, style: Style, stream: TextIO) -> None:
         lines = statistics.as_lines(outcome.diagnostics, allows_unsafe=style.allows_unsafe)
     else:
         lines = (full if style.output_format == "full" else concise).render(outcome.diagnostics)
+    if outcome.checked is not None:
+        from torchlint.report import checked
+
+        lines = chain(lines, checked.as_lines(outcome.checked))
     write_lines([*lines, *(() if style.is_quiet else _summary(outcome, style))], stream)
 
 
@@ -66,6 +71,8 @@ def _document(outcome: Outcome, style: Style) -> str:
     diagnostics = outcome.diagnostics
     if style.shows_statistics:
         return statistics.as_json(diagnostics, allows_unsafe=style.allows_unsafe)
+    if outcome.checked is not None:
+        return json_format.render_with_checked(diagnostics, outcome.checked)
     if style.output_format == "html":
         from torchlint.report import html
 

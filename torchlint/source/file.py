@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from torchlint.source.lexing import without_prose
+
 MAX_BYTES = 4_000_000
 
 _UNDECODED = re.compile("[\ud800-\udfff]")
@@ -95,6 +97,18 @@ class SourceFile:
 
     def rows(self, first: int, last: int) -> str:
         return "\n".join(self.lines[first - 1 : last])
+
+    @cached_property
+    def code(self) -> str:
+        """The text without comments and docstrings, which must not change a finding. Only its rows are the text's."""
+        return without_prose(self.text)
+
+    @cached_property
+    def _code_lines(self) -> list[str]:
+        return self.code.split("\n")
+
+    def code_rows(self, first: int, last: int) -> str:
+        return "\n".join(self._code_lines[first - 1 : last])
 
     def excerpt(self, span: Span) -> str:
         lines = self.lines[span.start.row - 1 : span.end.row]

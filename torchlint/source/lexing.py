@@ -11,6 +11,8 @@ STRING = "|".join(
     for quote in "\"'"
 )
 COMMENT = r"#[^\n]*"
+_STRING_OR_COMMENT = re.compile(f"{STRING}|{COMMENT}")
+_LINE_REST = re.compile(r"[ \t]*(?:[#\n]|$)")
 
 
 def logical_line_end(text: str, start: int) -> int:
@@ -26,5 +28,43 @@ def logical_line_end(text: str, start: int) -> int:
     return len(text)
 
 
+def without_prose(text: str) -> str:
+    """With its comments and docstrings left out, and every line of code in its row."""
+
+    def kept(token: re.Match[str]) -> str:
+        start, end = token.span()
+        if text[start] == "#":
+            return ""
+        is_alone = text[text.rfind("\n", 0, start) + 1 : start].strip() in ("", "r") and _LINE_REST.match(text, end)
+        if is_alone and (text.startswith(("'''", '"""'), start) or not start or _opens_a_block(text, start)):
+            return "\n" * token[0].count("\n")
+        return token[0]
+
+    return _STRING_OR_COMMENT.sub(kept, text)
+
+
+def _opens_a_block(text: str, start: int) -> bool:
+    return text[max(0, start - 200) : start].rstrip().endswith(":")
+
+
 def without_comments(text: str) -> str:
     return re.sub(f"({STRING})|{COMMENT}", r"\1", text)
+
+
+def ends_of(word: str, text: str) -> list[int]:
+    """Searching for plain words is many times quicker than one pattern for them all."""
+    found, at = [], text.find(word)
+    while at >= 0:
+        found.append(at + len(word))
+        at = text.find(word, at + 1)
+    return found
+
+
+def has_word(text: str, word: str) -> bool:
+    return any(
+        not _is_in_a_name(text, end - len(word) - 1) and not _is_in_a_name(text, end) for end in ends_of(word, text)
+    )
+
+
+def _is_in_a_name(text: str, at: int) -> bool:
+    return 0 <= at < len(text) and (text[at].isalnum() or text[at] == "_")

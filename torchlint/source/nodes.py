@@ -63,7 +63,7 @@ def walk(root: cst.CSTNode) -> Iterator[cst.CSTNode]:
     while pending:
         node = pending.pop()
         yield node
-        pending.extend(reversed(children(node)))
+        pending.extend(() if is_docstring(node) else reversed(children(node)))
 
 
 def statements(block: cst.CSTNode) -> Sequence[cst.CSTNode]:
@@ -90,6 +90,10 @@ def literal(node: cst.CSTNode) -> object:
             except (SyntaxError, ValueError):
                 return NOT_LITERAL
     return NOT_LITERAL
+
+
+def is_docstring(statement: cst.CSTNode) -> bool:
+    return type(statement) is cst.Expr and type(statement.value) in (cst.SimpleString, cst.ConcatenatedString)
 
 
 def sole_index(node: cst.Subscript) -> cst.BaseExpression | None:
@@ -133,6 +137,8 @@ def words_in(root: cst.CSTNode) -> list[str]:
             found.append(last_name(node))
         elif type(node) is cst.SimpleString:
             found.append(node.raw_value)
+        elif type(node) is cst.FormattedStringText:
+            found.append(node.value)
     return found
 
 

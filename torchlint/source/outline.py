@@ -32,10 +32,14 @@ class Definition(NamedTuple):
     last: int
     is_class: bool
     methods: tuple[Definition, ...] = ()
+    decorators: tuple[str, ...] = ()
+    bases: tuple[str, ...] = ()
+    """Like the decorators, by their last names."""
+    has_parameters: bool = False
 
 
 class Body(NamedTuple):
-    """The rows of an outermost function's body, which can be parsed apart from the rest of the file."""
+    """The rows of a definition's body, which can be parsed apart from the rest of the file."""
 
     first: int
     last: int
@@ -46,6 +50,8 @@ class Outline:
     imports: list[Import] = field(default_factory=list)
     definitions: list[Definition] = field(default_factory=list)
     bodies: list[Body] = field(default_factory=list)
+    classes: list[Body] = field(default_factory=list)
+    """The bodies of the outermost classes, which hold some of those."""
     rejection: SourceError | None = None
     """Why `ast` refused the file. The syntax may only be newer than this Python, so libcst has the last word."""
 
@@ -56,7 +62,7 @@ def outline(source: SourceFile) -> Outline:
         for block in top_level_blocks(source.text):
             for statement in _statements(block, into_definitions=True):
                 result.imports.extend(_imports(statement))
-            result.definitions += _definitions(block, source, result.bodies)
+            result.definitions += _definitions(block, source, result.bodies, result.classes)
     except SyntaxError as error:
         return Outline(imports=scan_imports(source.text), rejection=explain(error, source.text))
     result.bodies.sort()
@@ -108,6 +114,12 @@ def _imports(statement: ast.AST) -> Iterator[Import]:
             yield Import("." * statement.level + (statement.module or ""), each.name, each.asname or each.name)
 
 
+def _last_name(node: ast.expr) -> str:
+    while isinstance(node, (ast.Call, ast.Subscript)):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else getattr(node, "attr", "")
+
+
 def _first_row(statement: ast.stmt, source: SourceFile) -> int:
     decorators = getattr(statement, "decorator_list", None)
     if not decorators:
@@ -118,17 +130,21 @@ def _first_row(statement: ast.stmt, source: SourceFile) -> int:
     return row
 
 
-def _definitions(block: list[ast.stmt], source: SourceFile, bodies: list[Body]) -> Iterator[Definition]:
+def _definitions(
+    block: list[ast.stmt], source: SourceFile, bodies: list[Body], classes: list[Body]
+) -> Iterator[Definition]:
     for node in _statements(block, into_definitions=False):
         if not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
             continue
         first, last = _first_row(node, source), node.end_lineno or node.lineno
+        decorators = tuple(map(_last_name, node.decorator_list))
         if isinstance(node, ast.ClassDef):
-            yield Definition(node.name, first, last, True, tuple(_definitions(node.body, source, bodies)))
-            continue
-        yield Definition(node.name, first, last, False)
+            methods = tuple(_definitions(node.body, source, bodies, []))
+            yield Definition(node.name, first, last, True, methods, decorators, tuple(map(_last_name, node.bases)))
+        else:
+            yield Definition(node.name, first, last, False, (), decorators, (), bool(node.args.args))
         opening = node.body[0]
         starts_its_line = not source.lines[opening.lineno - 1][: opening.col_offset].strip()
         row = _first_row(opening, source)
         if starts_its_line and not source.lines[row - 2].endswith("\\") and not source.lines[last - 1].endswith("\\"):
-            bodies.append(Body(row, last))
+            (classes if isinstance(node, ast.ClassDef) else bodies).append(Body(row, last))

@@ -63,45 +63,50 @@ class Chunk:
 
 
 class Tree:
-    """The module with its outermost function bodies left out, each to be parsed when it is first asked for."""
+    """The module with its outermost definitions' bodies left out, each to be parsed when it is first asked for."""
 
     def __init__(self, source: SourceFile, outline: Outline) -> None:
         self.source = source
-        self._bodies = outline.bodies
-        lines: list[str] = []
-        rows: list[int] = []
-        done = 0
-        for number, body in enumerate(self._bodies):
-            opening = source.lines[body.first - 1]
-            lines += source.lines[done : body.first - 1]
-            lines.append(f"{opening[: len(opening) - len(opening.lstrip())]}{_PLACEHOLDER}{number}")
-            rows += range(done + 1, body.first + 1)
-            done = body.last
-        lines += source.lines[done:]
-        rows += range(done + 1, len(source.lines) + 1)
+        self._bodies = sorted([*outline.bodies, *outline.classes], key=lambda each: (each.first, -each.last))
         try:
-            self.skeleton = Chunk(source, lines, rows)
+            self.skeleton = Chunk(source, *self._without_bodies(1, len(source.lines), 0))
         except SourceError as error:
             if outline.rejection and not isinstance(error, LimitError):
                 raise outline.rejection from None
             raise
 
-    def deferred_body(self, function: cst.FunctionDef) -> Body | None:
-        """The rows of `function`'s body, if the skeleton holds a placeholder for it."""
-        line = function.body.body[0]
+    def _without_bodies(self, first: int, last: int, number: int) -> tuple[list[str], list[int]]:
+        """These lines and their rows, with a placeholder for each outermost body from the `number`th on."""
+        written = self.source.lines
+        lines: list[str] = []
+        rows: list[int] = []
+        done = first - 1
+        while number < len(self._bodies) and (body := self._bodies[number]).first <= last:
+            if body.first > done:
+                opening = written[body.first - 1]
+                lines += written[done : body.first - 1]
+                lines.append(f"{opening[: len(opening) - len(opening.lstrip())]}{_PLACEHOLDER}{number}")
+                rows += range(done + 1, body.first + 1)
+                done = body.last
+            number += 1
+        return lines + written[done:last], [*rows, *range(done + 1, last + 1)]
+
+    def deferred_body(self, definition: cst.FunctionDef | cst.ClassDef) -> Body | None:
+        """The rows of a definition's body, if a placeholder stands for it."""
+        line = definition.body.body[0]
         if type(line) is cst.SimpleStatementLine and type(line.body[0]) is cst.Expr:
             value = line.body[0].value
             if type(value) is cst.Name and value.value.startswith(_PLACEHOLDER):
                 return self._bodies[int(value.value.removeprefix(_PLACEHOLDER))]
         return None
 
-    def parse_body(self, body: Body) -> tuple[Chunk, cst.BaseSuite]:
-        lines = ["if 1:", *self.source.lines[body.first - 1 : body.last]]
+    def parse_body(self, body: Body, kind: str) -> tuple[Chunk, cst.BaseSuite]:
+        lines, rows = self._without_bodies(*body, bisect_right(self._bodies, body.first, key=lambda each: each.first))
         try:
-            chunk = Chunk(self.source, lines, range(body.first - 1, body.last + 1))
+            chunk = Chunk(self.source, ["if 1:", *lines], [body.first - 1, *rows])
         except SourceError as error:
             row = max(error.position.row, body.first)
-            self.source.unparsed_bodies[body.first] = SourceError(f"function wasn't checked: {error.reason}", row)
+            self.source.unparsed_bodies[body.first] = SourceError(f"{kind} wasn't checked: {error.reason}", row)
             raise
         return chunk, cst.ensure_type(chunk.module.body[0], cst.If).body
 

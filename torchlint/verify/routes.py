@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from torchlint.analysis.files import Project
-from torchlint.analysis.loading.consumption import is_in_test
 from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, ModuleScope, Scope, Site
+from torchlint.analysis.semantic.testing import is_test_file
 from torchlint.analysis.values import callers, conditions
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.source.file import Location
@@ -73,8 +73,9 @@ def scope_at(project: Project, site: Location, *, is_decorator: bool = False) ->
 def routes_to(scope: Scope, checked: Container[Path]) -> list[Route]:
     """The best first: from a script, by plain calls, within one file, and short. Each starts in a checked file."""
     evaluator = Evaluator(scope.module.file.project)
-    every = islice(_extended(Route(scope), evaluator), _MAX_ROUTES)
-    found = [route.starting_in(checked) for route in every] or [Route(scope)]
+    found = [Route(scope)]
+    with evaluator.question(scope):
+        found = [each.starting_in(checked) for each in islice(_extended(found[0], evaluator), _MAX_ROUTES)] or found
     return sorted(
         found,
         key=lambda r: (not r.script, r.direct_calls < len(r.calls), r.top.module is not scope.module, len(r.calls)),
@@ -87,9 +88,12 @@ def _extended(route: Route, evaluator: Evaluator) -> Iterator[Route]:
     if not isinstance(top, FunctionScope) or len(route.calls) >= _MAX_LENGTH:
         yield route
         return
-    evaluator.refuel()
     direct = [frame.call.site for frame in callers.frames_of(top, evaluator) if frame.call]
-    sites = [site for site in direct or _mentions(top, evaluator) if site.scope not in visited and not is_in_test(site)]
+    sites = [
+        site
+        for site in direct or _mentions(top, evaluator)
+        if site.scope not in visited and not is_test_file(site.scope.module.file)
+    ]
     is_direct = bool(direct) and route.direct_calls == len(route.calls)
     for site in dict.fromkeys(sites):
         yield from _extended(Route(route.scope, (*route.calls, site), route.direct_calls + is_direct), evaluator)

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchlint.analysis.files import File
-from torchlint.analysis.loading.loaders import Loader, loaders_of
+from torchlint.analysis.loading.loaders import Loader, find_loaders
 from torchlint.analysis.loading.moves import move_at
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
+from torchlint.analysis.semantic.testing import is_test_file
 from torchlint.analysis.triggers import MOVES, collate_binders
 from torchlint.analysis.values import callers
 from torchlint.analysis.values.frames import Evaluator, Ref
@@ -33,11 +34,16 @@ def gpu_collates(file: File) -> list[GpuCollate]:
 
 
 def _bound_in(file: File) -> list[GpuCollate]:
-    def find() -> list[GpuCollate]:
-        loaders = loaders_of(file) if _binds(file) else ()
-        return [GpuCollate(m.ref.site, m.device.place, each) for each in loaders if (m := each.collate_move)]
+    """It has its own evaluator, so that the answer is the same whichever file asks."""
 
-    return file.remember("bound collates", find)
+    def find() -> Iterator[GpuCollate]:
+        evaluator = Evaluator(file.project)
+        for loader in find_loaders(file.scope, evaluator) if _binds(file) else ():
+            with evaluator.question(loader):
+                if move := loader.collate_move:
+                    yield GpuCollate(move.ref.site, move.device.place, loader)
+
+    return file.remember("bound collates", lambda: list(find()))
 
 
 def _holders(binder: File) -> set[Path]:
@@ -45,15 +51,19 @@ def _holders(binder: File) -> set[Path]:
 
 
 def _binds(file: File) -> bool:
-    text = file.source.text
+    text = file.source.code
     is_named = "collate_fn" in text or ("collate" in text and "Loader" in text)
     return is_named and file.keep("parses", lambda: file.parses)
 
 
 def _held_in(file: File) -> list[GpuCollate]:
-    if not MOVES.search(file.source.text):
+    if not MOVES.search(file.source.code):
         return []
-    binders = [each for path in collate_binders(file) if (each := file.project.file(path)) and _binds(each)]
+    binders = [
+        each
+        for path in collate_binders(file)
+        if (each := file.project.file(path)) and _binds(each) and not is_test_file(each)
+    ]
     bound = (each for binder in (file, *binders) if file.path in _holders(binder) for each in _bound_in(binder))
     found = [each for each in bound if each.move.scope.module.file is file]
     return found + [each for each in _unbound(file, binders) if each.move.scope not in {f.move.scope for f in found}]
@@ -61,16 +71,21 @@ def _held_in(file: File) -> list[GpuCollate]:
 
 def _unbound(file: File, binders: list[File]) -> Iterator[GpuCollate]:
     """A function named `collate_fn` that nothing in sight binds or calls."""
-    if not re.search(r"\bdef collate_fn\b", file.source.text):
+    if not re.search(r"\bdef collate_fn\b", file.source.code):
         return
     evaluator = Evaluator(file.project)
     for scope in file.scope.search(MOVES):
         if not isinstance(scope, FunctionScope) or scope.name != "collate_fn":
             continue
-        moves = (move_at(Ref(call, evaluator.frame(scope))) for call in scope.index.calls)
-        move = next((each for each in moves if each and each.device.place is Place.GPU), None)
-        if move and not callers.frames_of(scope, evaluator) and not any(map(_hands_on_collate_fn, (file, *binders))):
-            yield GpuCollate(move.ref.site, Place.GPU, None)
+        with evaluator.question(scope):
+            moves = (move_at(Ref(call, evaluator.frame(scope))) for call in scope.index.calls)
+            move = next((each for each in moves if each and each.device.place is Place.GPU), None)
+            if (
+                move
+                and not callers.frames_of(scope, evaluator)
+                and not any(map(_hands_on_collate_fn, (file, *binders)))
+            ):
+                yield GpuCollate(move.ref.site, Place.GPU, None)
 
 
 def _hands_on_collate_fn(file: File) -> bool:

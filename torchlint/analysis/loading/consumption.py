@@ -2,56 +2,45 @@
 
 from __future__ import annotations
 
-import re
-
 import libcst as cst
 
-from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope, Site
+from torchlint.analysis.queries import query
+from torchlint.analysis.semantic.scopes import ModuleScope
+from torchlint.analysis.semantic.testing import is_imported_by_the_program
 from torchlint.analysis.values import calls, conditions, names
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Object, of_kind
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, literal, statements, walk, words_in
 
-_TEST_FILE = re.compile(r"^test_|_test$|^conftest$")
 _PASSES_ON = frozenset({"iter", "enumerate", *known.progress_bars.endings})
 
 
-def is_in_test(site: Site) -> bool:
-    """A unit test, as opposed to an evaluation script called `test.py`."""
-    file = site.scope.module.file
-    if file.imported_packages & {"pytest", "unittest", "absl"} and re.search(r"def test|fixture", file.source.text):
-        return True
-    folders = file.path.relative_to(file.project.root).parts if file.path.is_relative_to(file.project.root) else ()
-    is_placed_as_test = bool(_TEST_FILE.search(file.path.stem)) or "tests" in folders
-    is_script = "argparse" in file.imported_packages or "__main__" in file.source.text
-    return is_placed_as_test and not is_script and ("def test_" in file.source.text or "tests" in folders)
-
-
-def is_only_glanced_at(loader: Ref, depth: int = 0) -> bool:
+@query(on_cycle=False)
+def is_only_sampled(loader: Ref) -> bool:
     """Whether every use of it takes at most one batch, or shows each batch to a person. Nothing waits for it then."""
     above = list(loader.frame.scope.ancestors(loader.node))
     parent = above[0] if above else None
     if isinstance(parent, cst.Arg) and isinstance(above[1], cst.Call):
         name = last_name(above[1].func)
         if name in _PASSES_ON:
-            return is_only_glanced_at(loader.at(above[1]), depth)
+            return is_only_sampled(loader.at(above[1]))
         return name in ("len", "print", "type") or (name == "next" and not _repeats(above))
     if isinstance(parent, cst.Attribute):
         if parent.attr.value == "__iter__" and isinstance(above[1], cst.Call):
-            return is_only_glanced_at(loader.at(above[1]), depth)
+            return is_only_sampled(loader.at(above[1]))
         return parent.attr.value not in ("next", "__next__") or not _repeats(above)
     if isinstance(parent, cst.For) and parent.iter is loader.node:
         stops = any(isinstance(each, cst.Break) for each in statements(parent.body))
         return (stops and not _repeats(above[1:])) or _shows_each_batch(loader, parent)
-    if isinstance(parent, cst.Assign) and isinstance(target := parent.targets[0].target, cst.Name) and depth < 3:
-        return len(parent.targets) == 1 and _variable_is_only_glanced_at(loader.at(parent), target.value, depth)
+    if isinstance(parent, cst.Assign) and isinstance(target := parent.targets[0].target, cst.Name):
+        return len(parent.targets) == 1 and _variable_is_only_sampled(loader.at(parent), target.value)
     return False
 
 
-def _variable_is_only_glanced_at(assignment: Ref, name: str, depth: int) -> bool:
+def _variable_is_only_sampled(assignment: Ref, name: str) -> bool:
     scope = assignment.frame.scope
-    if name in scope.index.globals or any(name in inner.text for inner in _functions_within(scope)):
+    if name in scope.index.globals or scope.is_read_by_a_function_within(name):
         return False
     loads = [
         node
@@ -61,7 +50,7 @@ def _variable_is_only_glanced_at(assignment: Ref, name: str, depth: int) -> bool
     ]
     if isinstance(scope, ModuleScope) and not loads:
         return _is_left_over(name, assignment.frame)
-    return all(is_only_glanced_at(assignment.at(node), depth + 1) for node in loads)
+    return all(is_only_sampled(assignment.at(node)) for node in loads)
 
 
 def _is_left_over(name: str, module: Frame) -> bool:
@@ -70,25 +59,36 @@ def _is_left_over(name: str, module: Frame) -> bool:
     loops = (node for node in module.scope.index.order if type(node) is cst.For)
     iterated = (Ref(node, module) for loop in loops for node in walk(loop.iter) if type(node) is cst.Name)
     runs_another = any(each.name in known.any_loader for ref in iterated for each in of_kind(ref.values, Object))
-    return runs_another and not any(file.project.importers_mentioning(file.path, name))
+    return runs_another and not any(file.project.importers_naming(file.path, name))
 
 
 def _shows_each_batch(loader: Ref, loop: cst.For) -> bool:
-    """It stops at a window for each batch, or only prints them in a notebook or in a module's self-test."""
+    """It stops at a window for each batch, only prints them in a notebook, or is a module's self-test."""
     body = statements(loop.body)
     called = [loader.at(each.value) for each in body if type(each) is cst.Expr and type(each.value) is cst.Call]
     only_prints = len(called) == len(body) and all(
         last_name(node.func) == "print" for node in walk(loop.body) if type(node) is cst.Call
     )
-    if only_prints and (loader.site.source.path.suffix == ".ipynb" or _is_in_a_self_test(loader)):
+    if only_prints and loader.site.source.path.suffix == ".ipynb":
         return True
-    return "backward" not in words_in(loop.body) and any(map(_waits_for_a_person, called))
+    if "backward" in words_in(loop.body):
+        return False
+    return any(map(_waits_for_a_person, called)) or (_is_in_a_self_test(loader) and not _does_work(loader.at(loop)))
+
+
+def _does_work(loop: Ref) -> bool:
+    """Whether it runs a model or any of the project's code, or adds its batches up."""
+    nodes = list(walk(cst.ensure_type(loop.node, cst.For).body))
+    invoked = (each for node in nodes if type(node) is cst.Call for each in calls.invocations(loop.at(node)))
+    return any(type(each) is cst.AugAssign and literal(each.value) != 1 for each in nodes) or any(
+        calls.is_model_call(each) or calls.body_of(each) for each in invoked
+    )
 
 
 def _is_in_a_self_test(ref: Ref) -> bool:
     file = ref.frame.scope.module.file
     is_under_main = any(each.outcome and "__name__" in words_in(each.test.node) for each in conditions.guards(ref))
-    return is_under_main and bool(file.project.importers(file.path))
+    return is_under_main and is_imported_by_the_program(file)
 
 
 def _waits_for_a_person(call: Ref) -> bool:
@@ -100,17 +100,6 @@ def _waits_for_a_person(call: Ref) -> bool:
         names.has_any(called) and (blocking is None or given in ([], [blocking]))
         for blocking, names in known.windows.items()
     )
-
-
-def _functions_within(outer: Scope) -> list[FunctionScope]:
-    found, pending = [], list(outer.nested.values())
-    while pending:
-        scope = pending.pop()
-        if isinstance(scope, FunctionScope):
-            found.append(scope)
-        else:
-            pending += scope.nested.values()
-    return found
 
 
 def _repeats(above: list[cst.CSTNode]) -> bool:

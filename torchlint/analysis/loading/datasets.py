@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.loading import reach
+from torchlint.analysis.loading import reach, streams
 from torchlint.analysis.loading.moves import Move, moves_in
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
@@ -34,7 +35,6 @@ from torchlint.libraries.registry import known
 from torchlint.source.nodes import brief, last_name, literal, method_call, path_of, walk, words_in
 
 _SAMPLE_METHODS = ("__getitem__", "__iter__", "get", "__getitems__", "__next__")
-_MAX_WRAPPERS = 4
 
 
 class Cost(NamedTuple):
@@ -53,6 +53,11 @@ class Dataset:
     def name(self) -> str:
         return self.value.cls.scope.name if isinstance(self.value, Instance) else self.value.short_name
 
+    @property
+    def is_of_a_local_class(self) -> bool:
+        """Then it can't be pickled."""
+        return isinstance(self.value, Instance) and isinstance(self.value.cls.scope.parent, FunctionScope)
+
     @cached_property
     def library_classes(self) -> list[str]:
         return classes.library_bases(self.value.cls) if isinstance(self.value, Instance) else [self.value.name]
@@ -70,7 +75,7 @@ class Dataset:
         methods = (classes.method(value, name) for name in _SAMPLE_METHODS) if isinstance(value, Instance) else ()
         entries = [method for method in methods if method and (method.scope.name != "get" or self._is_graph_dataset)]
         arguments = Arguments((self.at.holding(UNKNOWN),))
-        return [frame for method in entries if (frame := self.at.frame.evaluator.enter(method, arguments, self.at))]
+        return [frame for method in entries if (frame := self.at.evaluator.enter(method, arguments, self.at))]
 
     @property
     def _is_graph_dataset(self) -> bool:
@@ -80,7 +85,7 @@ class Dataset:
     def _transforms(self) -> list[Ref]:
         """What a library's own `__getitem__` applies."""
         if any(
-            frame.scope.name in ("__getitem__", "__iter__") and "super" not in frame.scope.text
+            frame.scope.name in ("__getitem__", "__iter__") and not frame.scope.calls_any({"super"})
             for frame in self._own_frames
         ):
             return []
@@ -100,17 +105,17 @@ class Dataset:
 
     @cached_property
     def sample_cost(self) -> Cost | None:
-        return self._cost(0)
+        return self._cost(())
 
-    def _cost(self, depth: int) -> Cost | None:
-        if known.cached_datasets.has_any(self.library_classes):
+    def _cost(self, within: Values) -> Cost | None:
+        if self.value in within or known.cached_datasets.has_any(self.library_classes):
             return None
-        costs = (_cost_at(ref, self.sample_frames, depth) for ref in reach.reached(self.sample_frames))
+        costs = (_cost_at(ref, self.sample_frames, (*within, self.value)) for ref in reach.reached(self.sample_frames))
         return next(filter(None, costs), None) or self._library_cost()
 
     def _library_cost(self) -> Cost | None:
         overrides = [frame for frame in self._own_frames if frame.scope.name == "__getitem__"]
-        uses_base = not overrides or any(word in overrides[0].scope.text for word in ("super", "self.loader", "_load_"))
+        uses_base = not overrides or overrides[0].scope.calls_any({"super", *known.sample_loaders})
         made_at = (self.value.call or self.at).site
         for name in self.library_classes if uses_base else ():
             if summary := role_of(name, known.costly_datasets) or _table_cost(name, self._library_arguments):
@@ -118,6 +123,16 @@ class Dataset:
         is_library_dataset = known.applies_transforms.has_any(self.library_classes)
         costs = (_transform_cost(ref.values) for ref in self._transforms if is_library_dataset)
         return next(filter(None, costs), None)
+
+    @property
+    def unresolved_call(self) -> Ref | None:
+        """One in the sample code that may be costly, for all that is known."""
+        for ref in (each for each in reach.reached(self.sample_frames) if type(each.node) is cst.Call):
+            for callee, _, _ in calls.invocations(ref):
+                package = callee.name.partition(".")[0] if isinstance(callee, Symbol) else "torch"
+                if isinstance(callee, Unknown) or package not in {*known.packages, *sys.stdlib_module_names}:
+                    return ref
+        return None
 
     @cached_property
     def has_large_samples(self) -> bool:
@@ -144,47 +159,38 @@ class Dataset:
             n.endswith(".IterableDataset") for n in self.library_classes
         ):
             return False
-        scopes = [scope for cls in classes.lineage(self.value.cls) for scope in cls.scope.methods.values()]
-        scopes += [ref.frame.scope for ref in reach.reached(self._own_frames)]  # type: ignore[misc]
-        return bool(self._own_frames) and not any(hints.SHARDING.search(scope.text) for scope in scopes)
+        return bool(self._own_frames) and not streams.asks_for_its_worker(self.value, self._own_frames)
 
     @cached_property
     def repeats_in_every_worker(self) -> bool:
-        """An unsharded stream still differs between workers if it is random, or if its source shards itself."""
-        if not self.is_unsharded_stream:
-            return False
-        scopes = {frame.scope for frame in self._own_frames} | {
-            ref.frame.scope for ref in reach.reached(self._own_frames)
-        }
-        files = {self.at.frame.scope.module.file, *(scope.module.file for scope in scopes)}
-        is_random = any(hints.RANDOMNESS.search(scope.text) for scope in scopes)
-        return not is_random and not any(file.imported_packages & known.shards_itself.packages for file in files)
+        return self.is_unsharded_stream and not streams.differs_between_workers(self._own_frames)
 
     @cached_property
     def shared_handle(self) -> Site | None:
         """A file that `__init__` opens and the sample code reads."""
         if not isinstance(self.value, Instance):
             return None
-        constructors = {frame.scope for frame in classes.constructor_frames(self.value)}
         for ref in reach.reached(self._own_frames):
             call = method_call(ref.node)
             for handle in of_kind(ref.at(call[0]).values if call else reach.indexed(ref), Object):
                 opened = handle.call
-                is_early = opened and any(frame.scope in constructors for frame in opened.frame.callers())
+                is_early = opened and opened.frame.is_constructing
                 if handle.name in known.shared_handles and opened and is_early and not _is_closed_again(opened):
                     return opened.site
         return None
 
 
-def datasets_of(ref: Ref, depth: int = 0) -> Iterator[Dataset]:
-    for value in ref.values if depth <= _MAX_WRAPPERS else ():
+def datasets_of(ref: Ref, within: Values = ()) -> Iterator[Dataset]:
+    for value in (each for each in ref.values if each not in within):
         if isinstance(value, Sequence):
-            yield from datasets_of(ref.holding(tuple(filter(_is_dataset, containers.elements((value,))))), depth + 1)
+            yield from datasets_of(
+                ref.holding(tuple(filter(_is_dataset, containers.elements((value,))))), (*within, value)
+            )
         elif isinstance(value, (Instance, Object)):
             dataset = Dataset(value, ref)
             is_wrapper = known.dataset_wrappers.has_any(dataset.library_classes)
             if is_wrapper and not dataset._own_frames and (inner := dataset._library_arguments.first):
-                yield from datasets_of(inner, depth + 1)
+                yield from datasets_of(inner, (*within, value))
             else:
                 yield dataset
 
@@ -198,8 +204,7 @@ def unresolved_media_source(ref: Ref) -> Site | None:
         if isinstance(made.node, cst.Call) and not calls.entered(made):
             described = [[*words_in(arg.value), arg.keyword.value if arg.keyword else ""] for arg in made.node.args]
             if all(
-                any(pattern.search(w) for words in described for w in words)
-                for pattern in (hints.PATH, hints.TRANSFORM)
+                any(pattern.fits(w) for words in described for w in words) for pattern in (hints.PATH, hints.TRANSFORM)
             ):
                 return made.site
     return None
@@ -216,8 +221,8 @@ def _is_closed_again(opened: Ref) -> bool:
     return type(next(opened.frame.scope.ancestors(opened.node), None)) is cst.WithItem
 
 
-def _cost_at(ref: Ref, roots: list[Frame], depth: int) -> Cost | None:
-    cost = _call_cost(ref) if type(ref.node) is cst.Call else _indexing_cost(ref, depth)
+def _cost_at(ref: Ref, roots: list[Frame], within: Values) -> Cost | None:
+    cost = _call_cost(ref) if type(ref.node) is cst.Call else _indexing_cost(ref, within)
     way = list(reach.way_to(ref, roots))
     if cost is None or (cost.summary != AUGMENTS and _is_done_once(way)):
         return None
@@ -225,7 +230,7 @@ def _cost_at(ref: Ref, roots: list[Frame], depth: int) -> Cost | None:
 
 
 def _call_cost(call: Ref) -> Cost | None:
-    if calls.is_one_of(call, call.frame.evaluator.project.taught.any_reader):
+    if calls.is_one_of(call, call.evaluator.project.taught.any_reader):
         return Cost(FILE, call.site)
     for callee, arguments, _ in calls.invocations(call):
         if (
@@ -250,12 +255,12 @@ def _opens_to_write(name: str, arguments: Arguments) -> bool:
     return name.endswith(("open", "File")) and mode is not None and str(mode.constant).startswith(("w", "a", "x"))
 
 
-def _indexing_cost(ref: Ref, depth: int) -> Cost | None:
+def _indexing_cost(ref: Ref, within: Values) -> Cost | None:
     held = of_kind(reach.indexed(ref), Object)
     if any(each.name in known.shared_handles for each in held):
         return Cost(FILE, ref.at(ref.node.iter).site if isinstance(ref.node, cst.For) else ref.site)
-    inner = datasets_of(ref.holding(tuple(filter(_is_dataset, held)))) if depth < _MAX_WRAPPERS else ()
-    return next(filter(None, (dataset._cost(depth + 1) for dataset in inner)), None)
+    inner = datasets_of(ref.holding(tuple(filter(_is_dataset, held))))
+    return next(filter(None, (dataset._cost(within) for dataset in inner)), None)
 
 
 def _transform_cost(values: Values) -> Cost | None:
@@ -290,7 +295,7 @@ def _is_done_once(way: list[Ref]) -> bool:
 def _is_cache_test(guard: Guard) -> bool:
     if default_truth(guard.test.node, guard.test.frame) is guard.outcome and not _tests_own_state(guard):
         return False
-    return any(map(hints.CACHE.search, words_in(guard.test.node))) or _tests_own_state(guard)
+    return any(map(hints.CACHE.fits, words_in(guard.test.node))) or _tests_own_state(guard)
 
 
 def _tests_own_state(guard: Guard) -> bool:

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis import limits
 from torchlint.analysis.loading.loaders import Loader, loader_of
 from torchlint.analysis.screening import has_fresh_iterator
+from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope
 from torchlint.analysis.timing.repetition import Repetition, is_rebound_in, is_within, loops_around, repetition_of
 from torchlint.analysis.transfers.links import is_conversion, link_at
@@ -16,8 +18,6 @@ from torchlint.analysis.values import callers, calls, containers, names
 from torchlint.analysis.values.frames import Evaluator, Frame, Ref
 from torchlint.analysis.values.kinds import Object, Sequence, Unknown, of_kind, without_none
 from torchlint.source.nodes import last_name, method_call, words_in
-
-_MAX_CALLS_DOWN = 2
 
 
 def loaders_in(ref: Ref) -> list[Loader]:
@@ -36,7 +36,7 @@ def is_data_loader(ref: Ref) -> bool:
     if any(last_name(each.node) in ("list", "tuple") for each in (ref, *names.definitions(ref))):
         return False
     values = without_none(ref.values)
-    is_named = all(isinstance(each, Unknown) for each in values) and "loader" in last_name(ref.node).lower()
+    is_named = all(isinstance(each, Unknown) for each in values) and hints.DATA_LOADER.fits(last_name(ref.node))
     return is_named or any(loader_of(each) or "DataLoader" in getattr(each, "name", "") for each in values)
 
 
@@ -54,13 +54,13 @@ def find_restarts(module: ModuleScope, evaluator: Evaluator) -> Iterator[Restart
             draw = Ref(node, evaluator.frame(scope))
             if (iterator := _operand(draw, "next")) is None:
                 continue
-            evaluator.refuel()
-            opening = _made_for_one_draw(iterator)
-            loader = _operand(opening, "iter")
-            if loader is None or not _may_repeat(draw) or not is_data_loader(loader) or _is_made_anew(loader):
-                continue
-            if found := repetition_of(draw, always=True):
-                yield Restart(draw, opening, loader, found)
+            with evaluator.question(draw):
+                opening = _made_for_one_draw(iterator)
+                loader = _operand(opening, "iter")
+                if loader is None or not _may_repeat(draw) or not is_data_loader(loader) or _is_made_anew(loader):
+                    continue
+                if found := repetition_of(draw, always=True):
+                    yield Restart(draw, opening, loader, found)
 
 
 def _operand(call: Ref, builtin: str) -> Ref | None:
@@ -108,20 +108,19 @@ class Pass(NamedTuple):
 
 def passes_over(made: Ref) -> Iterator[tuple[Pass, Loader]]:
     """The loops over any loader in the scope of `made`, in its callers, its class, and what those call."""
-    scope, evaluator = made.frame.scope, made.frame.evaluator
+    scope, evaluator = made.frame.scope, made.evaluator
     frames = [evaluator.frame(scope)]
     for frame in frames:
-        if isinstance(frame.scope, FunctionScope) and len(frames) < callers.MAX_CALLERS:
+        if isinstance(frame.scope, FunctionScope) and len(frames) < limits.CALLERS:
             calling = [each.call.frame for each in callers.frames_of(frame.scope, evaluator) if each.call]
             frames += [each for each in dict.fromkeys(calling) if each not in frames]
     for frame in dict.fromkeys([*frames, *map(evaluator.frame, _sibling_methods(scope))]):
-        evaluator.refuel()
         yield from _passes_in(frame, ())
 
 
 def _sibling_methods(scope: Scope) -> list[FunctionScope]:
     owner = scope.owner if isinstance(scope, FunctionScope) else None
-    return [each for each in owner.methods.values() if "for " in each.text] if owner else []
+    return [each for each in owner.methods.values() if "for " in each.code] if owner else []
 
 
 def _passes_in(frame: Frame, way: tuple[Ref, ...]) -> Iterator[tuple[Pass, Loader]]:
@@ -129,9 +128,9 @@ def _passes_in(frame: Frame, way: tuple[Ref, ...]) -> Iterator[tuple[Pass, Loade
     for node in index.order:
         if type(node) is cst.For:
             yield from ((Pass(Ref(node, frame), way), each) for each in loaders_in(Ref(node.iter, frame)))
-    for call in (Ref(each, frame) for each in index.calls) if len(way) < _MAX_CALLS_DOWN else ():
+    for call in (Ref(each, frame) for each in index.calls) if len(way) < limits.CALLS_DOWN else ():
         for inner in calls.entered(call):
-            if inner.scope.name not in ("__init__", "forward") and "for " in inner.scope.text:
+            if inner.scope.name not in ("__init__", "forward") and "for " in inner.scope.code:
                 yield from _passes_in(inner, (*way, call))
 
 
@@ -148,8 +147,10 @@ def trains(found: Pass) -> bool:
     body = cst.ensure_type(found.loop.node, cst.For).body
     calling = [found.loop.at(each) for each in found.loop.frame.scope.index.calls]
     inside = [each for each in calling if is_within(each, body)]
-    texts = (frame.scope.text for call in inside for frame in calls.entered(call))
-    return any(last_name(each.node) == "backward" for each in inside) or any("backward" in text for text in texts)
+    entered = (frame.scope for call in inside for frame in calls.entered(call))
+    return any(last_name(each.node) == "backward" for each in inside) or any(
+        each.calls_any({"backward"}) for each in entered
+    )
 
 
 def batch_upload(loader: Loader) -> Ref | None:

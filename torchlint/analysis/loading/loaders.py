@@ -9,11 +9,12 @@ from functools import cached_property
 
 import libcst as cst
 
-from torchlint.analysis.files import File
 from torchlint.analysis.loading import consumption, reach
 from torchlint.analysis.loading.datasets import Cost, Dataset, datasets_of, unresolved_media_source
 from torchlint.analysis.loading.moves import Move, moves_in
+from torchlint.analysis.queries import query
 from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Site
+from torchlint.analysis.semantic.testing import is_imported_by_the_program, is_test_file
 from torchlint.analysis.values import callers, calls, classes, conditions, devices
 from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
 from torchlint.analysis.values.kinds import Const, Instance, Object, Setting, Value, of_kind
@@ -21,9 +22,7 @@ from torchlint.libraries.library import role_of
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import keyword_argument, last_name, literal, words_in
 
-_MOST_CALLERS_UP = 4
 _ALIAS = re.compile(r"(\w+) *= *[^\n=]*Loader\b(?!\()")
-_SPAWNS = re.compile(r"""^[^#\n]*set_start_method\(\s*(method=)?['"](spawn|forkserver)""", re.MULTILINE)
 _SUBCLASS = re.compile(r"class (\w+)\([\w., ]*Loader")
 
 
@@ -33,13 +32,14 @@ class Loader:
     arguments: Arguments
     library_class: str | None
     """None for something else that takes a `collate_fn`, whose defaults aren't known."""
+    is_prepared: bool = False
+    """By an accelerator, which looks after its sampler."""
 
     @property
     def site(self) -> Site:
         return self.call.site
 
     def option(self, name: str) -> Ref | None:
-        self.call.frame.evaluator.refuel()
         order = role_of(self.library_class or "", known.loaders) or ("dataset",)
         return self.arguments.get(name, order.index(name) if name in order else None)
 
@@ -75,7 +75,7 @@ class Loader:
     def starts_workers_by_spawning(self) -> bool:
         """A spawned worker shares nothing with the main process, and may set CUDA up for itself."""
         context = self.option("multiprocessing_context")
-        return (context is not None and context.constant != "fork") or bool(_SPAWNS.search(self.site.source.text))
+        return (context is not None and context.constant != "fork") or _sets_spawning(self.call.frame)
 
     @property
     def worker_setting(self) -> Setting | None:
@@ -126,35 +126,22 @@ class Loader:
 
     @property
     def is_only_glanced_at(self) -> bool:
-        evaluator = self.call.frame.evaluator
-        evaluator.refuel()
-        return consumption.is_only_glanced_at(self.call) or evaluator.is_spent
+        return consumption.is_only_sampled(self.call)
 
     @property
     def lacks_main_guard(self) -> bool:
-        """Whether importing its script makes it. A worker that isn't forked starts by doing that."""
-        ref = self.call
-        for _ in range(_MOST_CALLERS_UP):
-            if any(each.outcome and "__name__" in words_in(each.test.node) for each in conditions.guards(ref)):
-                return False
-            scope = ref.frame.scope
-            frames = callers.frames_of(scope, ref.frame.evaluator) if isinstance(scope, FunctionScope) else []
-            if not frames or frames[0].call is None:
-                break
-            ref = frames[0].call
-        file = ref.frame.scope.module.file
-        is_script = file.path.suffix == ".py" and not file.is_fragment and not file.project.importers(file.path)
-        return isinstance(ref.frame.scope, ModuleScope) and is_script
+        """Whether importing some script makes it. A worker that isn't forked starts by doing that."""
+        return _runs_on_import(self.call._replace(frame=self.call.evaluator.frame(self.site.scope)))
 
     @property
     def is_in_test(self) -> bool:
-        return consumption.is_in_test(self.site)
+        return is_test_file(self.site.scope.module.file)
 
 
 def loader_of(value: Value) -> Loader | None:
     """The loader that a value is, if it is one."""
     if isinstance(value, Object) and value.call and value.name in known.any_loader:
-        return Loader(value.call, value.arguments, value.name)
+        return Loader(value.call, value.arguments, value.name, value.device.is_gpu)
     if isinstance(value, Instance) and value.call:
         base = next((each for each in classes.library_bases(value.cls) if each in known.any_loader), None)
         if base is not None:
@@ -162,13 +149,27 @@ def loader_of(value: Value) -> Loader | None:
     return None
 
 
-def loaders_of(file: File) -> list[Loader]:
-    """A loader made in a function appears once for each caller."""
-    return file.remember("loaders", lambda: list(find_loaders(file.scope, Evaluator(file.project))))
+@query(on_cycle=False)
+def _runs_on_import(ref: Ref) -> bool:
+    if any(each.outcome and "__name__" in words_in(each.test.node) for each in conditions.guards(ref)):
+        return False
+    scope, file = ref.frame.scope, ref.frame.scope.module.file
+    if isinstance(scope, FunctionScope):
+        return any(each.call and _runs_on_import(each.call) for each in callers.frames_of(scope, ref.evaluator))
+    return file.path.suffix == ".py" and not file.is_fragment and not is_imported_by_the_program(file)
+
+
+def _sets_spawning(frame: Frame) -> bool:
+    found = (
+        Ref(node, frame.evaluator.frame(scope)) for node, scope in frame.scope.module.calls_named({"set_start_method"})
+    )
+    methods = (calls.arguments_of(each).get("method", 0) for each in found)
+    return any(each and each.constant != "fork" for each in methods)
 
 
 def find_loaders(module: ModuleScope, evaluator: Evaluator) -> Iterator[Loader]:
-    text = module.file.source.text
+    """A loader made in a function appears once for each caller."""
+    text = module.file.source.code
     aliases = {each.alias for each in module.file.outline.imports if "Loader" in (each.name or "")}
     aliases |= module.file.spellings(module.file.project.vocabulary.loader_classes)
     aliases |= {
@@ -182,13 +183,16 @@ def find_loaders(module: ModuleScope, evaluator: Evaluator) -> Iterator[Loader]:
     for scope in module.search(lambda text: any(word in text for word in ("Loader", "collate_fn", *aliases))):
         found = [c for c in scope.index.calls if named.search(last_name(c.func)) or keyword_argument(c, "collate_fn")]
         assigned = [path for path in scope.index.bindings if path.endswith(".collate_fn") and path != "self.collate_fn"]
-        evaluator.refuel()
-        for frame in callers.contexts(scope, evaluator) if found or assigned else ():
-            for call in found:
-                evaluator.refuel()
-                yield from _made_by(Ref(call, frame))
+        contexts: list[Frame] = []
+        with evaluator.question(scope):
+            contexts = callers.contexts(scope, evaluator) if found or assigned else []
+        for frame in contexts:
+            for call in (Ref(each, frame) for each in found):
+                with evaluator.question(call):
+                    yield from _made_by(call)
             for binding in (each for path in assigned for each in scope.index.bindings[path]):
-                yield from _with_collate_assigned(Ref(binding.statement, frame))
+                with evaluator.question(scope):
+                    yield from _with_collate_assigned(Ref(binding.statement, frame))
 
 
 def _made_by(call: Ref) -> Iterator[Loader]:
@@ -198,7 +202,7 @@ def _made_by(call: Ref) -> Iterator[Loader]:
     arguments = calls.arguments_of(call)
     if made:
         yield from made
-    elif calls.is_one_of(call, call.frame.evaluator.project.taught.any_loader):
+    elif calls.is_one_of(call, call.evaluator.project.taught.any_loader):
         yield Loader(call, arguments, "torch.utils.data.DataLoader")
     elif arguments.get("collate_fn") and _is_some_loader(call) and not calls.entered(call):
         yield Loader(call, arguments, None)
@@ -218,8 +222,8 @@ def _with_collate_assigned(statement: Ref) -> Iterator[Loader]:
         return
     collate = Arguments((), (("collate_fn", statement.at(node.value)),))
     owners = statement.at(target.value).values
-    known = [loader for value in owners if (loader := loader_of(value))]
-    for loader in known:
+    made = [loader for value in owners if (loader := loader_of(value))]
+    for loader in made:
         yield Loader(loader.call, loader.arguments.then(collate), loader.library_class)
-    if not known and not of_kind(owners, Instance):
+    if not made and not of_kind(owners, Instance):
         yield Loader(statement.at(target), collate, None)

@@ -37,8 +37,7 @@ def move_at(ref: Ref) -> Move | None:
         device = _destination(invocation)
         if device is None or not device.is_gpu:
             continue
-        # Out of fuel, any variable is unknown, so its name is no evidence.
-        if device.place is Place.GPU or not (device.is_borrowed or ref.frame.evaluator.is_spent):
+        if device.place is Place.GPU or not device.is_borrowed:
             return Move(ref, device)
     return None
 

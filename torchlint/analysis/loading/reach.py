@@ -1,4 +1,4 @@
-"""The calls and subscripts that run when something is called, a few calls deep."""
+"""The calls and subscripts that run when something is called."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from torchlint.analysis import limits
+from torchlint.analysis.limits import LimitReached
 from torchlint.analysis.values import calls, classes, conditions, containers
 from torchlint.analysis.values.calls import Invocation
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import UNKNOWN, Function, Instance, Object, Partial, Symbol, Value, Values, of_kind
 from torchlint.libraries.python import BUILTINS_WITH_CALLBACKS
 from torchlint.libraries.registry import known
-
-MAX_DEPTH = 6
-_MAX_NESTED_TRANSFORMS = 4
 
 
 def frames_for(callable_: Ref, argument_count: int = 1) -> list[Frame]:
@@ -24,13 +23,14 @@ def frames_for(callable_: Ref, argument_count: int = 1) -> list[Frame]:
     return [frame for each in invocations if (frame := calls.frame_of(each))]
 
 
-def stages(values: Values, depth: int = 0) -> Iterator[Value]:
+def stages(values: Values, within: Values = ()) -> Iterator[Value]:
     """These callables, with each `Compose` replaced by what it holds."""
     for value in values:
-        is_container = isinstance(value, Object) and (
-            value.name in known.transform_containers or value.short_name == "Lambda"
-        )
-        if not is_container or not isinstance(value, Object) or depth > _MAX_NESTED_TRANSFORMS:
+        if (
+            not isinstance(value, Object)
+            or value in within
+            or not (value.name in known.transform_containers or value.short_name == "Lambda")
+        ):
             yield value
             continue
         for ref in value.arguments.positional or tuple(value.arguments)[:1]:
@@ -39,13 +39,13 @@ def stages(values: Values, depth: int = 0) -> Iterator[Value]:
                 if value.short_name != "Lambda" and not of_kind(ref.values, Object)
                 else ref.values
             )
-            yield from stages(held, depth + 1)
+            yield from stages(held, (*within, value))
 
 
 def reached(frames: list[Frame]) -> Iterator[Ref]:
     """Breadth first, so that a function's own operations come before its helpers'."""
     seen = set(frames)
-    for _ in range(MAX_DEPTH):
+    for _ in range(limits.SAMPLE_DEPTH):
         below = []
         for frame in frames:
             for ref in _operations(frame):
@@ -53,6 +53,8 @@ def reached(frames: list[Frame]) -> Iterator[Ref]:
                 below += [each for each in _entered(ref) if each not in seen]
                 seen.update(below)
         frames = below
+    if frames:
+        raise LimitReached
 
 
 def _operations(frame: Frame) -> Iterator[Ref]:
@@ -82,7 +84,7 @@ def _entered(ref: Ref) -> Iterator[Frame]:
         name = "__getitem__" if type(ref.node) is cst.Subscript else "__iter__"
         for owner in of_kind(indexed(ref), Instance):
             method = classes.method(owner, name)
-            if method and (frame := ref.frame.evaluator.enter(method, Arguments((ref.holding(UNKNOWN),)), ref)):
+            if method and (frame := ref.evaluator.enter(method, Arguments((ref.holding(UNKNOWN),)), ref)):
                 yield frame
         return
     for callee, arguments, _ in calls.invocations(ref):

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
-from torchlint.analysis.files import File
 from torchlint.analysis.loading.iteration import passes_over, trains
 from torchlint.analysis.loading.loaders import Loader
+from torchlint.analysis.semantic.scopes import Scope
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Object, of_kind
+from torchlint.source.nodes import words_in
 
 SAMPLERS = ("torch.utils.data.DistributedSampler", "torch.utils.data.distributed.DistributedSampler")
-_SETS_EPOCH = re.compile(r"""^[^#\n]*(\.set_epoch\b|['"]set_epoch|sampler\.epoch *=)""", re.MULTILINE)
 
 
 class StuckSampler(NamedTuple):
@@ -25,27 +25,35 @@ class StuckSampler(NamedTuple):
 
 def stuck_samplers(constructions: Iterator[Ref]) -> Iterator[StuckSampler]:
     for made in constructions:
-        arguments = calls.arguments_of(made)
-        shuffle = arguments.get("shuffle", 3)
-        if arguments.is_open or (shuffle is not None and shuffle.constant is not True):
-            continue
-        if _may_set_epoch(made.frame.scope.module.file):
-            continue
-        for found, loader in passes_over(made):
-            epochs = found.outer_loop if _uses(loader, made) else None
-            if epochs is None or not trains(found) or _is_made_each_epoch(made, epochs):
-                continue
-            on_the_way = {ref.frame.scope.module.file for ref in (found.loop, loader.call, *found.way)}
-            inside = (each for call in epochs.frame.scope.index.calls for each in calls.entered(epochs.at(call)))
-            if not any(_may_set_epoch(file) for file in on_the_way) and not any(
-                _SETS_EPOCH.search(frame.scope.text) for frame in inside
-            ):
+        with made.evaluator.question(made):
+            if epochs := _epochs_without_set_epoch(made):
                 yield StuckSampler(made, epochs)
-            break
 
 
-def _may_set_epoch(file: File) -> bool:
-    return bool(_SETS_EPOCH.search(file.source.text))
+def _epochs_without_set_epoch(made: Ref) -> Ref | None:
+    arguments = calls.arguments_of(made)
+    shuffle = arguments.get("shuffle", 3)
+    if (
+        arguments.is_open
+        or (shuffle is not None and shuffle.constant is not True)
+        or _sets_epoch(made.frame.scope.module)
+    ):
+        return None
+    for found, loader in passes_over(made):
+        epochs = found.outer_loop if _uses(loader, made) else None
+        if epochs is None or not trains(found) or _is_made_each_epoch(made, epochs):
+            continue
+        on_the_way = {ref.frame.scope.module for ref in (found.loop, loader.call, *found.way)}
+        inside = (each.scope for call in epochs.frame.scope.index.calls for each in calls.entered(epochs.at(call)))
+        return None if loader.is_prepared or any(map(_sets_epoch, chain(on_the_way, inside))) else epochs
+    return None
+
+
+def _sets_epoch(outer: Scope) -> bool:
+    for scope in outer.naming(["set_epoch", "epoch"]):
+        if "set_epoch" in words_in(scope.body) or any(path.endswith("sampler.epoch") for path in scope.index.bindings):
+            return True
+    return False
 
 
 def _uses(loader: Loader, made: Ref) -> bool:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from torchlint.analysis.files import File
 from torchlint.analysis.loading import reach
-from torchlint.analysis.loading.loaders import Loader, loaders_of
+from torchlint.analysis.loading.loaders import Loader, find_loaders
 from torchlint.analysis.loading.moves import Move, moves_in
 from torchlint.analysis.semantic.scopes import Site
+from torchlint.analysis.semantic.testing import is_test_file
 from torchlint.analysis.triggers import loaders_with_workers, may_hold_worker_hazard
-from torchlint.analysis.values.frames import Frame
+from torchlint.analysis.values.frames import Evaluator, Frame
 from torchlint.analysis.values.kinds import Place
 
 
@@ -41,12 +42,15 @@ def _holders(user: File) -> set[Path]:
 
 
 def _caused_by(file: File) -> list[Hazard]:
-    def find() -> list[Hazard]:
-        return [
-            each for loader in loaders_of(file) if loader.has_workers and not loader.is_in_test for each in _of(loader)
-        ]
+    """It has its own evaluator, so that the answer is the same whichever file asks."""
 
-    return file.remember("worker hazards", find)
+    def find() -> Iterator[Hazard]:
+        evaluator = Evaluator(file.project)
+        for loader in find_loaders(file.scope, evaluator):
+            with evaluator.question(loader):
+                yield from _of(loader) if loader.has_workers else ()
+
+    return file.remember("worker hazards", lambda: [] if is_test_file(file) else list(find()))
 
 
 def _of(loader: Loader) -> Iterator[Hazard]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 import libcst as cst
 
-from torchlint.source.nodes import children, code_of, method_call, path_of
+from torchlint.source.nodes import children, code_of, is_docstring, last_name, method_call, path_of
 from torchlint.source.outline import Import
 
 _MOVES_IN_PLACE = frozenset({"cuda", "to", "cpu"})
@@ -55,12 +56,22 @@ class Index:
         self.nonlocals: set[str] = set()
         self.volatile: set[str] = set()
         """The names that `del`, an `except` or a `case` may unbind or rebind."""
+        self.comprehension_targets: set[str] = set()
+        self.settled: dict[tuple[str, cst.CSTNode | None], tuple[list[Binding], bool]] = {}
+        """What reaches a point, where no branch has a say in it."""
+        self.guards: dict[cst.CSTNode, list[tuple[cst.CSTNode, bool]]] = {}
         self.holders: dict[str, dict[cst.CSTNode, list[cst.CSTNode]]] = {}
         self._walk(body)
         self.calls.sort(key=self._finishing_order)
         owners = (path[: max(path.rfind("."), path.rfind("["))] for path in self.bindings if not path.isidentifier())
         self.altered = {*owners, *self.growth}
         """The paths whose attributes or items this scope sets."""
+
+    @cached_property
+    def statement_count(self) -> int:
+        """Without docstrings and imports."""
+        counted = (node for node in self.order if isinstance(node, (cst.BaseSmallStatement, cst.BaseCompoundStatement)))
+        return sum(not isinstance(each, (cst.Import, cst.ImportFrom)) and not is_docstring(each) for each in counted)
 
     def _finishing_order(self, call: cst.Call) -> tuple[int, int]:
         last: cst.CSTNode = call
@@ -85,6 +96,8 @@ class Index:
                 pending.append(child)
 
     def _record(self, node: cst.CSTNode) -> None:
+        if (type(node) is cst.Assign or type(node) is cst.AnnAssign) and self._is_for_type_checkers(node):
+            return
         if type(node) is cst.Assign:
             for each in node.targets:
                 self._bind(each.target, How.ASSIGNED, node, node.value)
@@ -97,6 +110,8 @@ class Index:
             self._record_effect(node)
         elif type(node) is cst.For:
             self._bind(node.target, How.ITERATED, node, node.iter)
+        elif type(node) is cst.CompFor:
+            self.comprehension_targets.update(last_name(leaf) for leaf, _ in unpacked_targets(node.target))
         elif type(node) is cst.With:
             for item in node.items:
                 if item.asname is not None:
@@ -123,6 +138,12 @@ class Index:
             self.nonlocals.update(item.name.value for item in node.names)
         elif type(node) is cst.Import or type(node) is cst.ImportFrom:
             self._record_import(node)
+
+    def _is_for_type_checkers(self, statement: cst.CSTNode) -> bool:
+        block = self.parents.get(self.parents[statement])
+        branch = self.parents.get(block) if block else None
+        name = last_name(branch.test) if type(branch) is cst.If else ""
+        return "TYPE_CHECKING" in (name, *(each.imported.name for each in self.bindings.get(name, ()) if each.imported))
 
     def _record_effect(self, statement: cst.Expr) -> None:
         receiver = statement.value
@@ -178,5 +199,5 @@ def unpacked_targets(
 _RECORDED = frozenset({
     cst.Assign, cst.AnnAssign, cst.NamedExpr, cst.AugAssign, cst.Expr, cst.For, cst.With, cst.ExceptHandler,
     cst.FunctionDef, cst.ClassDef, cst.Lambda, cst.Return, cst.Yield, cst.Global, cst.Nonlocal, cst.Import,
-    cst.ImportFrom, cst.Del, cst.MatchAs, cst.MatchStar,
+    cst.ImportFrom, cst.Del, cst.MatchAs, cst.MatchStar, cst.CompFor,
 })  # fmt: skip

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
@@ -9,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.screening import has_word
 from torchlint.analysis.semantic.bindings import How, Index
 from torchlint.source.file import Location, SourceError, SourceFile, Span, TimingMagic
+from torchlint.source.lexing import has_word, without_prose
 from torchlint.source.nodes import code_of, last_name
 from torchlint.source.tree import Chunk, Tree
 
@@ -34,8 +35,12 @@ class Scope:
 
     @cached_property
     def text(self) -> str:
-        """The source of the body, to rule a scope out without parsing it."""
         return code_of(self.body)
+
+    @cached_property
+    def code(self) -> str:
+        """The body's text without comments and docstrings, to rule a scope out without parsing it."""
+        return without_prose(self.text)
 
     @property
     def body(self) -> cst.CSTNode:
@@ -59,9 +64,10 @@ class Scope:
         }
 
     def search(self, pattern: re.Pattern[str] | Callable[[str], bool]) -> Iterator[Scope]:
-        """This scope and those within it, without the functions whose text doesn't match."""
+        """This scope and those within it, without the definitions whose text doesn't match."""
         matches = pattern.search if isinstance(pattern, re.Pattern) else pattern
-        if not isinstance(self, FunctionScope) or matches(self.text):
+        is_screened = isinstance(self, FunctionScope) or (isinstance(self, ClassScope) and self.deferred)
+        if not is_screened or matches(self.code) or not self.module.file.project.use_triggers:
             yield self
             for scope in self.nested.values():
                 yield from scope.search(pattern)
@@ -72,6 +78,10 @@ class Scope:
     def calls_any(self, names: Collection[str]) -> bool:
         """Whether its code, or code defined within it, calls something by one of these names."""
         return any(last_name(call.func) in names for scope in self.naming(names) for call in scope.index.calls)
+
+    def is_read_by_a_function_within(self, name: str) -> bool:
+        inner = (each for each in self.naming([name]) if each is not self and isinstance(each, FunctionScope))
+        return any(name in each.index.names and not each.has_local(name) for each in inner)
 
     def has_local(self, name: str) -> bool:
         index = self.index
@@ -127,23 +137,46 @@ class ModuleScope(Scope):
 
     @cached_property
     def _declared_global(self) -> frozenset[str]:
-        declarations = re.findall(r"global[ \t]((?:[\w \t,]|\\\n)+)", self.file.source.text)
+        declarations = re.findall(r"global[ \t]((?:[\w \t,]|\\\n)+)", self.file.source.code)
         return frozenset(re.findall(r"\w+", " ".join(declarations)))
 
 
-class ClassScope(Scope):
-    node: cst.ClassDef
+class _Definition(Scope):
+    node: cst.FunctionDef | cst.Lambda | cst.ClassDef
     parent: Scope
 
-    def __init__(self, node: cst.ClassDef, parent: Scope) -> None:
+    def __init__(
+        self, node: cst.FunctionDef | cst.Lambda | cst.ClassDef, parent: Scope, *, is_quoted: bool = False
+    ) -> None:
+        self.is_quoted = is_quoted or parent.is_quoted
         self.node = node
-        self.name = node.name.value
+        self.name = "<lambda>" if isinstance(node, cst.Lambda) else node.name.value
         self.parent = parent
         self.module = parent.module
+        self.deferred = None if isinstance(node, cst.Lambda) else self.module.tree.deferred_body(node)
 
     @cached_property
     def parsed(self) -> tuple[Chunk, cst.CSTNode]:
+        if self.deferred is not None:
+            with contextlib.suppress(SourceError):  # the file's source has noted it
+                found = self.module.tree.parse_body(
+                    self.deferred, "class" if type(self.node) is cst.ClassDef else "function"
+                )
+                self.module.file.project.held_lines += found[0].text.count("\n")
+                return found
         return self.parent.parsed[0], self.node.body
+
+    @cached_property
+    def text(self) -> str:
+        return self.module.file.source.rows(*self.deferred) if self.deferred else code_of(self.node.body)
+
+    @cached_property
+    def code(self) -> str:
+        return self.module.file.source.code_rows(*self.deferred) if self.deferred else without_prose(self.text)
+
+
+class ClassScope(_Definition):
+    node: cst.ClassDef
 
     @cached_property
     def methods(self) -> dict[str, FunctionScope]:
@@ -153,33 +186,23 @@ class ClassScope(Scope):
                 found[scope.name] = scope
         return found
 
+    def writers_of(self, name: str) -> list[FunctionScope]:
+        """The methods that set or alter an attribute of `self`."""
 
-class FunctionScope(Scope):
+        def find() -> list[FunctionScope]:
+            possible = (each for each in self.methods.values() if each.self_name and has_word(each.code, name))
+            paths = ((each, f"{each.self_name}.{name}") for each in possible)
+            return [each for each, path in paths if each.index.bindings.get(path) or path in each.index.altered]
+
+        return self.module.file.remember((self, name), find)
+
+
+class FunctionScope(_Definition):
     node: cst.FunctionDef | cst.Lambda
-    parent: Scope
-
-    def __init__(self, node: cst.FunctionDef | cst.Lambda, parent: Scope, *, is_quoted: bool = False) -> None:
-        self.is_quoted = is_quoted or parent.is_quoted
-        self.node = node
-        self.name = node.name.value if isinstance(node, cst.FunctionDef) else "<lambda>"
-        self.parent = parent
-        self.module = parent.module
-        self.deferred = self.module.tree.deferred_body(node) if isinstance(node, cst.FunctionDef) else None
-        self.problem: SourceError | None = None
 
     @cached_property
-    def parsed(self) -> tuple[Chunk, cst.CSTNode]:
-        if self.deferred is not None:
-            self.module.file.project.held_lines += self.deferred.last - self.deferred.first
-            try:
-                return self.module.tree.parse_body(self.deferred)
-            except SourceError as error:
-                self.problem = error
-        return self.parent.parsed[0], self.node.body
-
-    @cached_property
-    def text(self) -> str:
-        return self.module.file.source.rows(*self.deferred) if self.deferred else code_of(self.node.body)
+    def code_lines(self) -> int:
+        return sum(not line.isspace() for line in self.code.split("\n") if line)
 
     @cached_property
     def positional(self) -> list[cst.Param]:

@@ -19,6 +19,7 @@ from torchlint.analysis.values.kinds import (
     SOME_INDEX,
     Class,
     Const,
+    CutOff,
     Device,
     Function,
     Host,
@@ -46,7 +47,7 @@ _OTHER_ACCELERATORS = ("torch.mps.", "torch.xpu.", "torch.npu.", "torch.mtia.", 
 
 
 def of_call(call: Ref) -> list[Event]:
-    if calls.is_one_of(call, call.frame.evaluator.project.taught.synchronizers):
+    if calls.is_one_of(call, call.evaluator.project.taught.synchronizers):
         return [Wait(call, is_explicit=True)]
     if _launches_a_kernel(call):
         return [Launch(call, GPU, Work.KERNEL)]
@@ -56,7 +57,7 @@ def of_call(call: Ref) -> list[Event]:
 def _launches_a_kernel(call: Ref) -> bool:
     """`kernel[grid](...)`."""
     func = getattr(call.node, "func", None)
-    kernels = of_kind(call.at(func.value).at_a_glance.values, Function) if type(func) is cst.Subscript else ()
+    kernels = of_kind(call.at(func.value).local.values, Function) if type(func) is cst.Subscript else ()
     decorators = (value for each in kernels for value in of_kind(_decorators_of(each), Symbol))
     return known.kernel_decorators.has_any(each.name for each in decorators)
 
@@ -65,12 +66,14 @@ def of_invocation(invocation: Invocation) -> list[Event]:
     callee, arguments, call = invocation
     if isinstance(callee, Symbol):
         return _of_function(callee.name, arguments, call)
+    if isinstance(callee, CutOff):
+        return [Opaque(call)]
     if isinstance(callee, Method):
         return _of_method(invocation, callee)
     model = _model_launch(invocation) if calls.is_model_call(invocation) else None
     if isinstance(callee, Object) and model and callee.name in known.waits_inside:
         return [Wait(call, is_sure=False)]
-    if isinstance(callee, Tensor) and model and hints.PIPELINE.search(last_name(call.node)):
+    if isinstance(callee, Tensor) and model and hints.PIPELINE.fits(last_name(call.node)):
         return [Opaque(call)]
     if model and not isinstance(callee, (Function, Instance)) and may_be_a_saved_detector(call):
         return [Wait(call, is_sure=False)]
@@ -81,7 +84,7 @@ def of_invocation(invocation: Invocation) -> list[Event]:
         return [Wait(call, is_explicit=True, is_sure=False)]
     if function.scope.index.yields:
         return []  # a generator's body doesn't run when it is called
-    frame = calls.frame_of(invocation)
+    frame = calls.summary_of(invocation)
     if frame is None:
         return [model] if model else [Opaque(call)]
     return [Enter(call, frame, model)]
@@ -99,6 +102,9 @@ def is_loader(ref: Ref) -> bool:
     for value in values:
         if isinstance(value, Object) and value.name in ("builtins.enumerate", "builtins.zip"):
             return any(map(is_loader, value.arguments.positional))
+        if isinstance(value, Object) and value.name in known.ranges:
+            lengths = (each for each in value.arguments.positional if last_name(each.node) == "len")
+            return any(is_loader(each.at(arg.value)) for each in lengths for arg in getattr(each.node, "args", ()))
         if isinstance(value, Object) and (value.name in known.any_loader or "Loader" in value.short_name):
             return True
         if isinstance(value, Instance) and classes.method(value, "__iter__") is not None:
@@ -106,7 +112,7 @@ def is_loader(ref: Ref) -> bool:
     is_in_memory = values and all(
         isinstance(value, (Const, Host)) or getattr(value, "is_exact", False) for value in values
     )
-    return not is_in_memory and any(hints.LOADER.search(word) for word in words_in(ref.node))
+    return not is_in_memory and any(hints.LOADER.fits(word) for word in words_in(ref.node))
 
 
 def _decorators_of(function: Function) -> Values:
@@ -120,9 +126,7 @@ def _has_waiting_decorator(function: Function) -> bool:
 
 def _uses_torch(call: Ref) -> bool:
     file = call.frame.scope.module.file
-    if "torch" in file.imported_packages:
-        return True
-    return "torch" in file.source.text and not file.imported_packages & known.other_frameworks
+    return "torch" in file.used_packages or ("torch" in file.words and not file.used_packages & known.other_frameworks)
 
 
 def _model_launch(invocation: Invocation) -> Launch | None:
@@ -130,8 +134,10 @@ def _model_launch(invocation: Invocation) -> Launch | None:
     device = calls.model_device(invocation)
     if isinstance(callee, Object) and callee.name == GUESSED_NETWORK and not (device.is_gpu or _uses_torch(call)):
         return None
-    is_light = isinstance(callee, Object) and callee.name in known.light_modules
-    is_light |= isinstance(call.node, cst.Call) and bool(hints.LOSS.search(last_name(call.node.func)))
+    if isinstance(callee, Object) and callee.call is not None and callee.is_network:
+        is_light = callee.name in known.light_modules
+    else:
+        is_light = hints.LOSS.fits(last_name(call.node))
     return Launch(call, device, Work.LIGHT if is_light else Work.MODEL)
 
 
@@ -147,14 +153,14 @@ def _unresolved(invocation: Invocation) -> list[Event]:
     _, arguments, call = invocation
     func = call.node.func if isinstance(call.node, cst.Call) else call.node
     name = last_name(func)
-    if hints.WAITING.search(name):
+    if hints.WAITING.fits(name):
         return [Wait(call, is_explicit=True, is_sure=False)]
     if not _receives_gpu_data(arguments):
         return []
     device = devices.of_operands(arguments)
-    if hints.LOSS.search(name):
+    if hints.LOSS.fits(name):
         return [Launch(call, device, Work.LIGHT)]
-    if calls.is_inside_forward(call.frame) and not hints.POST_PROCESSING.search(name):
+    if call.frame.is_inside_forward and not hints.POST_PROCESSING.fits(name):
         # What a `forward` calls on `self` is a layer; any other call there is some operation on tensors.
         is_layer = not isinstance(invocation.callee, Symbol)
         return [Launch(call, device, Work.MODEL if is_layer else Work.LIGHT)]
@@ -268,7 +274,7 @@ def _of_method(invocation: Invocation, method: Method) -> list[Event]:
 def _is_model_part(method: Method) -> bool:
     receiver = method.receiver
     is_model = classes.is_network(receiver) or (isinstance(receiver, Tensor) and not receiver.is_certain)
-    return is_model and bool(hints.NETWORK_PART.search(method.name) or hints.NETWORK.search(method.name))
+    return is_model and bool(hints.NETWORK_PART.fits(method.name) or hints.NETWORK.fits(method.name))
 
 
 def _of_other_method(invocation: Invocation, method: Method) -> list[Event]:
@@ -280,6 +286,8 @@ def _of_other_method(invocation: Invocation, method: Method) -> list[Event]:
         return _of_copy(devices.of(arguments.first.values), device, arguments.get("non_blocking", 1), call)
     if isinstance(receiver, Tensor) and name == "new_tensor":
         return [] if device.is_host else [Wait(call, is_sure=device.is_gpu)]
+    if name == "eval" and arguments.first:  # a module's takes no arguments
+        return _unresolved(invocation)
     if name in facts.NETWORK_SETUP and (classes.is_network(receiver) or name not in facts.CAST_METHODS):
         return []
     if (isinstance(receiver, Tensor) and receiver.is_certain) or (
@@ -292,7 +300,7 @@ def _of_other_method(invocation: Invocation, method: Method) -> list[Event]:
             return [Opaque(call)]
         return _of_operation(name, arguments, call, devices.of_operands(arguments, device))
     is_model = classes.is_network(receiver) or isinstance(receiver, Tensor)
-    if is_model and not device.is_host and not calls.is_inside_forward(call.frame) and not isinstance(receiver, Super):
+    if is_model and not device.is_host and not call.frame.is_inside_forward and not isinstance(receiver, Super):
         return [Opaque(call)]
     return _unresolved(invocation)
 
@@ -338,14 +346,14 @@ def _of_training(invocation: Invocation, method: Method) -> list[Event]:
     if method.name == "backward":
         device = devices.of_operands(arguments, devices.of((receiver,)))
         return [Launch(call, device, Work.TRAINING)] if device.is_gpu or _uses_torch(call) else []
-    if ("Scaler" in made_by or hints.SCALER.search(owner)) and arguments.first:
+    if ("Scaler" in made_by or hints.SCALER.fits(owner)) and arguments.first:
         optimizers = of_kind(arguments.first.values, Object)
         is_fused = any((fused := each.arguments.get("fused")) and fused.constant is True for each in optimizers)
         enabled = receiver.arguments.get("enabled") if isinstance(receiver, Object) else None
         if is_fused or (enabled is not None and enabled.values == (Const(False),)):
             return [Launch(call, devices.of(arguments.first.values), Work.TRAINING)]
         return [Wait(call)]
-    if made_by in known.optimizers or (not made_by and hints.OPTIMIZER.search(owner)):
+    if made_by in known.optimizers or (not made_by and hints.OPTIMIZER.fits(owner)):
         is_own_loop = "LBFGS" in made_by or not _uses_torch(call)
         return [Opaque(call)] if is_own_loop else [Launch(call, devices.of((receiver,)), Work.TRAINING)]
     return _unresolved(invocation)

@@ -6,17 +6,16 @@ import builtins
 import re
 from pathlib import Path
 
+from torchlint.analysis import limits
 from torchlint.analysis.files import File
-from torchlint.analysis.screening import has_word
-from torchlint.analysis.semantic import hints
 from torchlint.libraries.python import TIMEIT_FUNCTIONS
 from torchlint.libraries.registry import known
+from torchlint.source.lexing import has_word
 from torchlint.source.outline import Definition, Import
 
-MAX_HELPER_ROWS = 70
-_MAX_HOPS = 9
+_MOST_LINES_A_STATEMENT = 3
+_THIN_WRAPPER_LINES = 24
 _HOPS_AFTER_CALL = 3
-"""A helper may call one in another file, which is then not followed into a third."""
 _CALLED = re.compile(r"(?<![\w.])(\w+)(?:\.(\w+))?\s*\(")
 _CLOCK_NAMES = "|".join(sorted(known.clocks.endings - {"clock"}))
 CLOCK_TEXT = re.compile(
@@ -30,6 +29,7 @@ _WORD = re.compile(r"\w+")
 _ASSIGNED = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?$")
 _CONSTRUCTION = re.compile(r"(\w+)\s*=\s*(?:\w+\.)*([A-Z_]\w*)\(")
 _GLOBAL = re.compile(r"\n(\w+) *= *(\w+)\(")
+_TIMER = r"timer|stopwatch|\b(tic|toc)\b"
 _TIMER_CALLS = ("timer", "stopwatch", "toc(", "toc (")
 _TIMER_WORDS = ("timer", "stopwatch", "toc")
 _CLOCKS_AND_TIMEIT = known.clocks | TIMEIT_FUNCTIONS
@@ -55,8 +55,10 @@ def clock_pattern(file: File) -> re.Pattern[str]:
     """Matches any code in `file` that may read a clock, directly or through a helper."""
 
     def compile_pattern() -> re.Pattern[str]:
+        if not file.project.use_triggers:
+            return re.compile("")
         names = "|".join(sorted(_names_in(file)))
-        parts = [CLOCK_TEXT.pattern, f"(?i:{hints.TIMER.pattern})", *([rf"\b(?:{names})\b"] if names else [])]
+        parts = [CLOCK_TEXT.pattern, f"(?i:{_TIMER})", *([rf"\b(?:{names})\b"] if names else [])]
         return re.compile("|".join(parts))
 
     return file.keep("clock pattern", compile_pattern)
@@ -64,14 +66,21 @@ def clock_pattern(file: File) -> re.Pattern[str]:
 
 def may_read_clock(file: File) -> bool:
     def decide() -> bool:
-        text = file.source.text
-        return bool(file.source.timing_magics or mentions_clock(text) or _is_spelled(file, text, _TIMER_CALLS))
+        text = file.source.code
+        return bool(
+            not file.project.use_triggers
+            or file.source.timing_magics
+            or mentions_clock(text)
+            or _is_spelled(file, text, _TIMER_CALLS)
+        )
 
     return file.keep("may read a clock", decide)
 
 
 def may_be_timed(file: File, text: str) -> bool:
     """A quick first test for `clock_pattern`, on some of the file's text."""
+    if not file.project.use_triggers:
+        return True
     return (mentions_clock(text) or _is_spelled(file, text, _TIMER_WORDS)) and bool(clock_pattern(file).search(text))
 
 
@@ -85,7 +94,7 @@ def _names_in(file: File) -> set[str]:
 
 
 def _find_names(file: File) -> set[str]:
-    text = file.source.text
+    text = file.source.code
     found = set(_aliases(file))
     for statement in file.outline.imports:
         if statement.name == "*":
@@ -94,18 +103,21 @@ def _find_names(file: File) -> set[str]:
                 module = _python_file(file, path) if b"time" in content else None
                 offered = [*(each.name for each in module.outline.definitions), *_aliases(module)] if module else []
                 found.update(
-                    n for name in offered if module and name in text for n in _through(module, name, None, _MAX_HOPS)
+                    n
+                    for name in offered
+                    if module and name in text
+                    for n in _through(module, name, None, limits.IMPORT_HOPS)
                 )
         elif file.project.resolve(file.path, statement.module):
-            found |= _through(file, statement.alias, None, _MAX_HOPS)
+            found |= _through(file, statement.alias, None, limits.IMPORT_HOPS)
             qualifier = statement.module if statement.name is None and "." in statement.module else statement.alias
             for member in _members(qualifier, text):
-                found |= _imported(file, statement, member, _MAX_HOPS)
+                found |= _imported(file, statement, member, limits.IMPORT_HOPS)
     if found or mentions_clock(text):
         for definition in file.outline.definitions:
-            found |= _through(file, definition.name, None, _MAX_HOPS)
+            found |= _through(file, definition.name, None, limits.IMPORT_HOPS)
         found |= _nested_helpers(file)
-        lines = (line for line in file.source.lines if "=" in line and any(name in line for name in found))
+        lines = (line for line in text.split("\n") if "=" in line and any(name in line for name in found))
         found |= {match[1] for line in lines for match in _CONSTRUCTION.finditer(line) if match[2] in found}
     return found
 
@@ -123,7 +135,7 @@ def _members(qualifier: str, text: str) -> set[str]:
 
 def _nested_helpers(file: File) -> set[str]:
     """The outline doesn't list what is defined inside a function."""
-    bodies = (file.source.rows(*body) for body in file.outline.bodies)
+    bodies = (file.source.code_rows(*body) for body in file.outline.bodies)
     timed = (body for body in bodies if mentions_clock(body))
     return {
         name
@@ -140,11 +152,11 @@ def _aliases(file: File) -> frozenset[str]:
         has_clock = imported or file.imported_packages & {"time", "timeit", "datetime"}
         spellings = "|".join([_CLOCK_NAMES, *sorted(imported)])
         clocks = (
-            re.finditer(rf"=[ \t]*(?:\w+\.)*(?:{spellings})\b(?![ \t]*[(.\[=])", file.source.text) if has_clock else ()
+            re.finditer(rf"=[ \t]*(?:\w+\.)*(?:{spellings})\b(?![ \t]*[(.\[=])", file.source.code) if has_clock else ()
         )
         targets = (_ASSIGNED.search(each.string[max(0, each.start() - 120) : each.start()]) for each in clocks)
         assigned = {target[1] for target in targets if target}
-        imported |= {name for name in file.spellings(file.project.vocabulary.clocks) if name in file.source.text}
+        imported |= {name for name in file.spellings(file.project.vocabulary.clocks) if name in file.source.code}
         # `time` alone is too common a word, and the pattern for clocks already matches a call to it.
         return frozenset((imported | assigned) - {"time"})
 
@@ -172,7 +184,7 @@ def _follow(file: File, name: str, member: str | None, hops: int) -> frozenset[s
         if statement.alias == name:
             found = _imported(file, statement, member, hops)
             return found | {name} if statement.name in found else found
-    if made := file.keep("constructed globals", lambda: dict(_GLOBAL.findall(f"\n{file.source.text}"))).get(name):
+    if made := file.keep("constructed globals", lambda: dict(_GLOBAL.findall(f"\n{file.source.code}"))).get(name):
         found = _through(file, made, None, hops - 1)
         return found | {name} if made in found else found
     offering = (path for path in file.project.star_targets(file.path) if file.project.may_offer(path, name))
@@ -195,9 +207,9 @@ def _defined(file: File, definition: Definition, hops: int) -> frozenset[str]:
     if not definition.is_class:
         return frozenset({definition.name}) if _is_helper(file, definition, hops) else _NOTHING
     found = {each.name for each in definition.methods if not each.is_class and _is_helper(file, each, hops)}
-    texts = {each.name: file.source.rows(each.first, each.last) for each in definition.methods if found}
+    texts = {each.name: file.source.code_rows(each.first, each.last) for each in definition.methods if found}
     found |= {name for name, text in texts.items() if any(f".{other}(" in text for other in found)}
-    header = re.search(r"\bclass \w+\(([^)]*)", file.source.rows(definition.first, definition.first + 5))
+    header = re.search(r"\bclass \w+\(([^)]*)", file.source.code_rows(definition.first, definition.first + 5))
     bases = re.findall(r"\w+", header[1]) if header else []
     found = found.union(*(_through(file, base, None, hops - 1) for base in bases))
     # The class's own name matters only if making, calling or entering it reads a clock.
@@ -206,14 +218,21 @@ def _defined(file: File, definition: Definition, hops: int) -> frozenset[str]:
 
 
 def _is_helper(file: File, function: Definition, hops: int) -> bool:
-    if function.last - function.first > MAX_HELPER_ROWS:
-        return False
-    text = file.source.rows(function.first, function.last)
-    if mentions_clock(text) or any(alias in text for alias in _aliases(file)):
-        return True
-    if function.last - function.first > MAX_HELPER_ROWS // 3:
-        return False  # only a thin wrapper is worth looking further for
-    own = {each.name for each in file.outline.definitions}
-    called = {(name, member) for name, member in _CALLED.findall(text) if name != function.name}
-    followed = (each for each in called if each[0] in own or hops > _HOPS_AFTER_CALL)
-    return any(_through(file, name, member or None, min(hops - 1, _HOPS_AFTER_CALL)) for name, member in followed)
+    """Whether it reads a clock, or leads to one through thin wrappers. Of these, one may be in another file."""
+    own = file.keep("definitions", lambda: {each.name: each for each in reversed(file.outline.definitions)})
+    reached = [function]
+    for each in reached:
+        text = file.source.code_rows(each.first, each.last)
+        lines = sum(bool(line.strip()) for line in text.split("\n"))
+        if lines > limits.HELPER_STATEMENTS * _MOST_LINES_A_STATEMENT:
+            continue
+        if mentions_clock(text) or any(alias in text for alias in _aliases(file)):
+            return True
+        for name, member in dict.fromkeys(_CALLED.findall(text)) if lines <= _THIN_WRAPPER_LINES else ():
+            if name in own and not own[name].is_class:
+                reached += [own[name]] * (own[name] not in reached)
+            elif (name in own or hops > _HOPS_AFTER_CALL) and _through(
+                file, name, member or None, min(hops - 1, _HOPS_AFTER_CALL)
+            ):
+                return True
+    return False

@@ -84,12 +84,12 @@ class EventTimer:
 
 def find_event_timers(module: ModuleScope, evaluator: Evaluator) -> Iterator[EventTimer]:
     for node, scope in module.calls_named({"elapsed_time"}):
-        evaluator.refuel()
         read, call = Ref(node, evaluator.frame(scope)), method_call(node)
-        if call and isinstance(node, cst.Call) and len(node.args) == 1 and conditions.is_live(read):
-            start = read.at(call[0])
-            if all(isinstance(each, Unknown) or _is_event(each) for each in without_none(start.values)):
-                yield EventTimer(read, start, read.at(node.args[0].value))
+        with evaluator.question(read):
+            if call and isinstance(node, cst.Call) and len(node.args) == 1 and conditions.is_live(read):
+                start = read.at(call[0])
+                if all(isinstance(each, Unknown) or _is_event(each) for each in without_none(start.values)):
+                    yield EventTimer(read, start, read.at(node.args[0].value))
 
 
 def _is_event(value: object) -> bool:

@@ -86,7 +86,7 @@ def _is_mask(index: Ref) -> bool:
         return True
     is_unclear = any(tensor.dtype is None for tensor in tensors) or bool(of_kind(index.values, Unknown))
     named = index.node.expression if isinstance(index.node, cst.UnaryOperation) else index.node
-    return is_unclear and bool(hints.MASK.search(last_name(named)))
+    return is_unclear and hints.MASK.fits(last_name(named))
 
 
 def _is_old_item(ref: Ref, node: cst.Subscript) -> bool:
@@ -95,7 +95,7 @@ def _is_old_item(ref: Ref, node: cst.Subscript) -> bool:
     if type(node.value) is not cst.Attribute or node.value.attr.value != "data" or not index or literal(index) != 0:
         return False
     owner = ref.at(node.value.value)
-    is_a_loss = any(hints.LOSS.search(last_name(each.node)) for each in (owner, *names.definitions(owner)))
+    is_a_loss = any(hints.LOSS.fits(last_name(each.node)) for each in (owner, *names.definitions(owner)))
     return is_a_loss or any(tensor.rank == 0 for tensor in of_kind(owner.values, Tensor))
 
 

@@ -8,7 +8,7 @@ from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope
 from torchlint.analysis.values import conditions
 from torchlint.analysis.values.frames import Ref
-from torchlint.source.nodes import last_name, walk
+from torchlint.source.nodes import last_name, method_call, path_of, walk
 
 _CARRIES_VALUE = (cst.BinaryOperation, cst.UnaryOperation, cst.Attribute, cst.NamedExpr, cst.IfExp)
 _NUMERIC_CALLS = frozenset({"round", "int", "float", "abs", "max", "min", "total_seconds", "timedelta"})
@@ -36,17 +36,28 @@ def uses(figure: Ref, seen: set[Ref] | None = None) -> list[Ref]:
             return _stored(figure, parent.target, seen)
         if isinstance(parent, cst.Return) and figure.frame.call is not None:
             return uses(figure.frame.call, seen) if isinstance(figure.frame.call.node, cst.Call) else [figure]
-        if isinstance(parent, cst.Arg) and parent.keyword and hints.TIME_LIMIT.search(parent.keyword.value):
+        if isinstance(parent, cst.Arg) and parent.keyword and hints.TIME_LIMIT.fits(parent.keyword.value):
             return []
         if isinstance(parent, cst.Call) and last_name(parent.func) not in _NUMERIC_CALLS:
-            is_pacing = child is not parent.func and hints.TIME_LIMIT.search(
+            is_pacing = child is not parent.func and hints.TIME_LIMIT.fits(
                 figure.frame.scope.module.imported_name(parent.func)
             )
-            return [] if is_pacing else [figure]
+            return [] if is_pacing or _is_only_added_to(figure.at(parent)) else [figure]
         if not isinstance(parent, (*_CARRIES_VALUE, cst.Arg, cst.Call)):
             break
         child = parent
     return [figure]
+
+
+def _is_only_added_to(call: Ref) -> bool:
+    """`times.append(...)`, where `times` is a function's own list that nothing reads."""
+    receiver, method = method_call(call.node) or (call.node, "")
+    scope, name = call.frame.scope, path_of(receiver) or ""
+    if method != "append" or not scope.has_local(name) or scope.is_read_by_a_function_within(name):
+        return False
+    bindings, growth = scope.index.bindings.get(name, []), scope.index.growth.get(name, [])
+    is_own = bindings and all(type(each.source) is cst.List for each in bindings)
+    return bool(is_own) and len(scope.index.names[name]) == len(bindings) + len(growth)
 
 
 def _stored(figure: Ref, target: cst.CSTNode, seen: set[Ref]) -> list[Ref]:
@@ -54,9 +65,7 @@ def _stored(figure: Ref, target: cst.CSTNode, seen: set[Ref]) -> list[Ref]:
     if not isinstance(target, cst.Name) or target.value in scope.index.globals | scope.index.nonlocals:
         return [figure]
     name = target.value
-    if any(name in inner.text for inner in scope.nested.values() if isinstance(inner, FunctionScope)):
-        return [figure]
-    if "locals()" in scope.text:
+    if scope.is_read_by_a_function_within(name) or any(last_name(each.func) == "locals" for each in scope.index.calls):
         return [figure]
     assigned = {
         node

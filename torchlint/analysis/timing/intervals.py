@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
+from operator import attrgetter
 
 import libcst as cst
 
-from torchlint.analysis.semantic.scopes import FunctionScope, Site
+from torchlint.analysis.files import File
+from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Site
 from torchlint.analysis.timing import figures, queue
 from torchlint.analysis.timing.events import Enter, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.queue import WaitFilter
@@ -21,8 +22,10 @@ from torchlint.analysis.values import conditions
 from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import SOME_INDEX, Function, Partial, Place, Symbol, strongest
+from torchlint.source.nodes import literal, path_of, walk
 
-_BLOCKING_LAUNCHES = re.compile(r"^[^#\n]*CUDA_LAUNCH_BLOCKING['\"]\s*(\]\s*=|,)\s*(['\"]1|str\(1)", re.MULTILINE)
+_BLOCKING = "CUDA_LAUNCH_BLOCKING"
+_ORDER = attrgetter("order")
 
 
 class Form(Enum):
@@ -115,24 +118,26 @@ class Interval:
     @cached_property
     def unwaited_launch(self) -> Launch | None:
         """GPU work of this interval that may still be running at its stop, where that makes the figure wrong."""
-        evaluator = self.timeline.frame.evaluator
-        evaluator.refuel()
         if self.is_cumulative or self.launches_block or any(map(excludes_gpu, self.closing.guards)):
             return None
         found = self._last_launch() or self._launch_on_another_device()
-        if found is None or not self._is_its_own_finding(found[0]) or evaluator.is_spent:
+        if found is None or not self._is_its_own_finding(found[0]):
             return None
         step, launch = found
         launch = self.with_known_place(replace(launch, ref=self._shown_for(step, launch)))
-        evaluator.refuel()
         if launch.device.place is Place.CPU or (self.holds_whole_run and not self._is_one_training_step(launch)):
             return None
         return None if self._catches_up() else launch
 
+    @cached_property
+    def is_unwaited(self) -> bool:
+        """A question of its own, for other timers' fixes to ask."""
+        return self.timeline.frame.evaluator.within_limits(lambda: self.unwaited_launch is not None, False)
+
     @property
     def launches_block(self) -> bool:
-        text = self.stop.source.text
-        return "CUDA_LAUNCH_BLOCKING" in text and bool(_BLOCKING_LAUNCHES.search(text))
+        module = self.stop.scope.module
+        return module.file.keep("launches block", lambda: _blocks_launches(module))
 
     def _last_launch(self) -> tuple[Step, Launch] | None:
         found = queue.backlog(self.closing, self.holds, self.counted)
@@ -161,18 +166,9 @@ class Interval:
         found = queue.backlog(self.closing, self.holds, self.counted._replace(ignored_device=index))
         for step, launch in found.launches if not found.barriers else ():
             is_elsewhere = launch.device.index != SOME_INDEX and (launch.device.index or 0) != index
-            if launch.device.place is Place.GPU and is_elsewhere and not self._switches_device():
+            if launch.device.place is Place.GPU and is_elsewhere and not _switches_device(self.stop.scope.module.file):
                 return step, launch
         return None
-
-    def _switches_device(self) -> bool:
-        file = self.stop.scope.module.file
-        project = file.project
-        linked = (
-            project.contents.get(path, b"")
-            for path in {*project.importers(file.path), *project.import_closure(file.path)}
-        )
-        return any(b"set_device" in each or b"cuda.device(" in each for each in (file.source.raw, *linked))
 
     def _is_its_own_finding(self, launching: Step) -> bool:
         """A helper that times what it is handed is reported where it is used; any other timer, where it is written."""
@@ -214,6 +210,7 @@ class Interval:
 
 def intervals_of(timeline: ClockTimeline) -> Iterator[Interval]:
     found: dict[tuple[Step, Step], Interval] = {}
+    started: set[Step] = set()
     for step, later, earlier in timeline.differences_of_readings():
         uses = figures.uses(step.ref) if isinstance(step.ref.node, (cst.BinaryOperation, cst.AugAssign)) else [step.ref]
         nearest = timeline.origins(earlier, step, around_loops=False)
@@ -223,13 +220,45 @@ def intervals_of(timeline: ClockTimeline) -> Iterator[Interval]:
             if not openings:
                 every = timeline.origins(earlier, step, around_loops=True)
                 openings = [each for each in every if closing.loops and _shares_loops(each, closing)]
-            for opening in openings or [each for each in nearest if each.order < closing.order]:
+            openings = openings or [each for each in nearest if each.order < closing.order]
+            ends = {min(openings, key=_ORDER), max(openings, key=_ORDER)} if openings else set()
+            # Any other interval lies between those two, and there can be one for every pair of reads.
+            for opening in (each for each in openings if each in ends or each not in started):
+                started.add(opening)
                 if _is_inside("__exit__", opening) or _is_inside("__enter__", closing):
                     continue  # a nested section resumes or pauses the one around it, which has its own interval
                 interval = found.setdefault((opening, closing), Interval(timeline, opening, closing, []))
                 interval.uses += uses
                 interval.differences.append(step.ref)
     yield from found.values()
+
+
+def _blocks_launches(module: ModuleScope) -> bool:
+    for index in (each.index for each in module.naming([_BLOCKING])):
+        values: list[cst.CSTNode] = [
+            each.source for path in index.bindings if path.endswith(f"['{_BLOCKING}']") for each in index.bindings[path]
+        ]
+        values += (
+            each.args[1].value
+            for each in index.calls
+            if len(each.args) > 1 and literal(each.args[0].value) == _BLOCKING
+        )
+        if any(literal(part) in ("1", 1) for value in values for part in walk(value)):
+            return True
+    return False
+
+
+def _switches_device(file: File) -> bool:
+    project = file.project
+    linked = sorted({*project.importers(file.path), *project.import_closure(file.path)})
+    possible = (each for each in linked if any(word in project.text(each) for word in ("set_device", "cuda.device")))
+    called = (
+        each.node
+        for module in map(project.scope, possible)
+        if module
+        for each in module.calls_named({"set_device", "device"})
+    )
+    return any((path_of(getattr(each, "func", each)) or "").endswith(("set_device", "cuda.device")) for each in called)
 
 
 def _is_inside(method: str, step: Step) -> bool:

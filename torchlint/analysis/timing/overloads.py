@@ -6,22 +6,19 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from torchlint.analysis.queries import query
 from torchlint.analysis.values import classes, names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Instance, Object, Value
 from torchlint.source.nodes import method_call
 
-_MOST_SOURCES = 24
 
-
-def is_overloaded(operand: Ref) -> bool:
+@query(on_cycle=False)
+def is_overloaded(source: Ref, is_an_operand: bool = True) -> bool:
     """Whether it is such an object, or is built by operators and methods from one."""
-    sources = [(operand, True)]
-    for source, is_an_operand in sources:
-        if is_an_operand and source.at_a_glance.values and all(map(_is_no_tensor, source.at_a_glance.values)):
-            return True
-        sources += list(_sources_of(source))[: max(0, _MOST_SOURCES - len(sources))]
-    return False
+    if is_an_operand and (values := source.local.values) and all(map(_is_no_tensor, values)):
+        return True
+    return any(is_overloaded(*each) for each in _sources_of(source))
 
 
 def _sources_of(ref: Ref) -> Iterator[tuple[Ref, bool]]:

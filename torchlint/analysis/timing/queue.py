@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.semantic import hints
 from torchlint.analysis.timing.call_effects import is_loader
 from torchlint.analysis.timing.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.regularity import is_occasional
 from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
-from torchlint.analysis.values.calls import is_inside_forward
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Frame, Ref
-from torchlint.analysis.values.kinds import Object, Place, Sequence, Tensor
+from torchlint.analysis.values.kinds import Host, Object, Place, Sequence, Tensor, of_kind
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import walk, words_in
 
 Region = Callable[[Step], bool]
@@ -133,7 +132,7 @@ def may_wait(steps: Iterable[Step], counted: WaitFilter | None) -> bool:
     """Deep inside a model, much is unresolved and little waits, so there only a sure wait counts."""
     for event in all_events(steps, into_models=True, counted=counted):
         is_sure = isinstance(event, Wait) and event.is_sure
-        if is_sure or (isinstance(event, (Wait, Opaque)) and not is_inside_forward(event.ref.frame)):
+        if is_sure or (isinstance(event, (Wait, Opaque)) and not event.ref.frame.is_inside_forward):
             return True
     return False
 
@@ -182,9 +181,7 @@ def is_run(loop: Loop, timeline: Timeline) -> bool:
 def is_repetition(loop: Loop) -> bool:
     """A benchmark's loop: it counts, and does the same thing each time."""
     node = loop.ref.node
-    if not isinstance(node, (cst.For, cst.CompFor)) or not {"range", "trange"} & set(words_in(node.iter)):
-        return False
-    if any(map(hints.EPOCH.search, words_in(node.target) + words_in(node.iter))):
+    if not isinstance(node, (cst.For, cst.CompFor)) or not _counts(loop.ref.at(node.iter)):
         return False
     counters = set(words_in(node.target))
     body = node.body if isinstance(node, cst.For) else node
@@ -196,6 +193,10 @@ def _is_in_memory(over: Ref) -> bool:
     for value in over.values:
         if isinstance(value, Object) and value.name in ("builtins.enumerate", "builtins.zip"):
             return all(map(_is_in_memory, value.arguments.positional))
-        if isinstance(value, (Sequence, Tensor)) or (isinstance(value, Object) and value.is_network):
+        if isinstance(value, (Sequence, Tensor, Host)) or (isinstance(value, Object) and value.is_network):
             return True
-    return bool({"range", "trange"} & set(words_in(over.node)))
+    return _counts(over)
+
+
+def _counts(over: Ref) -> bool:
+    return known.ranges.has_any(each.name for each in of_kind(over.values, Object))

@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis import limits
+from torchlint.analysis.limits import LimitReached
+from torchlint.analysis.queries import query
 from torchlint.analysis.semantic.scopes import FunctionScope
-from torchlint.analysis.timing.clock_names import MAX_HELPER_ROWS, clock_pattern, may_be_timed
+from torchlint.analysis.timing.clock_names import clock_pattern, may_be_timed
 from torchlint.analysis.timing.timeline import Slot, Step, Timeline
 from torchlint.analysis.values import calls, classes, parameters
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
@@ -17,8 +20,6 @@ from torchlint.analysis.values.kinds import Instance, of_kind
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import children, code_of, last_name, method_call, path_of, sole_index
 
-_MAX_SPLICE_DEPTH = 4
-_MANY_STEPS = 2000
 _KEEPS_READING = frozenset({"int", "float", "round"})
 
 
@@ -40,23 +41,25 @@ class ClockTimeline(Timeline):
         self._depth = 0
         super().__init__(frame)
 
-    def origins(self, slot: Slot, at: Step, *, around_loops: bool, depth: int = 0) -> list[Step]:
+    def origins(self, slot: Slot, at: Step, *, around_loops: bool) -> list[Step]:
         """The reads that `slot` may hold at a step."""
         found: list[Step] = []
-        seen, pending = {at}, [at]
-        while pending:
-            step = pending.pop()
-            for earlier in step.before:
-                if earlier in seen or (earlier.order > step.order and not around_loops):
-                    continue
-                seen.add(earlier)
-                target, source = self.writes.get(earlier, (None, None))
-                if target != slot and not (_is_same_use(earlier, at) and _may_be_same_item(target, slot)):
-                    pending.append(earlier)
-                elif earlier in self.reads:
-                    found.append(earlier)
-                elif source is not None and depth < _MAX_SPLICE_DEPTH * 2:
-                    found += self.origins(source, earlier, around_loops=around_loops, depth=depth + 1)
+        searches = [(slot, at)]
+        for wanted, start in searches:
+            seen, pending = {start}, [start]
+            while pending:
+                step = pending.pop()
+                for earlier in step.before:
+                    if earlier in seen or (earlier.order > step.order and not around_loops):
+                        continue
+                    seen.add(earlier)
+                    target, source = self.writes.get(earlier, (None, None))
+                    if target != wanted and not (_is_same_use(earlier, start) and _may_be_same_item(target, wanted)):
+                        pending.append(earlier)
+                    elif earlier in self.reads:
+                        found.append(earlier)
+                    elif source is not None and (source, earlier) not in searches:
+                        searches.append((source, earlier))
         return list(dict.fromkeys(found))
 
     def differences_of_readings(self) -> Iterator[Difference]:
@@ -69,7 +72,11 @@ class ClockTimeline(Timeline):
 
     def on_operation(self, ref: Ref) -> None:
         node = ref.node
-        if type(node) is cst.Call and self._may_read_clock(ref, node) and self._clock_call(ref):
+        if (
+            type(node) is cst.Call
+            and _may_read_clock(ref, node, is_in_helper=ref.frame is not self.frame)
+            and self._clock_call(ref)
+        ):
             return
         super().on_operation(ref)
         if type(node) is cst.BinaryOperation and isinstance(node.operator, cst.Subtract):
@@ -175,35 +182,22 @@ class ClockTimeline(Timeline):
     def _key(self, index: Ref) -> object:
         is_parameter = index.frame is not self.frame and isinstance(index.node, cst.Name)
         constant = (
-            index.constant
+            index.local.constant
             if is_parameter or (not children(index.node) and not isinstance(index.node, cst.Name))
             else None
         )
         return constant if constant is not None else self.slot(index) or code_of(index.node)
 
-    def _may_read_clock(self, ref: Ref, node: cst.Call) -> bool:
-        if ref.frame is not self.frame:
-            return True
-        spelling = path_of(node.func) or last_name(node.func)
-        return bool(clock_pattern(ref.frame.scope.module.file).search(f"{spelling}("))
-
     def _clock_call(self, ref: Ref) -> bool:
-        if known.clocks.has_any(calls.library_names(ref)) or calls.is_one_of(
-            ref, ref.frame.evaluator.project.taught.clocks
-        ):
+        if _is_clock(ref):
             self._write(ref, (ref.frame, ref.node), None)
             self.reads.add(self.steps[-1])
             return True
         frames = calls.entered(ref)
-        if len(frames) != 1 or not self._is_helper(frames[0]) or frames[0].scope.index.yields:
+        if len(frames) != 1 or not _is_helper(frames[0]) or frames[0].scope.index.yields:
             return False
         self.splice(frames[0], ref, self._receiver_of(ref, frames[0]))
         return True
-
-    def _is_helper(self, frame: Frame) -> bool:
-        text = frame.scope.text
-        is_small = self._depth < _MAX_SPLICE_DEPTH and text.count("\n") <= MAX_HELPER_ROWS
-        return is_small and may_be_timed(frame.scope.module.file, text)
 
     def _receiver_of(self, call: Ref, frame: Frame) -> Slot | None:
         func = cst.ensure_type(call.node, cst.Call).func
@@ -218,6 +212,8 @@ class ClockTimeline(Timeline):
     def splice(self, frame: Frame, use: Ref | None, receiver: Slot | None) -> None:
         scope = frame.scope
         assert isinstance(scope, FunctionScope)
+        if self._depth >= limits.SPLICE_DEPTH:
+            raise LimitReached
         for name in scope.parameters:
             passed = parameters.argument(name, frame)
             slot = receiver if name == scope.self_name else self.slot(passed) if passed else None
@@ -256,9 +252,9 @@ class ClockTimeline(Timeline):
             [f for f in calls.entered(manager) if f.scope.index.yields] if type(manager.node) is cst.Call else []
         )
         instances = [] if generators else of_kind(manager.values, Instance)
-        if len(generators) == 1 and self._depth < _MAX_SPLICE_DEPTH:
+        if len(generators) == 1:
             self._around_generator(generators[0], manager, body)
-        elif len(instances) == 1 and self._depth < _MAX_SPLICE_DEPTH:
+        elif len(instances) == 1:
             receiver = self._receiver_slot(manager)
             self._splice_method(instances[0], "__enter__", manager, receiver)
             with self.finishing(lambda: self._splice_method(instances[0], "__exit__", manager, receiver)):
@@ -268,7 +264,7 @@ class ClockTimeline(Timeline):
 
     def _splice_method(self, instance: Instance, name: str, manager: Ref, receiver: Slot | None) -> None:
         method = classes.method(instance, name)
-        if method and (frame := manager.frame.evaluator.enter(method, Arguments(is_open=True), manager)):
+        if method and (frame := manager.evaluator.enter(method, Arguments(is_open=True), manager)):
             self.splice(frame, manager, receiver)
 
     def _around_generator(self, frame: Frame, manager: Ref, body: Callable[[], None]) -> None:
@@ -279,7 +275,9 @@ class ClockTimeline(Timeline):
         def at_yield() -> None:
             nonlocal runs
             runs += 1
-            if runs > (2 if len(self.steps) < _MANY_STEPS else 1):  # nested managers multiply the repeats of the body
+            if runs > (
+                2 if len(self.steps) < limits.STEPS_TO_REPEAT_A_BODY else 1
+            ):  # nested managers multiply the repeats of the body
                 self._tips = []
                 return
             outer, self._returns = self._returns, returning
@@ -291,6 +289,37 @@ class ClockTimeline(Timeline):
         self.splice(frame, manager, self._receiver_of(manager, frame))
         if not runs:
             body()
+
+
+def _may_read_clock(call: Ref, node: cst.Call, *, is_in_helper: bool) -> bool:
+    """Resolving every call would take long. A helper may also call a clock that it was given, or its own methods."""
+    spelling = path_of(node.func) or last_name(node.func)
+    if clock_pattern(call.frame.scope.module.file).search(f"{spelling}("):
+        return True
+    owner = last_name(node.func.value) if type(node.func) is cst.Attribute else None
+    return is_in_helper and owner in (None, "super", getattr(call.frame.scope, "self_name", None))
+
+
+def _is_clock(call: Ref) -> bool:
+    return known.clocks.has_any(calls.library_names(call)) or calls.is_one_of(
+        call, call.evaluator.project.taught.clocks
+    )
+
+
+@query(on_cycle=False)
+def _is_helper(frame: Frame) -> bool:
+    """A short function that reads a clock, itself or through others like it."""
+    scope, file = frame.scope, frame.scope.module.file
+    if not may_be_timed(file, scope.code) or scope.index.statement_count > limits.HELPER_STATEMENTS:
+        return False
+    called = [
+        Ref(each, frame) for each in scope.index.calls if _may_read_clock(Ref(each, frame), each, is_in_helper=True)
+    ]
+    if any(map(_is_clock, called)) or any(_is_helper(inner) for each in called for inner in calls.entered(each)):
+        return True
+    managers = (Ref(node.item, frame) for node in scope.index.order if type(node) is cst.WithItem)
+    exits = (classes.method(value, "__exit__") for each in managers for value in of_kind(each.values, Instance))
+    return any(_is_helper(frame.evaluator.within(each.scope, each.closure, each.receiver)) for each in exits if each)
 
 
 def _is_same_use(one: Step, other: Step) -> bool:

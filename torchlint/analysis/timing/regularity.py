@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import libcst as cst
 
+from torchlint.analysis.queries import query
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.bindings import How
 from torchlint.analysis.values import calls, names
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, of_kind
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import walk, words_in
-
-_MAX_DEFINITIONS = 3
 
 
 def is_occasional(guard: Guard) -> bool:
     def decide() -> bool:
         return (
-            _is_rare(guard.test, guard.outcome, 0)
+            _is_rare(guard.test, guard.outcome)
             or excludes_gpu(guard)
             or (
                 guard.fails_by_default
@@ -27,7 +27,7 @@ def is_occasional(guard: Guard) -> bool:
             )
         )
 
-    return guard.test.frame.evaluator.remember(("occasional", guard), decide, on_cycle=False)
+    return guard.test.evaluator.remember(("occasional", guard), decide, on_cycle=False)
 
 
 def excludes_gpu(guard: Guard) -> bool:
@@ -44,15 +44,16 @@ def excludes_gpu(guard: Guard) -> bool:
 
 
 def _is_flag(test: Ref) -> bool:
-    return any(each.setting and each.setting.is_flag for each in of_kind(test.at_a_glance.values, Const))
+    return any(each.setting and each.setting.is_flag for each in of_kind(test.local.values, Const))
 
 
-def _is_rare(test: Ref, outcome: bool, depth: int) -> bool:
+@query(on_cycle=False)
+def _is_rare(test: Ref, outcome: bool) -> bool:
     node = test.node
     if type(node) is cst.UnaryOperation and isinstance(node.operator, cst.Not):
-        return _is_rare(test.at(node.expression), not outcome, depth)
+        return _is_rare(test.at(node.expression), not outcome)
     if type(node) is cst.BooleanOperation:
-        sides = [_is_rare(test.at(side), outcome, depth) for side in (node.left, node.right)]
+        sides = [_is_rare(test.at(side), outcome) for side in (node.left, node.right)]
         return any(sides) if isinstance(node.operator, cst.And) is outcome else all(sides)
     if _is_remainder(node):
         return not outcome
@@ -61,14 +62,14 @@ def _is_rare(test: Ref, outcome: bool, depth: int) -> bool:
         is_equality = isinstance(operator, (cst.Equal, cst.NotEqual))
         if is_equality and any(_is_remainder(side) or _counts_steps(test.at(side)) for side in (node.left, right)):
             return isinstance(operator, cst.Equal) is outcome
-        if any(map(hints.DISTRIBUTED.search, words_in(node))):
+        if any(map(hints.DISTRIBUTED.fits, words_in(node))):
             is_alone = isinstance(operator, (cst.Equal, cst.LessThan, cst.LessThanEqual, cst.NotIn))
             return is_alone is not outcome
         return False
-    if any(map(hints.DISTRIBUTED.search, words_in(node))) and not any("rank" in word for word in words_in(node)):
+    if any(map(hints.DISTRIBUTED.fits, words_in(node))) and not any(map(hints.RANK.fits, words_in(node))):
         return outcome
-    sources = _sources(test) if depth < _MAX_DEFINITIONS else []
-    return bool(sources) and all(_is_rare(source, outcome, depth + 1) for source in sources)
+    sources = _sources(test)
+    return bool(sources) and all(_is_rare(source, outcome) for source in sources)
 
 
 def _sources(test: Ref) -> list[Ref]:
@@ -85,7 +86,9 @@ def _counts_steps(side: Ref) -> bool:
     bindings = side.frame.scope.index.bindings
     for node in walk(side.node):
         for binding in bindings.get(node.value, ()) if type(node) is cst.Name else ():
-            is_counted = isinstance(binding.source, cst.Call) and {"range", "enumerate"} & set(words_in(binding.source))
+            is_counted = isinstance(binding.source, cst.Call) and {*known.ranges.endings, "enumerate"} & set(
+                words_in(binding.source)
+            )
             if binding.how is How.ITERATED and is_counted and not any(binding.unpacking):
                 return True
     return False

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis import limits
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.reaching import always_jumps
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
+from torchlint.analysis.semantic.unused import is_never_used
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.events import Launch, Work
 from torchlint.analysis.timing.regularity import is_occasional
@@ -23,8 +25,7 @@ from torchlint.analysis.values.kinds import Instance, Sequence, of_kind
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import code_of, last_name, path_of, walk, words_in
 
-_MAX_CALLERS_UP = 2
-_MOST_STEPS_OF_A_SELF_TEST = 10
+_STEPS_OF_A_SELF_TEST = 10
 
 
 class Repetition(NamedTuple):
@@ -44,8 +45,7 @@ def repetition_of(ref: Ref, *, always: bool, only_hot: bool = False) -> Repetiti
 
     With `only_hot`, a module's self-test doesn't count, nor an unused model, nor preparing many calls of one model.
     """
-    found = _repetition_of(ref, always, only_hot, depth=0)
-    return None if ref.frame.evaluator.is_spent else found
+    return _repetition_of(ref, always, only_hot, depth=0)
 
 
 def _repetition_of(ref: Ref, always: bool, only_hot: bool, depth: int) -> Repetition | None:
@@ -73,12 +73,12 @@ def _repetition_of(ref: Ref, always: bool, only_hot: bool, depth: int) -> Repeti
     if not isinstance(scope, FunctionScope) or not _is_regular(ref, scope.body, always):
         return None
     if scope.owner and scope.name in known.step_methods and isinstance(scope.node, cst.FunctionDef):
-        if only_hot and callers.is_never_used(scope.owner):
+        if only_hot and is_never_used(scope.owner):
             return None
         return Repetition(Site(scope.node.name, scope.parent), None, "train" in scope.name, scope.name != "forward")
-    if depth >= _MAX_CALLERS_UP or scope.name == "__init__" or any("cache" in name for name in scope.decorator_names):
+    if depth >= limits.CALLERS_UP or scope.name == "__init__" or any("cache" in name for name in scope.decorator_names):
         return None
-    calls = (frame.call for frame in callers.frames_of(scope, ref.frame.evaluator) if frame.call)
+    calls = (frame.call for frame in callers.frames_of(scope, ref.evaluator) if frame.call)
     above = (_repetition_of(call, always, only_hot, depth + 1) for call in calls)
     return next(filter(None, above), None)
 
@@ -124,7 +124,7 @@ def _is_special_case(guard: Guard) -> bool:
         return True
     branch = index.parents[test]
     if guard.outcome and type(branch) is cst.If and branch.orelse is None and always_jumps(branch.body):
-        return not any(hints.WANTS_CUDA.match(word) or word == "training" for word in words_in(test))
+        return not any(hints.WANTS_CUDA.fits(word) or word == "training" for word in words_in(test))
     kept = (path_of(node) for node in walk(test) if type(node) is cst.Attribute)
     if any(index.bindings.get(path or "") for path in kept) or any(
         path_of(node) in index.growth for node in walk(test)
@@ -133,7 +133,7 @@ def _is_special_case(guard: Guard) -> bool:
     compared = (node for node in walk(test) if type(node) is cst.ComparisonTarget)
     if any(type(each.operator) is cst.NotIn and path_of(each.comparator) in index.altered for each in compared):
         return True
-    return any(word == "hasattr" or hints.CACHE.search(word) for word in words_in(test))
+    return any(word == "hasattr" or hints.CACHE.fits(word) for word in words_in(test))
 
 
 def _asks_for_zero(test: cst.CSTNode) -> bool:
@@ -146,13 +146,13 @@ def _asks_for_zero(test: cst.CSTNode) -> bool:
 def _builds_a_model(loop: Ref) -> bool:
     """Then each iteration is a trial of its own, as in a search over sizes."""
     made = (loop.at(call) for call in loop.frame.scope.index.calls if last_name(call.func)[:1].isupper())
-    inside = (each for each in made if is_within(each, loop.node) and not hints.LOSS.search(last_name(each.node)))
-    if any(is_network(value) for each in inside for value in of_kind(each.at_a_glance.values, Instance)):
+    inside = (each for each in made if is_within(each, loop.node) and not hints.LOSS.fits(last_name(each.node)))
+    if any(is_network(value) for each in inside for value in of_kind(each.local.values, Instance)):
         return True
     deleted = (
         node for node in loop.frame.scope.index.order if type(node) is cst.Del and is_within(loop.at(node), loop.node)
     )
-    return any(hints.NETWORK.search(word) for node in deleted for word in words_in(node))
+    return any(hints.NETWORK.fits(word) for node in deleted for word in words_in(node))
 
 
 def _is_a_self_test(loop: Ref) -> bool:
@@ -163,8 +163,8 @@ def _is_a_self_test(loop: Ref) -> bool:
     over = header_of(loop).node
     if type(over) is not cst.Call or last_name(over.func) != "range" or len(over.args) != 1:
         return False
-    count = loop.at(over.args[0].value).at_a_glance.constant
-    return isinstance(count, int) and count <= _MOST_STEPS_OF_A_SELF_TEST
+    count = loop.at(over.args[0].value).local.constant
+    return isinstance(count, int) and count <= _STEPS_OF_A_SELF_TEST
 
 
 def _plainly_trains(loop: Ref) -> bool:
@@ -175,7 +175,7 @@ def _plainly_trains(loop: Ref) -> bool:
 
 def _is_over_a_handful(loop: Ref) -> bool:
     """Of settings or phases."""
-    over = header_of(loop).at_a_glance.values if isinstance(loop.node, cst.For) else ()
+    over = header_of(loop).local.values if isinstance(loop.node, cst.For) else ()
     return any(isinstance(each, Sequence) and each.is_exact and each.items for each in over)
 
 
@@ -231,4 +231,7 @@ def _as_steps(loop: Loop, timeline: Timeline) -> Repetition | None:
 
 def measures_memory(ref: Ref) -> bool:
     """Whether the function around `ref` resets the allocator's statistics, to measure what its work needs."""
-    return any(hints.MEMORY_RESET.match(last_name(call.func)) for call in ref.frame.scope.index.calls)
+    return any(
+        last_name(call.func).startswith(("reset_peak_memory", "reset_max_memory"))
+        for call in ref.frame.scope.index.calls
+    )

@@ -20,7 +20,7 @@ def may_be_a_saved_detector(call: Ref) -> bool:
     parts = (part for source in sources if type(source) is cst.Call for part in _chain(source))
     loads = (call.at(each) for each in parts if last_name(each.func) == "load")
     is_saved = any("torch.load" in calls.library_names(each) for each in loads)
-    return is_saved and _has_a_detector(call.frame.evaluator.project)
+    return is_saved and _has_a_detector(call.evaluator.project)
 
 
 def _chain(call: cst.Call) -> Iterator[cst.Call]:
@@ -31,11 +31,10 @@ def _chain(call: cst.Call) -> Iterator[cst.Call]:
 
 
 def _has_a_detector(project: Project) -> bool:
-    return any(
-        name in file.source.rows(method.first, method.last)
-        for file in filter(None, map(project.file, project.mentioning("nms")))
-        for definition in file.outline.definitions
-        for method in definition.methods
-        if method.name == "forward"
-        for name in file.spellings(known.suppressions)
-    )
+    for path in dict.fromkeys(each for word in sorted(known.suppressions) for each in project.mentioning(word)):
+        module = project.scope(path)
+        if module and any(
+            each.scope.name == "forward" for each in module.calls_named(module.file.spellings(known.suppressions))
+        ):
+            return True
+    return False

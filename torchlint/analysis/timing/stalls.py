@@ -6,6 +6,7 @@ from enum import Enum
 
 import libcst as cst
 
+from torchlint.analysis import limits
 from torchlint.analysis.semantic.scopes import FunctionScope, Scope
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.events import Launch, Work
@@ -17,17 +18,15 @@ from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name
 
-_MOST_CALLERS_UP = 2
-
 
 class Stall(Enum):
     TRAINING = "every training step"
     REQUEST = "every request"
+    UNKNOWN = "what a limit kept from being read"
 
 
 def stall_of(interval: Interval) -> Stall | None:
     evaluator = interval.timeline.frame.evaluator
-    evaluator.refuel()
     launches = [each for each in queue.all_events(interval.steps, into_models=False) if isinstance(each, Launch)]
     if any(each.work is Work.STEP for each in launches):
         return Stall.TRAINING
@@ -51,7 +50,6 @@ def _is_backward(step: Step, interval: Interval) -> bool:
 
 
 def _is_in_training_step(place: Ref, form: Form) -> bool:
-    place.frame.evaluator.refuel()
     found = repetition_of(place, always=False)
     if found is not None and found.loop is None:
         return found.is_training or not found.is_over_batches  # `forward` runs in training too
@@ -86,5 +84,5 @@ def _serves_requests(scope: Scope, evaluator: Evaluator, depth: int) -> bool:
         or scope.name in known.handler_methods
     ):
         return True
-    calls = (each.call for each in callers.frames_of(scope, evaluator)) if depth < _MOST_CALLERS_UP else ()
+    calls = (each.call for each in callers.frames_of(scope, evaluator)) if depth < limits.CALLERS_UP else ()
     return any(call and _serves_requests(call.frame.scope, evaluator, depth + 1) for call in calls)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.queries import query
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.bindings import How
 from torchlint.analysis.timing import queue
@@ -42,7 +43,6 @@ def inheritance(interval: Interval) -> Inheritance | None:
         return None
     if any(map(excludes_gpu, interval.closing.guards)):
         return None
-    interval.timeline.frame.evaluator.refuel()
     queued = queue.backlog(interval.opening, lambda _: True, interval.counted).launches
     # A step's timer that holds its own last launch gains from the step before what it loses to the next.
     if not queued or any(interval.holds(step) for step, _ in queued):
@@ -80,7 +80,6 @@ def drift(interval: Interval) -> Drift | None:
     loop = next((each for each in interval.closing.loops if each not in interval.opening.loops), None)
     if loop is None or not isinstance(loop.ref.node, (cst.For, cst.While)) or not _comes_round(interval.closing, loop):
         return None
-    interval.timeline.frame.evaluator.refuel()
     timeline = interval.timeline
     starts = {earlier for step, _, earlier in timeline.differences if step.ref in interval.differences}
     if any(target in starts and loop in step.loops for step, (target, _) in timeline.writes.items()):
@@ -103,19 +102,20 @@ def _comes_round(step: Step, loop: Loop) -> bool:
     return step in seen
 
 
-def _total_of(figure: Ref, loop: cst.CSTNode, depth: int = 0) -> Ref | None:
+@query(on_cycle=None)
+def _total_of(figure: Ref, loop: cst.CSTNode) -> Ref | None:
     index = figure.frame.scope.index
     parent = index.parents.get(figure.node)
     if isinstance(parent, cst.BinaryOperation) and isinstance(parent.operator, (cst.Multiply, cst.Divide)):
         is_unit = any(isinstance(side, cst.BaseNumber) for side in (parent.left, parent.right))
-        return _total_of(figure.at(parent), loop, depth) if is_unit else None
+        return _total_of(figure.at(parent), loop) if is_unit else None
     if isinstance(parent, cst.AugAssign) and isinstance(parent.operator, cst.AddAssign):
         resets = (b for b in index.bindings.get(path_of(parent.target) or "", ()) if b.how is How.ASSIGNED)
         return None if any(is_within(figure.at(b.statement), loop) for b in resets) else figure.at(parent)
-    if isinstance(parent, cst.Assign) and isinstance(name := parent.targets[0].target, cst.Name) and depth < 2:
+    if isinstance(parent, cst.Assign) and isinstance(name := parent.targets[0].target, cst.Name):
         is_only = len(index.bindings[name.value]) == 1
         loads = (figure.at(each) for each in index.names[name.value] if is_only and each is not name)
-        return next(filter(None, (_total_of(each, loop, depth + 1) for each in loads if is_within(each, loop))), None)
+        return next(filter(None, (_total_of(each, loop) for each in loads if is_within(each, loop))), None)
     call = index.parents[parent] if isinstance(parent, cst.Arg) and parent.keyword is None else None
     receiver, method = (method_call(call) if call else None) or (figure.node, "")
     if call and method == "update" and _is_meter(figure.at(receiver)):
@@ -126,17 +126,15 @@ def _total_of(figure: Ref, loop: cst.CSTNode, depth: int = 0) -> Ref | None:
 
 def _is_meter(ref: Ref) -> bool:
     kinds = [each.cls.scope.name if isinstance(each, Instance) else getattr(each, "name", "") for each in ref.values]
-    return any(map(hints.METER.search, [*kinds, last_name(ref.node)]))
+    return any(map(hints.METER.fits, [*kinds, last_name(ref.node)]))
 
 
 def cold_call(interval: Interval) -> Launch | None:
     """The model call that a synchronized benchmark times, if it is that model's first."""
-    scope = interval.timeline.frame.scope
     if interval.form not in (Form.READS, Form.WITH) or interval.is_cumulative or interval.is_back_to_back:
         return None
-    if hints.WARM_UP.search(scope.text) or (interval.closing.loops and _discards_samples(interval)):
+    if _is_labelled_as_cold(interval) or (interval.closing.loops and _discards_samples(interval)):
         return None
-    interval.timeline.frame.evaluator.refuel()
     barriers = queue.backlog(interval.closing, interval.holds, interval.counted).barriers
     if not barriers or not all(isinstance(each, Wait) and each.is_explicit for _, each in barriers):
         return None
@@ -148,7 +146,13 @@ def cold_call(interval: Interval) -> Launch | None:
         return None
     earlier = queue.all_events(interval.timeline.steps[: step.order], into_models=False)
     may_have_run = any(isinstance(e, Opaque) or (isinstance(e, Launch) and e.work is Work.MODEL) for e in earlier)
-    return None if may_have_run or interval.timeline.frame.evaluator.is_spent or interval.unwaited_launch else launch
+    return None if may_have_run or interval.unwaited_launch else launch
+
+
+def _is_labelled_as_cold(interval: Interval) -> bool:
+    """Only what the figure is called can show that the first call is timed on purpose."""
+    statements = (each.site.statement.node for each in (*interval.uses, *interval.differences))
+    return any(hints.WARM_UP.fits(word) for each in statements for word in words_in(each))
 
 
 def _launches(step: Step) -> Iterator[Launch]:
@@ -159,10 +163,18 @@ def _launches(step: Step) -> Iterator[Launch]:
 def _is_made_here(call: Ref) -> bool:
     """A model that arrives from elsewhere may have run there."""
     models = [each.callee for each in calls.invocations(call)] if isinstance(call.node, cst.Call) else []
-    return bool(models) and all(
-        isinstance(each, (Object, Instance)) and each.call and call.frame in each.call.frame.callers()
-        for each in models
-    )
+    name = (path_of(getattr(call.node, "func", call.node)) or "").partition(".")[0]
+    scope = call.frame.scope
+    is_own_variable = bool(scope.index.bindings.get(name)) and name not in getattr(scope, "parameters", ())
+    made = [each.call for each in models if isinstance(each, (Object, Instance)) and each.call]
+    # A function that makes a model is summarized for all its callers, and so has no caller of its own.
+    is_here = (each.frame is call.frame or (is_own_variable and _is_a_result(call, name, each)) for each in made)
+    return bool(made) and len(made) == len(models) and all(is_here)
+
+
+def _is_a_result(call: Ref, name: str, made: Ref) -> bool:
+    assigned = (each.source for each in call.frame.scope.index.bindings[name])
+    return made.frame.call is not None and all(type(each) is cst.Call for each in assigned)
 
 
 def _discards_samples(interval: Interval) -> bool:

@@ -76,6 +76,7 @@ class Timeline:
 
     def add(self, ref: Ref, find_events: Callable[[], list[Event]] = list) -> Step:
         step = Step(ref, len(self.steps), [], self._guards, self._open_loops, self._use, find_events)
+        self.frame.evaluator.spend(1)
         self._link(step)
         self.steps.append(step)
         self._tips = [step]
@@ -278,7 +279,6 @@ def timeline_of(frame: Frame) -> Timeline | None:
     def build() -> Timeline | None:
         timeline = Timeline(frame)
         timeline.build()
-        frame.evaluator.fuel -= len(timeline.steps) // 4
         return timeline
 
     return frame.evaluator.remember(("timeline", frame), build, on_cycle=None)

@@ -8,7 +8,9 @@ from functools import partial
 
 import libcst as cst
 
+from torchlint.analysis import limits
 from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, ModuleScope, Scope
+from torchlint.analysis.semantic.testing import holds_tests
 from torchlint.analysis.timing import call_effects, figures
 from torchlint.analysis.timing.clock_names import clock_pattern, may_be_timed
 from torchlint.analysis.timing.events import Event, Launch, Work
@@ -40,25 +42,29 @@ from torchlint.source.nodes import code_of, last_name
 
 
 def find_intervals(module: ModuleScope, evaluator: Evaluator) -> Iterator[Interval]:
-    pattern = clock_pattern(module.file)
-    for scope in module.search(lambda text: "pass" in text) if module.file.source.timing_magics else ():
-        evaluator.refuel()
-        yield from under_magics(evaluator.frame(scope)) if not isinstance(scope, ClassScope) else ()
+    for scope in module.naming(["pass"]) if module.file.source.timing_magics else ():
+        with evaluator.question(scope):
+            yield from under_magics(evaluator.frame(scope)) if not isinstance(scope, ClassScope) else ()
     for scope in module.search(partial(may_be_timed, module.file)):
-        evaluator.refuel()
-        frame = evaluator.frame(scope)
-        if isinstance(scope, ClassScope):
-            yield from _between_hooks(scope, evaluator)
-        elif any(pattern.search(code_of(node)) for node in _callees_and_managers(scope)):
-            timeline = ClockTimeline(frame)
-            timeline.build()
-            yield from intervals_of(timeline)
-        if "timeit" in module.file.source.text:
-            yield from _under_timeit(frame)
-        for inner in scope.nested.values():
-            for decorator in getattr(inner.node, "decorators", ()) if isinstance(inner, FunctionScope) else ():
-                if pattern.search(code_of(decorator.decorator)) and isinstance(inner, FunctionScope):
-                    yield from _under_decorator(inner, Ref(decorator.decorator, frame))
+        with evaluator.question(scope):
+            yield from _intervals_in(evaluator.frame(scope))
+
+
+def _intervals_in(frame: Frame) -> Iterator[Interval]:
+    scope = frame.scope
+    pattern = clock_pattern(scope.module.file)
+    if isinstance(scope, ClassScope):
+        yield from _between_hooks(scope, frame.evaluator)
+    elif any(pattern.search(code_of(node)) for node in _callees_and_managers(scope)):
+        timeline = ClockTimeline(frame)
+        timeline.build()
+        yield from intervals_of(timeline)
+    if "timeit" in scope.module.file.source.code:
+        yield from _under_timeit(frame)
+    for inner in scope.nested.values():
+        for decorator in getattr(inner.node, "decorators", ()):
+            if isinstance(inner, FunctionScope) and pattern.search(code_of(decorator.decorator)):
+                yield from _under_decorator(inner, Ref(decorator.decorator, frame))
 
 
 def _callees_and_managers(scope: Scope) -> Iterator[cst.CSTNode]:
@@ -77,7 +83,7 @@ def _under_decorator(scope: FunctionScope, decorator: Ref) -> Iterator[Interval]
     timeline = ClockTimeline(decorator.frame)
     applied = list(calls.invoking(decorator.values, Arguments((decorator.holding(function),)), decorator))
     wrappers = of_kind(union(map(calls.result_of, applied)), Function)
-    if len(wrappers) == 1 and (frame := decorator.frame.evaluator.enter(wrappers[0], anything, decorator)):
+    if len(wrappers) == 1 and (frame := decorator.evaluator.enter(wrappers[0], anything, decorator)):
         timeline.splice(frame, decorator, None)
     else:  # a context manager can be used as a decorator too
         timeline.managed(
@@ -105,15 +111,15 @@ def _between_hooks(scope: ClassScope, evaluator: Evaluator) -> Iterator[Interval
 
 
 def _framework_step(hook: Ref) -> list[Event]:
-    return [Launch(hook, _trainer_device(hook.frame.scope.module, hook.frame.evaluator), Work.STEP)]
+    return [Launch(hook, _trainer_device(hook.frame.scope.module, hook.evaluator), Work.STEP)]
 
 
 def _trainer_device(module: ModuleScope, evaluator: Evaluator) -> Device:
     """A trainer takes the GPU unless it is told not to."""
     project = evaluator.project
-    users = list(project.importers_mentioning(module.file.path, "Trainer("))
+    users = [each for each in project.importers_naming(module.file.path, "Trainer") if not holds_tests(project, each)]
     found = []
-    for home in dict.fromkeys([module, *filter(None, map(project.scope, users[:4]))]):
+    for home in dict.fromkeys([module, *filter(None, map(project.scope, users[: limits.CALLER_FILES]))]):
         for call in home.calls_named({"Trainer"}):
             chosen = calls.arguments_of(Ref(call.node, evaluator.frame(call.scope))).get("accelerator")
             found.append(CPU if chosen and chosen.constant in ("cpu", "tpu", "mps") else GPU)

@@ -58,6 +58,11 @@ class Chain:
         return devices.of(self.first.receiver.values).is_host
 
     @property
+    def starts_on_gpu(self) -> bool:
+        sources = self.first.receiver.values
+        return bool(sources) and all(isinstance(each, Tensor) and each.device.place is Place.GPU for each in sources)
+
+    @property
     def factory(self) -> str | None:
         return factory_name(self.first.receiver)
 
@@ -67,14 +72,19 @@ def find_chains(module: ModuleScope, evaluator: Evaluator) -> Iterator[Chain]:
         if {"jit", "kernel"} & getattr(scope, "decorator_names", frozenset()):
             continue  # Triton and its relatives have a `.to` of their own
         for site, nodes in _runs(scope):
-            evaluator.refuel()
-            links = [link_at(Ref(node, evaluator.frame(scope))) for node in nodes]
-            for first, second in pairwise(links):
-                shape = _shape(first, second) if first and second else None
-                if shape and first and second and _is_tensor(site, first, second) and conditions.is_live(first.call):
-                    if not evaluator.is_spent:
+            with evaluator.question(site):
+                links = [link_at(Ref(node, evaluator.frame(scope))) for node in nodes]
+                for first, second in pairwise(links):
+                    shape = _shape(first, second) if first and second else None
+                    if (
+                        shape
+                        and first
+                        and second
+                        and _is_tensor(site, first, second)
+                        and conditions.is_live(first.call)
+                    ):
                         yield Chain(site, shape, first, second)
-                    break
+                        break
 
 
 def _links_ending_at(node: cst.CSTNode) -> list[cst.CSTNode]:
@@ -125,7 +135,7 @@ def _shape(first: Link, second: Link) -> Shape | None:
 
 
 def _is_widened_on_host(cast: Link, dtype: str | None) -> bool:
-    return mentions_bytes(cast.call.site.source.text) and widens_bytes(cast.receiver.at_a_glance, dtype)
+    return mentions_bytes(cast.call.site.source.code) and widens_bytes(cast.receiver, dtype)
 
 
 def _same_device(first: Link, second: Link) -> bool:
@@ -160,16 +170,16 @@ def _looks_like_module(site: Site, receiver: cst.CSTNode) -> bool:
     if isinstance(receiver, cst.Call):
         if name.lstrip("_")[:1].isupper() or name.startswith("from_") or name in _MODULE_METHODS - {"encode", "decode"}:
             return True
-        if hints.BUILDS_NETWORK.search(name):
+        if hints.BUILDS_NETWORK.fits(name):
             return True
-    elif hints.NETWORK.search(name) or hints.MODULE.search(name):
+    elif hints.NETWORK.fits(name) or hints.MODULE.fits(name):
         return True
     index = site.scope.index
     above = site.node if isinstance(site.node, cst.Assign) else index.parents.get(site.node)
     if isinstance(above, cst.Expr) or (isinstance(above, cst.Attribute) and above.attr.value in _MODULE_METHODS):
         return True  # only a module is converted in place
     target = above.targets[0].target if isinstance(above, cst.Assign) else None
-    if target is not None and (hints.NETWORK.search(last_name(target)) or hints.MODULE.search(last_name(target))):
+    if target is not None and (hints.NETWORK.fits(last_name(target)) or hints.MODULE.fits(last_name(target))):
         return True
     paths = {path_of(receiver), path_of(target) if target else None} - {None}
     used = ((method_call(call), call) for call in index.calls)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.queries import query
 from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.events import Opaque, Wait
@@ -22,7 +23,6 @@ from torchlint.source.nodes import children, last_name, method_call, path_of, so
 _KEEPS_STORAGE = tensors.VIEWS - {"contiguous"}
 _READING_METHODS = (tensors.OPERATIONS | waits.DOWNLOAD_METHODS | waits.WAITING_OPERATIONS) - tensors.VIEWS - {"cpu"}
 _NEVER_READ = ("empty_like", "zeros_like", "ones_like", *tensors.HOST_FUNCTIONS, *tensors.VIEWS)
-_MAX_HOPS = 4
 
 
 class EarlyRead(NamedTuple):
@@ -37,10 +37,10 @@ def find_early_reads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Earl
     for scope in module.search(re.compile("non_blocking")):
         for node in scope.index.calls:
             if last_name(node.func) in ("to", "copy_") and len(node.args) > 1:
-                evaluator.refuel()
                 call = Ref(node, evaluator.frame(scope))
-                if (source := _downloaded_from(call)) and (found := _first_read(call)) and not evaluator.is_spent:
-                    yield EarlyRead(call, source, *found)
+                with evaluator.question(call):
+                    if (source := _downloaded_from(call)) and (found := _first_read(call)):
+                        yield EarlyRead(call, source, *found)
 
 
 def _downloaded_from(call: Ref) -> Device | None:
@@ -63,7 +63,7 @@ def _first_read(download: Ref) -> tuple[Ref, Ref] | None:
     for step in steps[begun.order + 1 :] if begun else ():
         if begun and any(guard._replace(outcome=not guard.outcome) in begun.guards for guard in step.guards):
             continue
-        operand = next((each for each in _operands_read(step.ref) if _holds(each, download, 0)), None)
+        operand = next((each for each in _operands_read(step.ref) if _holds(each, download)), None)
         if operand is not None:
             return step.ref, operand
         events = queue.all_events([step], into_models=True)
@@ -101,13 +101,12 @@ def _operands_read(ref: Ref) -> Iterator[Ref]:
             yield from (ref.at(arg.value) for arg in node.args if not is_upload and call[1] != "add")
 
 
-def _holds(ref: Ref, download: Ref, hops: int) -> bool:
+@query(on_cycle=False)
+def _holds(ref: Ref, download: Ref) -> bool:
     """Whether `ref` is the downloaded tensor, a view of it, or a container with it inside."""
     node = ref.node
     if node is download.node:
         return True
-    if hops > _MAX_HOPS:
-        return False
     call, path = method_call(node), path_of(node)
     filled, method = method_call(download.node) or (node, "")
     if method == "copy_" and path and path == path_of(filled.value if type(filled) is cst.Subscript else filled):
@@ -125,4 +124,4 @@ def _holds(ref: Ref, download: Ref, hops: int) -> bool:
         grown = ref.frame.scope.index.growth.get(path, ())
         added = [each.value if type(each) is cst.Assign else children(each)[-1] for each in grown]
         parts = [*names.definitions(ref), *(ref.at(each.value if type(each) is cst.Arg else each) for each in added)]
-    return any(part.frame is download.frame and _holds(part, download, hops + 1) for part in parts)
+    return any(part.frame is download.frame and _holds(part, download) for part in parts)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from torchlint.analysis.values import calls, devices, guesses, library
+from torchlint.analysis.values import calls, devices, library
 from torchlint.analysis.values.devices import Conversion
-from torchlint.analysis.values.frames import Arguments, Ref
+from torchlint.analysis.values.frames import Ref
 from torchlint.libraries.tensors import DTYPE_BYTES, SHAPE_FACTORIES
 from torchlint.source.nodes import code_of, keyword_argument, last_name, method_call
 
@@ -37,21 +37,14 @@ class Link:
         return code_of(self.asks.dtype_argument.node) if self.asks.dtype_argument else ""
 
 
-def link_at(call: Ref, *, at_a_glance: bool = False) -> Link | None:
+def link_at(call: Ref) -> Link | None:
     node = cst.ensure_type(call.node, cst.Call)
     if any(arg.star or (arg.keyword and arg.keyword.value not in _PLAIN_KEYWORDS) for arg in node.args):
         return None
     arguments = calls.arguments_of(call)
-    if at_a_glance:
-        keywords = tuple((name, _glanced(ref)) for name, ref in arguments.keywords)
-        arguments = Arguments(tuple(map(_glanced, arguments.positional)), keywords)
     asks = devices.conversion(last_name(node.func), arguments)
     is_plain = asks.is_understood and len(node.args) <= 3 and (asks.device or asks.dtype)
     return Link(call, asks) if is_plain and bool(asks.device) >= bool(asks.device_argument) else None
-
-
-def _glanced(argument: Ref) -> Ref:
-    return argument.holding(guesses.refine(argument.at_a_glance.values, argument))
 
 
 def factory_name(ref: Ref) -> str | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.queries import query
 from torchlint.analysis.screening import may_build_from_lists
 from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.values import calls, conditions, containers, names
@@ -22,7 +23,6 @@ from torchlint.libraries.tensors import (
 from torchlint.source.nodes import last_name, literal, method_call
 
 _BUILDERS = frozenset({*DATA_FACTORIES, *TYPED_CONSTRUCTORS})
-_MAX_HOPS = 3
 _RESHAPES = frozenset({"reshape", "transpose", "flatten", "squeeze", "copy"})
 
 
@@ -41,15 +41,15 @@ def find_list_detours(module: ModuleScope, evaluator: Evaluator) -> Iterator[Lis
         for node in scope.index.calls:
             if last_name(node.func) not in spellings or not node.args or node.args[0].star:
                 continue
-            evaluator.refuel()
             call = Ref(node, evaluator.frame(scope))
-            data = call.at(node.args[0].value)
-            array = _listed_array(data)
-            if array is None and not _is_list_of_arrays(data):
-                continue
-            builder = next((name for name in calls.library_names(call) if name.startswith("torch.")), None)
-            if builder and conditions.is_live(call):
-                yield ListDetour(call, builder, data, array)
+            with evaluator.question(call):
+                data = call.at(node.args[0].value)
+                array = _listed_array(data)
+                if array is None and not _is_list_of_arrays(data):
+                    continue
+                builder = next((name for name in calls.library_names(call) if name.startswith("torch.")), None)
+                if builder and conditions.is_live(call):
+                    yield ListDetour(call, builder, data, array)
 
 
 def _listed_array(data: Ref) -> Ref | None:
@@ -66,25 +66,24 @@ def _is_list_of_arrays(data: Ref) -> bool:
         return False
     lists = data.values
     items = [ref for each in lists if isinstance(each, Sequence) for ref in (*each.items, *containers.added_to(each))]
-    return (
-        bool(items) and all(isinstance(each, Sequence) for each in lists) and all(_is_array(each, 0) for each in items)
-    )
+    return bool(items) and all(isinstance(each, Sequence) for each in lists) and all(_is_array(each) for each in items)
 
 
-def _is_array(ref: Ref, hops: int) -> bool:
+@query(on_cycle=False)
+def _is_array(ref: Ref) -> bool:
     """An array with dimensions, as opposed to one of NumPy's scalars, and not one of a few written numbers."""
     node = ref.node
-    if hops > _MAX_HOPS or ref.known is not None:
+    if ref.known is not None:
         return False
     if type(node) is cst.Name:
         found, _ = names.bindings_at(node.value, ref.frame, node)
         changed = [ref.at(each.statement.target) for each in found if isinstance(each.statement, cst.AugAssign)]
         sources = [*names.definitions(ref), *changed]
-        return bool(sources) and all(_is_array(each, hops + 1) for each in sources)
+        return bool(sources) and all(_is_array(each) for each in sources)
     if type(node) is cst.BinaryOperation:
-        return _is_array(ref.at(node.left), hops + 1)
+        return _is_array(ref.at(node.left))
     if type(node) is cst.Subscript:
-        return any(type(each.slice) is cst.Slice for each in node.slice) and _is_array(ref.at(node.value), hops + 1)
+        return any(type(each.slice) is cst.Slice for each in node.slice) and _is_array(ref.at(node.value))
     if type(node) is not cst.Call:
         return False
     if (call := method_call(node)) and call[1] in ARRAY_METHODS and not calls.library_names(ref):
@@ -98,32 +97,31 @@ def _is_array(ref: Ref, hops: int) -> bool:
     returned = [
         Ref(each.value, frame) for frame in calls.entered(ref) for each in frame.scope.index.returns if each.value
     ]
-    return bool(returned) and all(_is_array(each, hops + 1) for each in returned)
+    return bool(returned) and all(_is_array(each) for each in returned)
 
 
 def holds_plain_numbers(detour: ListDetour) -> bool:
     """Whether torch is sure to take the arrays as they are. It refuses objects, and bytes in the other order."""
     if detour.array is not None:
-        return _is_plain(detour.array, 0)
+        return _is_plain(detour.array)
     lists = of_kind(detour.data.values, Sequence)
-    return all(_is_plain(item, 0) for each in lists for item in (*each.items, *containers.added_to(each)))
+    return all(_is_plain(item) for each in lists for item in (*each.items, *containers.added_to(each)))
 
 
-def _is_plain(ref: Ref, hops: int) -> bool:
+@query(on_cycle=False)
+def _is_plain(ref: Ref) -> bool:
     node, values = ref.node, ref.values
     if values and all(isinstance(each, Host) and each.dtype for each in values):
         return not any(getattr(each, "dtype", "") in ("uint16", "uint32", "uint64") for each in values)
-    if hops > 2 * _MAX_HOPS:
-        return False
     if type(node) is cst.Name:
         sources, bindings = names.definitions(ref), names.bindings_at(node.value, ref.frame, node)[0]
         is_whole = len(sources) >= len(bindings) and node.value not in getattr(ref.frame.scope, "parameters", ())
-        return bool(sources) and is_whole and all(_is_plain(each, hops + 1) for each in sources)
+        return bool(sources) and is_whole and all(_is_plain(each) for each in sources)
     if type(node) is cst.BinaryOperation:
         sides = (ref.at(node.left), ref.at(node.right))
-        return all(isinstance(each.constant, (int, float)) or _is_plain(each, hops + 1) for each in sides)
+        return all(isinstance(each.constant, (int, float)) or _is_plain(each) for each in sides)
     if type(node) is cst.Subscript:
-        return _is_plain(ref.at(node.value), hops + 1)
+        return _is_plain(ref.at(node.value))
     if type(node) is not cst.Call:
         return False
     if called := calls.library_names(ref):
@@ -132,4 +130,4 @@ def _is_plain(ref: Ref, hops: int) -> bool:
             return False
         return all(each in known.numeric_array_makers for each in called)
     call = method_call(node)
-    return call is not None and (call[1] == TO_ARRAY or (call[1] in _RESHAPES and _is_plain(ref.at(call[0]), hops + 1)))
+    return call is not None and (call[1] == TO_ARRAY or (call[1] in _RESHAPES and _is_plain(ref.at(call[0]))))

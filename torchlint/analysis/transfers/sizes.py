@@ -6,6 +6,7 @@ import math
 
 import libcst as cst
 
+from torchlint.analysis.queries import query
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope
 from torchlint.analysis.transfers.links import factory_name
@@ -23,7 +24,7 @@ _COST_OF_A_RANDOM_ELEMENT = 8
 _FEW, _ANY_LENGTH, _POPULATION, _ANY_SHAPE = 4, 64, 10_000, 16_384
 """The guesses are low, since a wrong finding costs more than a missed one."""
 
-_MAX_HOPS, _MAX_EXPONENT = 4, 32
+_HIGHEST_POWER = 32
 _LENGTH_ARGUMENTS = {
     "randperm": ("n", 0),
     "hann_window": ("window_length", 0),
@@ -74,54 +75,56 @@ def _copies(moved: Ref) -> float:
     return math.prod(counts)
 
 
-def _volume(ref: Ref, *, is_shape: bool, hops: int = 0) -> float:
+@query(on_cycle=1)
+def _volume(ref: Ref, *, is_shape: bool) -> float:
     """The product of a shape, or the length of one dimension: factories take either."""
     node = ref.node
-    if ref.known is not None or hops > _MAX_HOPS:
+    if ref.known is not None:
         return _ANY_SHAPE if is_shape else _length(ref)
     if isinstance(node, (cst.Tuple, cst.List)):
         parts = ((ref.at(each.value), type(each) is cst.StarredElement) for each in node.elements)
-        return math.prod(_volume(part, is_shape=is_starred, hops=hops + 1) for part, is_starred in parts)
+        return math.prod(_volume(part, is_shape=is_starred) for part, is_starred in parts)
     if type(node) is cst.Call and last_name(node) in ("tuple", "list", "Size") and len(node.args) == 1:
-        return _volume(ref.at(node.args[0].value), is_shape=True, hops=hops + 1)
+        return _volume(ref.at(node.args[0].value), is_shape=True)
     if type(node) is cst.BinaryOperation and type(node.operator) is cst.Add and _joins_shapes(node):
-        return math.prod(_volume(ref.at(side), is_shape=True, hops=hops + 1) for side in (node.left, node.right))
+        return math.prod(_volume(ref.at(side), is_shape=True) for side in (node.left, node.right))
     if _is_sliced(node):
         return _ANY_LENGTH**2
     if _is_a_shape(node):
         return _ANY_SHAPE
     if written := names.definitions(ref):
-        return max(_volume(each, is_shape=is_shape, hops=hops + 1) for each in written)
-    if given := [each.items for each in of_kind(ref.at_a_glance.values, Sequence) if each.is_exact]:
+        return max(_volume(each, is_shape=is_shape) for each in written)
+    if given := [each.items for each in of_kind(ref.values, Sequence) if each.is_exact]:
         return max(math.prod(_length(item) for item in items) for items in given)
-    is_named_so = type(node) in (cst.Name, cst.Attribute) and any(map(hints.SHAPE.search, _lasting_words(ref)[:1]))
+    is_named_so = type(node) in (cst.Name, cst.Attribute) and any(map(hints.SHAPE.fits, _lasting_words(ref)[:1]))
     return _ANY_SHAPE if is_shape or is_named_so else _length(ref)
 
 
-def _length(ref: Ref, hops: int = 0) -> float:
-    node, values = ref.node, ref.at_a_glance.values
+@query(on_cycle=1)
+def _length(ref: Ref) -> float:
+    node, values = ref.node, ref.values
     numbers = _numbers(ref.holding(values))
     if numbers and len(numbers) == len(values):
         return max(numbers)
-    if ref.known is not None or hops > _MAX_HOPS:
+    if ref.known is not None:
         return max([*numbers, _ANY_LENGTH])
     if type(node) is cst.BinaryOperation:
-        return _computed(ref.at(node.left), node.operator, ref.at(node.right), hops + 1)
+        return _computed(ref.at(node.left), node.operator, ref.at(node.right))
     if type(node) is cst.Call and last_name(node.func) in ("int", "round", "ceil", "floor") and node.args:
-        return _length(ref.at(node.args[0].value), hops + 1)
+        return _length(ref.at(node.args[0].value))
     if written := names.definitions(ref):
-        return max(_length(each, hops + 1) for each in written)
+        return max(_length(each) for each in written)
     return max([*numbers, _guessed(ref)])
 
 
-def _computed(left: Ref, operator: cst.BaseBinaryOp, right: Ref, hops: int) -> float:
-    first = _length(left, hops)
+def _computed(left: Ref, operator: cst.BaseBinaryOp, right: Ref) -> float:
+    first = _length(left)
     if type(operator) is cst.Multiply:
-        return first * _length(right, hops)
+        return first * _length(right)
     if type(operator) is cst.Add:
-        return first + _length(right, hops)
+        return first + _length(right)
     if type(operator) is cst.Power:
-        return math.pow(min(first, LARGE), min(max(_numbers(right), default=2), _MAX_EXPONENT))
+        return math.pow(min(first, LARGE), min(max(_numbers(right), default=2), _HIGHEST_POWER))
     if type(operator) in (cst.Divide, cst.FloorDivide):
         return first / min(_numbers(right), default=1)
     return first
@@ -129,15 +132,15 @@ def _computed(left: Ref, operator: cst.BaseBinaryOp, right: Ref, hops: int) -> f
 
 def _guessed(ref: Ref) -> float:
     words = _lasting_words(ref)
-    is_graph_code = not known.graph_packages.isdisjoint(ref.frame.scope.module.file.imported_packages)
-    if any(map(hints.POPULATION.search, words)) or (is_graph_code and _counts_rows(ref.node)):
+    is_graph_code = not known.graph_packages.isdisjoint(ref.frame.scope.module.file.used_packages)
+    if any(map(hints.POPULATION.fits, words)) or (is_graph_code and _counts_rows(ref.node)):
         return _POPULATION
-    return _FEW if any(map(hints.HANDFUL.search, words[:1])) else _ANY_LENGTH
+    return _FEW if any(map(hints.HANDFUL.fits, words[:1])) else _ANY_LENGTH
 
 
 def _numbers(ref: Ref) -> list[float]:
     """A default of 0 or -1 stands for a size that is set later."""
-    constants = (each.value for each in of_kind(ref.at_a_glance.values, Const))
+    constants = (each.value for each in of_kind(ref.values, Const))
     return [float(each) for each in constants if isinstance(each, (int, float)) and 0 < each < 2**63]
 
 

@@ -31,10 +31,15 @@ def find_step_totals(module: ModuleScope, evaluator: Evaluator) -> Iterator[Step
             if last_name(node.func) == "item" and _total(read) and (loop := next(loops_around(read), None)):
                 by_loop.setdefault(loop, []).append(read)
         for loop, reads in by_loop.items():
-            evaluator.refuel()
-            found = repetition_of(reads[0], always=True)
-            if found and found.is_training and found.loop == reads[0].at(loop) and _are_avoidable(reads, found.loop):
-                yield StepTotals(reads, found)
+            with evaluator.question(reads[0]):
+                found = repetition_of(reads[0], always=True)
+                if (
+                    found
+                    and found.is_training
+                    and found.loop == reads[0].at(loop)
+                    and _are_avoidable(reads, found.loop)
+                ):
+                    yield StepTotals(reads, found)
 
 
 def _total(read: Ref) -> str | None:

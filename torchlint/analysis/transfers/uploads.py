@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,18 +9,20 @@ from functools import cached_property
 import libcst as cst
 
 from torchlint.analysis import screening
+from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.bindings import How
-from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope
+from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope
+from torchlint.analysis.semantic.testing import is_imported_by_the_program
 from torchlint.analysis.timing.repetition import Repetition, is_rebound_in, is_within, repetition_of
 from torchlint.analysis.transfers import sizes
 from torchlint.analysis.transfers.links import Link, factory_name, is_conversion, link_at, widens_bytes
 from torchlint.analysis.values import conditions, devices
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Place, Tensor
+from torchlint.libraries.registry import known
 from torchlint.libraries.tensors import CAST_METHODS, DTYPE_BYTES, METADATA, METADATA_METHODS, SHAPE_FACTORIES, VIEWS
-from torchlint.source.nodes import code_of, last_name, method_call, path_of, statements
+from torchlint.source.nodes import code_of, last_name, literal, method_call, path_of, statements
 
-_NAMES_A_DEVICE = re.compile(r"cuda|gpu|accelerat|fabric|(?<![.\w])device\b(?!=)", re.IGNORECASE)
 _RESHAPES = (VIEWS | {"repeat"}) - {"requires_grad_", "share_memory_", "get", "pop", "values", "items"}
 
 
@@ -39,21 +40,12 @@ class Upload:
         device = self.link.asks.device
         if device is None or device.place is Place.CPU or not conditions.is_live(self.call):
             return False
-        # `x.device` is only ever the CPU in a script that names no other.
-        file = self.call.frame.scope.module.file
-        is_script = (
-            "backward" in file.source.text
-            and "Lightning" not in file.source.text
-            and not file.project.importers(file.path)
-        )
-        return device.is_gpu or not is_script or bool(_NAMES_A_DEVICE.search(file.source.text))
+        return device.is_gpu or not _is_a_cpu_script(self.call.frame.scope.module)
 
     @cached_property
     def factory(self) -> Ref | None:
         """The shape factory whose tensor this moves at once: in the same expression, or in the statement before."""
-        made = _beneath(self.link.receiver, _RESHAPES | set(CAST_METHODS))
-        is_empty = isinstance(made.node, cst.Call) and [code_of(arg.value) for arg in made.node.args] == ["0"]
-        return made if factory_name(made) and not is_empty else None
+        return _factory_beneath(self.link.receiver)
 
     @cached_property
     def spans_statements(self) -> bool:
@@ -66,17 +58,17 @@ class Upload:
             return None
         cast = self.call if self.link.asks.dtype else _beneath(self.link.receiver, _RESHAPES)
         receiver, method = method_call(cast.node) or (cast.node, "")
-        asked = link_at(cast, at_a_glance=True) if method == "to" else None
+        asked = link_at(cast) if method == "to" else None
         if asked and cast != self.call and asked.asks.device:
             return None
         dtype = asked.asks.dtype.name if asked and asked.asks.dtype else CAST_METHODS.get(method)
-        return cast if dtype in DTYPE_BYTES and widens_bytes(cast.at(receiver).at_a_glance, dtype) else None
+        return cast if dtype in DTYPE_BYTES and widens_bytes(cast.at(receiver), dtype) else None
 
     @cached_property
     def needless_repetition(self) -> Repetition | None:
         """What repeats the upload, if it is of the same unchanged host tensor each time."""
         source = self.link.receiver
-        values = source.at_a_glance.values
+        values = source.values
         if not values or not all(isinstance(each, Tensor) and each.is_certain for each in values):
             return None
         if not devices.of(values).is_host:
@@ -91,45 +83,74 @@ class Upload:
 
 def moved_factories(module: ModuleScope, evaluator: Evaluator, *, large: bool) -> Iterator[Upload]:
     factories = module.file.spellings(SHAPE_FACTORIES)
-    found = _uploads(module, evaluator, lambda text: screening.has_moved_factory(text, factories), _follows_factory)
-    # Sizes have their own evaluator, so that the searches for large and for small tensors agree on which is which.
-    sizing = Evaluator(evaluator.project)
-    for upload in found:
-        if upload.factory is None:
-            continue
-        sizing.refuel()
-        moved = Ref(_beneath(upload.link.receiver, frozenset()).node, sizing.frame(upload.call.frame.scope))
-        if sizes.is_large(moved.at(upload.factory.node), moved) is large and not sizing.is_spent and upload.is_real:
-            yield upload
+
+    def is_candidate(call: Ref) -> bool:
+        receiver = call.at(call.node.func.value)  # type: ignore[attr-defined]
+        factory = _factory_beneath(receiver) if _follows_factory(call) else None
+        return factory is not None and sizes.is_large(factory, _beneath(receiver, frozenset())) is large
+
+    return _uploads(
+        module, evaluator, lambda text: screening.has_moved_factory(text, factories), is_candidate, lambda _: True
+    )
 
 
 def widened_uploads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Upload]:
     """A dataset's own uploads are left to the rules about workers."""
-    found = _uploads(module, evaluator, screening.has_cast_upload, _follows_cast)
-    return (each for each in found if each.call.frame.scope.name != "__getitem__" and each.widening and each.is_real)
+
+    def is_wanted(upload: Upload) -> bool:
+        return upload.call.frame.scope.name != "__getitem__" and upload.widening is not None
+
+    return _uploads(module, evaluator, screening.has_cast_upload, _follows_cast, is_wanted)
 
 
 def repeated_uploads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Upload]:
-    variables = screening.uploaded_host_variables(module.file.source.text)
+    variables = screening.uploaded_host_variables(module.file.source.code)
 
     def in_text(text: str) -> bool:
         return any(name in text for name in variables) and screening.has_conversion(text)
 
-    found = _uploads(module, evaluator, in_text, lambda call: _moves_one_of(call, variables))
-    return (each for each in found if each.is_real and each.needless_repetition)
+    return _uploads(
+        module,
+        evaluator,
+        in_text,
+        lambda call: _moves_one_of(call, variables),
+        lambda upload: upload.needless_repetition is not None,
+    )
 
 
 def _uploads(
-    module: ModuleScope, evaluator: Evaluator, in_text: Callable[[str], bool], is_candidate: Callable[[Ref], bool]
+    module: ModuleScope,
+    evaluator: Evaluator,
+    in_text: Callable[[str], bool],
+    is_candidate: Callable[[Ref], bool],
+    is_wanted: Callable[[Upload], bool],
 ) -> Iterator[Upload]:
-    """The uploads whose call passes a test of its syntax, which keeps the many others from being evaluated."""
+    """`is_candidate` is cheap, and keeps the many other calls' devices from being evaluated."""
     for scope in module.search(in_text):
-        for node in scope.index.calls:
-            call = Ref(node, evaluator.frame(scope))
-            if is_conversion(node) and is_candidate(call):
-                evaluator.refuel()
-                if (link := link_at(call, at_a_glance=True)) and link.asks.device:
-                    yield Upload(link)
+        for call in (Ref(node, evaluator.frame(scope)) for node in scope.index.calls if is_conversion(node)):
+            with evaluator.question(call):
+                link = link_at(call) if is_candidate(call) else None
+                if link and link.asks.device and is_wanted(upload := Upload(link)) and upload.is_real:
+                    yield upload
+
+
+def _is_a_cpu_script(module: ModuleScope) -> bool:
+    """`x.device` is only ever the CPU in a script that trains by itself, and names no other device."""
+    file = module.file
+    if (
+        not module.calls_any({"backward"})
+        or file.used_packages & known.trainers.packages
+        or is_imported_by_the_program(file)
+    ):
+        return False
+    has_a_variable = any("device" in each.index.names for each in module.naming(["device"]))
+    return not has_a_variable and not any(map(hints.ACCELERATOR.fits, file.words))
+
+
+def _factory_beneath(receiver: Ref) -> Ref | None:
+    made = _beneath(receiver, _RESHAPES | set(CAST_METHODS))
+    is_empty = isinstance(made.node, cst.Call) and [code_of(arg.value) for arg in made.node.args] == ["0"]
+    return made if factory_name(made) and not is_empty else None
 
 
 def _follows_factory(call: Ref) -> bool:
@@ -201,9 +222,21 @@ def _is_set_once(attribute: Ref) -> bool:
     if constructor is None or constructor is scope:
         return False
     bindings = constructor.index.bindings.get(f"{constructor.self_name}.{name}", ())
-    writes = re.compile(rf"""\.{name}\b(\[[^\n=]*\]|\.data)? *([-+*/]?=(?!=)|\.\w+_\()|['"]{name}['"]""")
-    is_elsewhere = any(
-        writes.search(each.text) for each in constructor.parent.nested.values() if each is not constructor
+    is_plain = bool(bindings) and all(each.how is How.ASSIGNED for each in bindings)
+    return is_plain and not any(_may_write(each, name, constructor) for each in scope.module.naming([name]))
+
+
+def _may_write(scope: Scope, name: str, constructor: FunctionScope) -> bool:
+    calls = scope.index.calls
+    if any(literal(arg.value) == name for call in calls for arg in call.args):
+        return True  # such as `register_buffer` and `setattr`
+    in_place = (
+        path_of(receiver) or "" for receiver, method in filter(None, map(method_call, calls)) if method.endswith("_")
     )
-    is_exposed = re.search(rf"""(?<!self)\.{name} *=(?!=)|buffer\(\s*['"]{name}""", scope.module.file.source.text)
-    return bool(bindings) and all(each.how is How.ASSIGNED for each in bindings) and not (is_elsewhere or is_exposed)
+    owners = {
+        path.partition(f".{name}")[0]
+        for path in (*scope.index.bindings, *scope.index.altered, *in_place)
+        if path.removesuffix(".data").endswith(f".{name}")
+    }
+    is_a_sibling = scope.parent is constructor.parent and scope is not constructor
+    return bool(owners if is_a_sibling else owners - {"self"})

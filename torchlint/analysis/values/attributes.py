@@ -7,7 +7,7 @@ from dataclasses import replace
 import libcst as cst
 
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.values import calls, classes, containers, guesses, imports, names, options
+from torchlint.analysis.values import calls, classes, containers, guesses, imports, names, options, summaries
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     GPU,
@@ -77,7 +77,7 @@ def _own(owner: Value, name: str, at: Ref) -> Values:
     if isinstance(owner, Symbol):
         return _of_symbol(owner.name, name)
     if isinstance(owner, ProjectModule):
-        return imports.member(owner.path, name, at.frame.evaluator) or ()
+        return imports.member(owner.path, name, at.evaluator) or ()
     if isinstance(owner, Instance):
         return _of_instance(owner, name, at)
     if isinstance(owner, Class):
@@ -101,8 +101,8 @@ def _of_symbol(owner: str, name: str) -> Values:
     dtype = DTYPE_ALIASES.get(name, name)
     if owner == "torch" and (dtype in DTYPE_BYTES or name.startswith("float8")):
         return (DType(dtype),)
-    is_variable = hints.DEVICE.search(name) and not owner.startswith("torch")
-    return () if is_variable or owner.count(".") > 8 else (Symbol(f"{owner}.{name}"),)
+    is_variable = hints.DEVICE.fits(name) and not owner.startswith("torch")
+    return () if is_variable else (Symbol(f"{owner}.{name}"),)
 
 
 def _of_tensor(tensor: Tensor, name: str, at: Ref) -> Values:
@@ -141,7 +141,7 @@ def _following(part: Value, device: Device) -> Value:
 
 
 def _property(function: Function, at: Ref) -> Values:
-    frame = at.frame.evaluator.enter(function, Arguments(), at)
+    frame = summaries.frame_for(function, Arguments(), at)
     return calls.returned(frame) if frame else UNKNOWN
 
 
@@ -152,7 +152,7 @@ def _of_network(network: Instance | Object, name: str, at: Ref) -> Values:
         return (replace(network.device, origin=at),) if network.device.is_gpu else ()
     if name in ("weight", "bias"):
         return (Tensor(network.device),)
-    if hints.NETWORK.search(name) or hints.NETWORK_PART.search(name):
+    if hints.NETWORK.fits(name) or hints.NETWORK_PART.fits(name):
         return (Object(guesses.GUESSED_NETWORK, None, Arguments(), network.device, is_network=True),)
     return ()
 

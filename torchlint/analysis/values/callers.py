@@ -4,67 +4,54 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis import limits
+from torchlint.analysis.queries import query
 from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, ModuleScope, Scope
+from torchlint.analysis.semantic.testing import holds_tests, is_test_file
 from torchlint.analysis.values import calls, classes, conditions
 from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
 from torchlint.analysis.values.kinds import Class, Function, Instance, Symbol, of_kind
 from torchlint.source.nodes import last_name, path_of
 
-MAX_CALLERS = 8
-MAX_FILES = 8
-"""The nearest files are enough to learn what a function is given, and keep a common name cheap."""
-
-_LINES_FOR_ONE_EVALUATION, _EVALUATIONS_FOR_A_FILE = 4, 40
-_OWN_MENTIONS = re.compile(r"\bclass\s+\w+|\bsuper\s*\(\s*\w+")
-_LOOKUP = re.compile(rb"(?:\bgetattr|\bvars)\s*\(\s*(\w+)|\b(\w+)(?:\.\w+)*\.__dict__")
 _INDIRECT = frozenset({"partial", "spawn", "Process", "Thread"})
 
 
+class Callers(NamedTuple):
+    frames: list[Frame]
+    """The function as each of them enters it."""
+    are_all: bool = True
+
+
 def frames_of(function: FunctionScope, evaluator: Evaluator) -> list[Frame]:
-    """The function as each of its callers enters it."""
+    return search(evaluator.frame(function)).frames
 
-    def find() -> list[Frame]:
-        evaluator.searches -= 1
-        try:
-            found = list(islice(dict.fromkeys(_entries(function, evaluator)), MAX_CALLERS))
-        except BaseException:
-            evaluator.searches += 1  # a side question gave up, which mustn't cost the main one a search
-            raise
-        return found
 
+@query(on_cycle=Callers([]))
+def search(frame: Frame) -> Callers:
+    """Tests in other files are left out: they are no evidence about the program."""
+    function, evaluator = frame.scope, frame.evaluator
+    assert isinstance(function, FunctionScope)
     if function.name == "<lambda>" or (function.name.startswith("__") and function.name != "__init__"):
-        return []
-    return evaluator.remember(("callers", function), find, on_cycle=[])
-
-
-def are_out_of_reach(function: FunctionScope, evaluator: Evaluator) -> bool:
-    return evaluator.searches <= 0 and ("callers", function) not in evaluator.memo
-
-
-def is_never_used(cls: ClassScope) -> bool:
-    """The project imports its file, but never names it, exports it or looks it up."""
-    file, name = cls.module.file, cls.name
-    text, project = file.source.text, file.project
-    is_named = re.search(rf"\b{re.escape(name)}\b|(?<![.\w])(globals|eval) *\(", _OWN_MENTIONS.sub("", text))
-    if is_named or cls.node.decorators or cls.parent is not cls.module:
-        return False
-    importers = project.importers(file.path)
-    if not importers or any(project.importers_mentioning(file.path, name)):
-        return False
-    packages = (each for each in importers if each.name == "__init__.py")
-    is_exported = file.path.name == "__init__.py" or any(file.path in project.star_closure(each) for each in packages)
-    direct = (each for each in importers if file.path in project.imports_of(each))
-    return not is_exported and not any(_looks_into_an_import(project.contents[each]) for each in direct)
-
-
-def _looks_into_an_import(text: bytes) -> bool:
-    """`getattr(models, name)` may pick any class, and `getattr(options, name)` none."""
-    searched = {each[1] or each[2] for each in _LOOKUP.finditer(text)}
-    return any(re.search(rb"\bimport\b(?:[^\n(]*|\s*\([^)]*)\b%b\b" % name, text) for name in searched)
+        return Callers([])
+    name = function.parent.name if function.name == "__init__" and function.owner else function.name
+    outer: Scope = function.parent
+    while isinstance(outer, ClassScope):
+        outer = outer.parent
+    others = _other_files(function, name) if isinstance(outer, ModuleScope) else []
+    searched = others[: limits.CALLER_FILES] if others and evaluator.may_look_far() else []
+    places = chain([outer], filter(None, map(evaluator.project.scope, searched)))
+    found: dict[Frame, None] = {}
+    for entry in (each for place in places for each in _entries(function, name, place, evaluator)):
+        if entry not in found and len(found) == limits.CALLERS:
+            return Callers(list(found), are_all=False)
+        found[entry] = None
+    return Callers(list(found), len(searched) == len(others))
 
 
 def contexts(scope: Scope, evaluator: Evaluator) -> list[Frame]:
@@ -74,25 +61,16 @@ def contexts(scope: Scope, evaluator: Evaluator) -> list[Frame]:
     return found or [evaluator.frame(scope)]
 
 
-def _entries(function: FunctionScope, evaluator: Evaluator) -> Iterator[Frame]:
-    is_constructor = function.name == "__init__" and function.owner is not None
-    name = function.parent.name if is_constructor else function.name
-    count = 0
-    for outer in _places_to_look(function, name, evaluator):
-        spellings = {name, *(each.alias for each in outer.module.file.outline.imports if each.name == name)}
-        for scope in outer.naming(spellings):
-            if scope is function:
-                continue
-            if scope.module is not function.module:
-                evaluator.spend(scope.text.count("\n") // _LINES_FOR_ONE_EVALUATION)
-            frame = evaluator.frame(scope)
-            found = [e for call in scope.index.calls for e in _entered_by(Ref(call, frame), spellings, function)]
-            if is_constructor and isinstance(scope, ClassScope) and scope is not function.owner:
-                found += _entered_by_subclass(scope, spellings, function, evaluator)
-            yield from found
-            count += len(found)
-            if count >= MAX_CALLERS:
-                return
+def _entries(function: FunctionScope, name: str, outer: Scope, evaluator: Evaluator) -> Iterator[Frame]:
+    spellings = {name, *(each.alias for each in outer.module.file.outline.imports if each.name == name)}
+    for scope in outer.naming(spellings):
+        if scope is function:
+            continue
+        frame = evaluator.frame(scope)
+        yield from (each for call in scope.index.calls for each in _entered_by(Ref(call, frame), spellings, function))
+        for inner in scope.nested.values() if name != function.name else ():
+            if isinstance(inner, ClassScope) and inner is not function.owner:
+                yield from _entered_by_subclass(inner, spellings, function, evaluator)
 
 
 def _entered_by(call: Ref, spellings: set[str], function: FunctionScope) -> Iterator[Frame]:
@@ -102,12 +80,30 @@ def _entered_by(call: Ref, spellings: set[str], function: FunctionScope) -> Iter
     if called in spellings:
         if not isinstance(function.parent, ClassScope) and _is_on_a_variable(call, node):
             return
+        if _has_many_namesakes(function) and not _surely_calls(call, node, function):
+            return
         entered = calls.entered(call)
     elif called in _INDIRECT and any(last_name(arg.value) in spellings for arg in node.args):
         entered = _entered_later(call, node)
     else:
         return
     yield from (frame for frame in entered if frame.scope is function and conditions.is_live(call))
+
+
+def _has_many_namesakes(function: FunctionScope) -> bool:
+    file, header = function.module.file, f"def {function.name}("
+
+    def count() -> int:
+        defining = (each for each in file.project.mentioning(header) if header in file.project.code(each))
+        return len(list(islice(defining, limits.NAMESAKES + 1)))
+
+    is_method = function.owner is not None and function.name != "__init__"
+    return is_method and file.keep(("namesakes", header), count) > limits.NAMESAKES
+
+
+def _surely_calls(call: Ref, node: cst.Call, function: FunctionScope) -> bool:
+    """Resolving every `x.step()` in full would lead from one search to the next, through the whole project."""
+    return any(each.scope is function for each in of_kind(call.at(node.func).local.values, Function))
 
 
 def _is_on_a_variable(call: Ref, node: cst.Call) -> bool:
@@ -130,7 +126,7 @@ def _entered_later(call: Ref, node: cst.Call) -> list[Frame]:
         passed = calls.spread(arguments.get("args", 1))
         if last_name(node.func) == "spawn":
             passed = Arguments((calls.process_rank(call),)).then(passed)
-    found = (call.frame.evaluator.enter(each, passed, call) for each in of_kind(target.values, Function))
+    found = (call.evaluator.enter(each, passed, call) for each in of_kind(target.values, Function))
     return [frame for frame in found if frame is not None]
 
 
@@ -146,26 +142,15 @@ def _entered_by_subclass(
     return [frame for frame in frames if frame.scope is constructor and frame.arguments is not None]
 
 
-def _places_to_look(function: FunctionScope, name: str, evaluator: Evaluator) -> Iterator[Scope]:
-    outer: Scope = function.parent
-    while isinstance(outer, ClassScope):
-        outer = outer.parent
-    yield outer
-    if not isinstance(outer, ModuleScope):
-        return
-    project, home = evaluator.project, outer.file.path
-    is_method = isinstance(function.parent, ClassScope) and name == function.name
-    escaped = re.escape(name).encode()
-    use = re.compile(rb"%b\s*\(" % escaped if is_method else rb"%b\b" % escaped)
+def _other_files(function: FunctionScope, name: str) -> list[Path]:
+    """The nearest that may call it, and one more than are searched."""
+    file = function.module.file
+    project, is_method = file.project, isinstance(function.parent, ClassScope) and name == function.name
 
-    def is_use(match: re.Match[bytes]) -> bool:
-        before = match.string[max(0, match.start() - 6) : match.start()]
-        return before.endswith(b".") if is_method else not re.search(rb"(\w|def |class )$", before)
+    def find() -> list[Path]:
+        use = re.compile(rf"\.{name}\s*\(" if is_method else rf"{name}\b(?<!\w{name})(?<!def {name})(?<!class {name})")
+        using = (each for each in project.importers_mentioning(file.path, name) if use.search(project.code(each)))
+        relevant = using if is_test_file(file) else (each for each in using if not holds_tests(project, each))
+        return list(islice(relevant, limits.CALLER_FILES + 1))
 
-    mentioning = project.importers_mentioning(home, name)
-    for path in islice(
-        (each for each in mentioning if any(map(is_use, use.finditer(project.contents[each])))), MAX_FILES
-    ):
-        evaluator.spend(_EVALUATIONS_FOR_A_FILE)
-        if scope := project.scope(path):
-            yield scope
+    return file.keep(("calling files", name, is_method), find)

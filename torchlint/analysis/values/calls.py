@@ -7,15 +7,18 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis import limits
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope
-from torchlint.analysis.values import classes, conditions, containers, devices, library, methods, parameters
+from torchlint.analysis.values import classes, conditions, containers, devices, library, methods, parameters, summaries
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
+    CUT_OFF,
     NUMBER,
     UNKNOWN,
     Class,
     Const,
+    CutOff,
     Device,
     Function,
     Instance,
@@ -30,15 +33,17 @@ from torchlint.analysis.values.kinds import (
     Unknown,
     Value,
     Values,
+    of_kind,
     union,
     without_none,
 )
 from torchlint.libraries.library import Names
 from torchlint.libraries.registry import known
 from torchlint.libraries.tensors import NETWORK_SETUP
+from torchlint.libraries.waits import DOWNLOAD_METHODS
 from torchlint.source.nodes import last_name, path_of
 
-_MAX_PARTIALS = 4
+_MOVES = DOWNLOAD_METHODS | {"cuda", "to"}
 
 
 class Invocation(NamedTuple):
@@ -62,7 +67,7 @@ def arguments_of(call: Ref) -> Arguments:
                 found = found.then(spread(ref) if arg.star else Arguments((ref,)))
         return found
 
-    return call.frame.evaluator.remember(("arguments", call), collect, on_cycle=Arguments(is_open=True))
+    return call.evaluator.remember(("arguments", call), collect, on_cycle=Arguments(is_open=True))
 
 
 def spread(ref: Ref | None) -> Arguments:
@@ -85,10 +90,10 @@ def invocations(call: Ref) -> list[Invocation]:
     return list(invoking(_callees(call.at(node.func)), arguments_of(call), call))
 
 
-def invoking(callees: Values, arguments: Arguments, call: Ref, depth: int = 0) -> Iterator[Invocation]:
+def invoking(callees: Values, arguments: Arguments, call: Ref, within: Values = ()) -> Iterator[Invocation]:
     for callee in callees:
-        if isinstance(callee, Partial) and depth < _MAX_PARTIALS:
-            yield from invoking(callee.callee.values, callee.arguments.then(arguments), call, depth + 1)
+        if isinstance(callee, Partial) and callee not in within:
+            yield from invoking(callee.callee.values, callee.arguments.then(arguments), call, (*within, callee))
         elif not isinstance(callee, Const):
             yield Invocation(callee, arguments, call)
 
@@ -98,6 +103,8 @@ def _callees(func: Ref) -> Values:
         return func.values
     name = func.node.attr.value
     receivers = without_none(func.at(func.node.value).values)
+    if _is_chosen_at_run_time(receivers, name):
+        return CUT_OFF
     found: list[Value] = []
     for receiver in receivers:
         if not _may_define(receiver, name):
@@ -109,6 +116,13 @@ def _callees(func: Ref) -> Values:
     return union([found])
 
 
+def _is_chosen_at_run_time(receivers: Values, name: str) -> bool:
+    if len(receivers) <= limits.IMPLEMENTATIONS or name == "forward" or name in devices.CONVERSIONS | NETWORK_SETUP:
+        return False
+    found = (classes.method(each, name) for each in of_kind(receivers, Instance))
+    return len({each.scope for each in found if each}) > limits.IMPLEMENTATIONS
+
+
 def _may_define(receiver: Value, name: str) -> bool:
     """Whether `receiver.name` is worth resolving, or is just one of a tensor's or a container's methods."""
     if name in devices.CONVERSIONS or name in NETWORK_SETUP:
@@ -116,7 +130,7 @@ def _may_define(receiver: Value, name: str) -> bool:
             return classes.method(receiver, name) is not None and not classes.is_network(receiver)
         return isinstance(receiver, (Symbol, ProjectModule, Class))
     if isinstance(receiver, (Unknown, Object)):
-        return bool(receiver.views or hints.NETWORK.search(name))
+        return bool(receiver.views or hints.NETWORK.fits(name))
     return isinstance(receiver, (Symbol, ProjectModule, Class, Instance, Super))
 
 
@@ -134,7 +148,12 @@ def body_of(invocation: Invocation) -> Function | None:
 
 def frame_of(invocation: Invocation) -> Frame | None:
     function = body_of(invocation)
-    return invocation.call.frame.evaluator.enter(function, invocation.arguments, invocation.call) if function else None
+    return invocation.call.evaluator.enter(function, invocation.arguments, invocation.call) if function else None
+
+
+def summary_of(invocation: Invocation) -> Frame | None:
+    function = body_of(invocation)
+    return summaries.frame_for(function, invocation.arguments, invocation.call) if function else None
 
 
 def entered(call: Ref) -> list[Frame]:
@@ -176,11 +195,15 @@ def result_of(invocation: Invocation) -> Values:
         return methods.result(callee, arguments, call)
     if isinstance(callee, Class):
         return (_construct(invocation, callee),)
+    if isinstance(callee, CutOff):
+        return CUT_OFF
     if is_model_call(invocation):
         return _model_output(invocation)
-    if body_of(invocation) is None:
+    if (function := body_of(invocation)) is None:
         return library.derived_from(arguments, callee)
-    frame = frame_of(invocation)
+    if function.scope.code_lines > limits.SHORT_FUNCTION_LINES and not call.evaluator.may_look_far():
+        return CUT_OFF
+    frame = summary_of(invocation)
     found = returned(frame) if frame else UNKNOWN
     return library.derived_from(arguments) if found == UNKNOWN else found
 
@@ -203,17 +226,12 @@ def model_device(invocation: Invocation) -> Device:
     return devices.of_operands(invocation.arguments, *([devices.of((model,))] if model and has_weights else []))
 
 
-def is_inside_forward(frame: Frame) -> bool:
-    return any(each.scope.name == "forward" and each.call is not None for each in frame.callers())
-
-
 def _model_output(invocation: Invocation) -> Values:
     output = Tensor(model_device(invocation), is_certain=False)
     # A submodule returns tensors. Only the outermost `forward` is read, in case it brings results to the host.
-    frame = None if is_inside_forward(invocation.call.frame) else frame_of(invocation)
-    if frame is None or not any(
-        word in frame.scope.text for word in ("numpy", "cpu", "item", "tolist", "cuda", ".to(")
-    ):
+    function = None if invocation.call.frame.is_inside_forward else body_of(invocation)
+    frame = summary_of(invocation) if function and function.scope.calls_any(_MOVES) else None
+    if frame is None:
         return (output,)
     return union((output,) if isinstance(value, Unknown) else (value,) for value in returned(frame)) or (output,)
 
@@ -253,7 +271,7 @@ def entered_value(manager: Ref) -> Values:
         if isinstance(value, Sequence):  # a generator under `contextmanager`
             return containers.elements((value,))
         enter = classes.method(value, "__enter__") if isinstance(value, Instance) else None
-        frame = manager.frame.evaluator.enter(enter, Arguments(), manager) if enter else None
+        frame = manager.evaluator.enter(enter, Arguments(), manager) if enter else None
         return returned(frame) if frame else (value,)
 
     return union(map(bound, manager.values))

@@ -138,18 +138,13 @@ def stored(instance: Instance, name: str) -> Values:
     key = ("stored", instance, name)
 
     def compute() -> Values:
-        writers = [
-            (owner, scope)
-            for owner in lineage(instance.cls)
-            for scope in owner.scope.methods.values()
-            if f".{name}" in scope.text and scope.self_name and _writes(scope, name)
-        ]
+        writers = [(owner, scope) for owner in lineage(instance.cls) for scope in owner.scope.writers_of(name)]
         found = class_attribute(instance.cls, name, instance.arguments)
         constructors = constructor_frames(instance) if any(scope.name == "__init__" for _, scope in writers) else []
         others = [evaluator.within(s, class_frame(o), instance) for o, s in writers if s.name != "__init__"]
         for frame in (*reversed(constructors), *others):
             # A method that wraps or moves the attribute reads it first, and should see what is known so far.
-            evaluator.memo[key] = found
+            evaluator.assume(key, found)
             path = f"{_self_name(frame)}.{name}"
             values, is_bound = names.bound_at(path, frame)
             replaces = is_bound and frame.scope.name == "__init__" and bool(values)
@@ -163,11 +158,6 @@ def stored(instance: Instance, name: str) -> Values:
 
 def _self_name(frame: Frame) -> str | None:
     return frame.scope.self_name if isinstance(frame.scope, FunctionScope) else None
-
-
-def _writes(scope: FunctionScope, name: str) -> bool:
-    path = f"{scope.self_name}.{name}"
-    return bool(scope.index.bindings.get(path)) or path in scope.index.altered
 
 
 def _outside_writes(path: str, frame: Frame) -> Values:

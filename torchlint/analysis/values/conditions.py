@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.queries import query
 from torchlint.analysis.semantic.reaching import always_jumps
 from torchlint.analysis.semantic.scopes import FunctionScope, Scope
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Const, Function, Value
-from torchlint.source.nodes import code_of, path_of, walk
+from torchlint.source.nodes import code_of, last_name, path_of, walk
 
 
 class Guard(NamedTuple):
@@ -37,18 +37,25 @@ class Guard(NamedTuple):
 
 def truth(test: cst.CSTNode, frame: Frame) -> bool | None:
     """The test's outcome, where no flag or caller can change it."""
-    outcomes = {_certain_truth(value) for value in frame.evaluator.glance(Ref(test, frame))}
+    return _truth(Ref(test, frame))
+
+
+@query(on_cycle=None)
+def _truth(test: Ref) -> bool | None:
+    outcomes = {_certain_truth(value) for value in test.local.values}
     outcome = outcomes.pop() if len(outcomes) == 1 else None
-    return None if outcome is None or _reads_a_shared_table(test, frame.scope) else outcome
+    return None if outcome is None or _reads_a_shared_table(test.node, test.frame.scope) else outcome
 
 
 def _reads_a_shared_table(test: cst.CSTNode, scope: Scope) -> bool:
     """Values don't show the items that another function stores."""
-    tables = (path_of(node.value) for node in walk(test) if type(node) is cst.Subscript)
-    for path in (each for each in tables if each and not (each.isidentifier() and scope.has_local(each))):
-        stores = re.compile(rf"{re.escape(path)}(\[[^\n]*\] *[-+|]?=[^=]|\.update\()")
-        if any(other is not scope and isinstance(other, FunctionScope) for other in scope.module.search(stores)):
-            return True
+    tables = (node.value for node in walk(test) if type(node) is cst.Subscript)
+    for table in tables:
+        path = path_of(table)
+        if path and not (path.isidentifier() and scope.has_local(path)):
+            others = (each for each in scope.module.naming([last_name(table)]) if each is not scope)
+            if any(isinstance(each, FunctionScope) and path in each.index.altered for each in others):
+                return True
     return False
 
 
@@ -58,7 +65,7 @@ def default_truth(test: cst.CSTNode, frame: Frame) -> bool | None:
         decisive = isinstance(test.operator, cst.Or)
         sides = {default_truth(test.left, frame), default_truth(test.right, frame)}
         return decisive if decisive in sides else None if None in sides else not decisive
-    values = frame.evaluator.glance(Ref(test, frame))
+    values = Ref(test, frame).local.values
     outcomes = {bool(value.value) if isinstance(value, Const) else None for value in values}
     return outcomes.pop() if len(outcomes) == 1 else None
 
@@ -72,18 +79,25 @@ def _certain_truth(value: Value) -> bool | None:
 def guards(ref: Ref) -> Iterator[Guard]:
     """The conditions around `ref` in its own scope, innermost first, with those of earlier `if ...: return`."""
     index = ref.frame.scope.index
-    for child, parent in pairwise((ref.node, *ref.frame.scope.ancestors(ref.node))):
+    if ref.node not in index.guards:
+        index.guards[ref.node] = list(_tests_around(ref.node, ref.frame.scope))
+    return (Guard(ref.at(test), outcome) for test, outcome in index.guards[ref.node])
+
+
+def _tests_around(node: cst.CSTNode, scope: Scope) -> Iterator[tuple[cst.CSTNode, bool]]:
+    index = scope.index
+    for child, parent in pairwise((node, *scope.ancestors(node))):
         if type(parent) is cst.If or type(parent) is cst.IfExp:
             if child is not parent.test:
-                yield Guard(ref.at(parent.test), child is parent.body)
+                yield parent.test, child is parent.body
         elif type(parent) is cst.BooleanOperation and child is parent.right:
-            yield Guard(ref.at(parent.left), isinstance(parent.operator, cst.And))
+            yield parent.left, isinstance(parent.operator, cst.And)
         elif type(parent) is cst.IndentedBlock:
             for earlier in parent.body:
                 if index.order[earlier] >= index.order[child]:
                     break
                 if type(earlier) is cst.If and always_jumps(earlier.body):
-                    yield Guard(ref.at(earlier.test), False)
+                    yield earlier.test, False
 
 
 def is_live(ref: Ref) -> bool:

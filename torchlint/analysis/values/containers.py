@@ -6,11 +6,13 @@ from dataclasses import replace
 
 import libcst as cst
 
-from torchlint.analysis.values import attributes, calls, classes, guesses, names, options
+from torchlint.analysis import limits
+from torchlint.analysis.values import attributes, calls, classes, guesses, names, options, summaries
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     ANY_KEY,
     CPU,
+    CUT_OFF,
     NUMBER,
     SOMEWHERE,
     UNKNOWN,
@@ -32,7 +34,7 @@ from torchlint.analysis.values.kinds import (
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, path_of, sole_index
 
-_MAX_ITEMS = 24
+_HOLD_THEIR_OWN_KIND = known.tables | known.lazy_arrays
 
 
 def read(node: cst.Subscript, frame: Frame) -> Values:
@@ -76,12 +78,7 @@ def item(owner: Value, key: object, at: Ref) -> Values:
     if isinstance(owner, Object):
         if isinstance(key, str) and (owner.name == options.PARSED or owner.name in known.settings_containers):
             return attributes.of(owner, key, at)
-        if (
-            owner.is_network
-            or owner.short_name == "random_split"
-            or owner.name in known.tables
-            or owner.name in known.lazy_arrays
-        ):
+        if owner.is_network or owner.short_name == "random_split" or owner.name in _HOLD_THEIR_OWN_KIND:
             return (owner,)
         if owner.device.is_gpu:
             return (Tensor(owner.device, is_certain=False),)
@@ -94,7 +91,8 @@ def entry(mapping: Mapping, key: object) -> Values:
     if exact:
         return exact[-1].values
     others = [ref for each, ref in mapping.entries if each is ANY_KEY or key is None]
-    return union(ref.values for ref in (*others[:_MAX_ITEMS], *added_to(mapping)))
+    found = union(ref.values for ref in (*others[: limits.ITEMS], *added_to(mapping)))
+    return union([found, CUT_OFF]) if len(others) > limits.ITEMS else found
 
 
 def added_to(container: Value) -> list[Ref]:
@@ -114,7 +112,7 @@ def _contents(ref: Ref) -> Values:
     def compute() -> Values:
         return union(entry(value, None) if isinstance(value, Mapping) else elements((value,)) for value in ref.values)
 
-    return ref.frame.evaluator.remember(("contents", ref), compute, on_cycle=())  # a list can extend itself
+    return ref.evaluator.remember(("contents", ref), compute, on_cycle=())  # a list can extend itself
 
 
 def as_mapping(ref: Ref) -> Mapping:
@@ -165,7 +163,7 @@ def dictionary(arguments: Arguments) -> Mapping:
     """What `dict(...)` makes."""
     start = Mapping(())
     for ref in arguments.positional[:1]:
-        start = ref.frame.evaluator.remember(("dict", ref), lambda ref=ref: as_mapping(ref), on_cycle=start)  # type: ignore[misc]
+        start = ref.evaluator.remember(("dict", ref), lambda ref=ref: as_mapping(ref), on_cycle=start)  # type: ignore[misc]
     return Mapping((*start.entries, *arguments.keywords), start.is_exact and not arguments.is_open)
 
 
@@ -191,7 +189,7 @@ def iterate(ref: Ref) -> Values:
 
     def over(value: Value) -> Values:
         method = classes.method(value, "__iter__") if isinstance(value, Instance) else None
-        frame = ref.frame.evaluator.enter(method, Arguments(), ref) if method else None
+        frame = summaries.frame_for(method, Arguments(), ref) if method else None
         return elements(calls.returned(frame) if frame else (value,))
 
     return union(map(over, ref.values))
@@ -203,10 +201,9 @@ def elements(values: Values) -> Values:
 
 def _elements_of(value: Value) -> Values:
     if isinstance(value, Sequence):
-        refs = [*value.items[:_MAX_ITEMS], *added_to(value)]
+        refs = [*value.items[: limits.ITEMS], *added_to(value)]
         found = union(ref.values for ref in refs)
-        is_partial = len(value.items) > _MAX_ITEMS or not refs
-        return union([found, UNKNOWN]) if is_partial else found
+        return union([found, CUT_OFF]) if len(value.items) > limits.ITEMS else found if refs else UNKNOWN
     if isinstance(value, Tensor):
         return (replace(value, rank=value.rank - 1 if value.rank else None),)
     if isinstance(value, (Mapping, Const)):
@@ -222,7 +219,7 @@ def _elements_of_object(value: Object) -> Values:
         return (Sequence((sources[0].holding(NUMBER), sources[0].holding(iterate(sources[0])))),)
     if value.name == "builtins.zip":
         return (Sequence(tuple(each.holding(iterate(each)) for each in sources), not value.arguments.is_open),)
-    if value.name == "builtins.range":
+    if value.name in known.ranges:
         return NUMBER
     if value.name in known.any_loader:
         device = SOMEWHERE if value.arguments.get("collate_fn") else replace(CPU, is_assumed=True)

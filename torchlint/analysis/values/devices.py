@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import libcst as cst
 
+from torchlint.analysis.queries import query
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.values import conditions, containers, guesses
+from torchlint.analysis.values import conditions, containers
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     CPU,
@@ -17,6 +18,7 @@ from torchlint.analysis.values.kinds import (
     SOME_INDEX,
     SOMEWHERE,
     Const,
+    CutOff,
     Device,
     DType,
     Host,
@@ -41,11 +43,9 @@ _SETS_DEFAULT = re.compile(r"set_default_(device|tensor_type)")
 
 def named_by(ref: Ref, *, must_be_device: bool = True) -> Device | None:
     """The device that an expression names, or None if it names none."""
-    # An evaluation that is cut off skips the guess, and `x.device` would then pass for a device's number.
-    values = guesses.refine(ref.values, ref) if hints.DEVICE.search(last_name(ref.node)) else ref.values
-    found = strongest(device for value in values if (device := _as_device(value, ref)))
-    if found is None and any(isinstance(value, Unknown) for value in ref.values):
-        if hints.DEVICE_INDEX.search(last_name(ref.node)):
+    found = strongest(device for value in ref.values if (device := _as_device(value, ref)))
+    if found is None and of_kind(ref.values, Unknown) and not of_kind(ref.values, CutOff):
+        if hints.DEVICE_INDEX.fits(last_name(ref.node)):
             found = Device(Place.GPU, SOME_INDEX)
         elif must_be_device:
             found = Device(Place.LIKELY, SOME_INDEX)
@@ -95,24 +95,22 @@ def of_operands(operands: Iterable[Ref], *others: Device) -> Device:
     return replace(best, is_borrowed=False)
 
 
+@query(on_cycle=CPU)
 def default(call: Ref) -> Device:
     """Where a tensor or module made at `call` goes when it isn't told."""
-    for frame in call.frame.callers():
-        for above in frame.scope.ancestors(call.node):
-            for item in above.items if type(above) is cst.With else ():
-                if last_name(item.item) == "device" and of_kind(frame.values(item.item), Device):
-                    return named_by(Ref(item.item, frame)) or CPU
-        if (found := _module_default(frame)) is not None:
-            return found
-        call = frame.call or call
-    return CPU
+    frame = call.frame
+    for above in frame.scope.ancestors(call.node):
+        for item in above.items if type(above) is cst.With else ():
+            if last_name(item.item) == "device" and of_kind(frame.values(item.item), Device):
+                return named_by(Ref(item.item, frame)) or CPU
+    return _module_default(frame) or (default(frame.call) if frame.call else CPU)
 
 
 def _module_default(frame: Frame) -> Device | None:
     module = frame.scope.module
 
     def find() -> Device | None:
-        if not _SETS_DEFAULT.search(module.file.source.text):
+        if not _SETS_DEFAULT.search(module.file.source.code):
             return None
         refs = (Ref(c, frame.evaluator.frame(s)) for s in module.search(_SETS_DEFAULT) for c in s.index.calls)
         settings = (ref for ref in refs if _SETS_DEFAULT.match(last_name(ref.node)) and conditions.is_live(ref))

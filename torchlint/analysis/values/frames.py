@@ -1,36 +1,21 @@
-"""The contexts that code is evaluated in, and the budget that keeps evaluation bounded."""
+"""The contexts that code is evaluated in."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis import limits
+from torchlint.analysis.limits import LimitReached
+from torchlint.analysis.queries import Queries
 from torchlint.analysis.semantic.scopes import FunctionScope, Scope, Site
-from torchlint.analysis.values.kinds import UNKNOWN, Const, Function, Value, Values
+from torchlint.analysis.values.kinds import Const, Function, Value, Values
 
 if TYPE_CHECKING:
     from torchlint.analysis.files import Project
-
-MAX_CALL_DEPTH = 9
-MAX_NESTING = 200
-FUEL = 30_000
-"""How many expressions one question may evaluate. Past it, the answer is unknown."""
-
-SEARCHES = 16
-"""How many functions' callers it may look for. In a large library, one search leads to the next."""
-
-GLANCE = 240
-"""How many a side question may evaluate, such as which way a branch goes. Those that take more are rarely answered."""
-
-T = TypeVar("T")
-U = TypeVar("U")
-
-
-class _GlanceOver(Exception):
-    """Unwinds a side question, so that nothing half-evaluated is remembered."""
 
 
 class Ref(NamedTuple):
@@ -49,8 +34,13 @@ class Ref(NamedTuple):
         return Site(self.node, self.frame.scope)
 
     @property
-    def at_a_glance(self) -> Ref:
-        return self.holding(self.frame.evaluator.glance(self))
+    def evaluator(self) -> Evaluator:
+        return self.frame.evaluator
+
+    @property
+    def local(self) -> Ref:
+        """With the values that can be found close by, as for a side question."""
+        return self.holding(self.evaluator.locally(lambda: self.values))
 
     def at(self, node: cst.CSTNode) -> Ref:
         return Ref(node, self.frame)
@@ -110,30 +100,13 @@ class Frame:
         self.arguments = arguments
         self.call = call
         self.depth: int = call.frame.depth + 1 if call else 0
-        self._values: dict[cst.CSTNode, Values] = {}
+        self.is_inside_forward: bool = call is not None and (scope.name == "forward" or call.frame.is_inside_forward)
+        self.is_constructing: bool = scope.name == "__init__" or (call is not None and call.frame.is_constructing)
 
     def values(self, node: cst.CSTNode) -> Values:
-        known = self._values.get(node)
-        if known is not None:
-            return known
         evaluator = self.evaluator
-        if evaluator.fuel <= 0 or evaluator.nesting > MAX_NESTING:
-            return evaluator.cut_short.get((self, node), UNKNOWN)
-        if evaluator.fuel <= evaluator.reserve:
-            raise _GlanceOver
-        evaluator.fuel -= 1
-        evaluator.nesting += 1
-        self._values[node] = ()  # a cycle adds no alternative
-        try:
-            found = evaluator.evaluate(node, self)
-        finally:
-            evaluator.nesting -= 1
-            del self._values[node]
-        if found and evaluator.fuel > 0:
-            self._values[node] = found
-        elif found:
-            evaluator.cut_short[self, node] = found
-        return found
+        # A cycle adds no alternative.
+        return evaluator.remember((self, node), lambda: evaluator.evaluate(node, self), on_cycle=())
 
     def callers(self) -> Iterator[Frame]:
         """This frame, then the one that called it, and so on."""
@@ -143,67 +116,14 @@ class Frame:
             frame = frame.call.frame if frame.call else None
 
 
-class Evaluator:
-    """The memory of one analysis of one file. Sharing it wider would let cut-offs depend on the order of files."""
-
+class Evaluator(Queries):
     def __init__(self, project: Project) -> None:
         from torchlint.analysis.values.expressions import evaluate
 
+        super().__init__()
         self.project = project
         self.evaluate = evaluate
-        self.refuel()
-        self.nesting = self.reserve = 0
-        self.memo: dict[Hashable, Any] = {}
-
-    def refuel(self) -> None:
-        self.fuel, self.searches = FUEL, SEARCHES
-        # Kept for this question only, so that asking twice gives one answer, and the next question starts afresh.
-        self.cut_short: dict[tuple[Frame, cst.CSTNode], Values] = {}
-
-    @property
-    def is_spent(self) -> bool:
-        """Then anything may have come out as unknown, so that finding no objection proves nothing."""
-        return self.fuel <= 0
-
-    def remember(self, key: Hashable, compute: Callable[[], T], *, on_cycle: U) -> T | U:
-        if key not in self.memo:
-            if self.nesting > MAX_NESTING:
-                return on_cycle
-            self.memo[key] = on_cycle
-            self.nesting += 1
-            try:
-                self.memo[key] = compute()
-            except _GlanceOver:
-                del self.memo[key]
-                raise
-            finally:
-                self.nesting -= 1
-        found: T = self.memo[key]
-        return found
-
-    def glance(self, ref: Ref) -> Values:
-        """The values of `ref`, or unknown if they take long to find."""
-        if ("too far", ref) in self.memo:
-            return UNKNOWN
-        outer = self.reserve
-        allowance = min(GLANCE, (self.fuel - outer) * 2 // 3)
-        self.reserve = self.fuel - allowance
-        try:
-            return ref.values
-        except _GlanceOver:
-            if outer or allowance == GLANCE:
-                self.memo["too far", ref] = True
-            else:  # it wasn't too far: the main question had too little left
-                self.fuel = 0
-            return UNKNOWN
-        finally:
-            self.reserve = outer
-
-    def spend(self, fuel: int) -> None:
-        """Charge for work other than evaluating, such as parsing another file's code."""
-        self.fuel -= fuel
-        if self.reserve and self.fuel <= self.reserve:
-            raise _GlanceOver
+        self._frames: dict[Hashable, Frame] = {}
 
     def frame(self, scope: Scope) -> Frame:
         """`scope` with no particular caller."""
@@ -211,22 +131,25 @@ class Evaluator:
 
     def within(self, scope: Scope, parent: Frame | None, receiver: Value | None = None) -> Frame:
         key = (scope, parent, receiver)
-        if key not in self.memo:
-            self.memo[key] = Frame(self, scope, parent, receiver)
-        frame: Frame = self.memo[key]
+        if (frame := self._frames.get(key)) is None:
+            frame = self._frames[key] = Frame(self, scope, parent, receiver)
         return frame
 
     def enter(self, function: Function, arguments: Arguments | None, call: Ref | None) -> Frame | None:
-        """The frame of a call, or None if it is recursive or too deep."""
+        """The frame of one call, or None if it is recursive."""
         if arguments is None or call is None:
             return self.within(function.scope, function.closure, function.receiver)
-        key = (function, arguments, call)
-        if key not in self.memo:
-            if call.frame.depth >= MAX_CALL_DEPTH or self.is_spent or _is_recursive(function, call):
-                return None
-            self.fuel -= 1
-            self.memo[key] = Frame(self, function.scope, function.closure, function.receiver, arguments, call)
-        frame: Frame = self.memo[key]
+        return self.shared((function, arguments, call), function, arguments, call)
+
+    def shared(self, key: Hashable, function: Function, arguments: Arguments, call: Ref) -> Frame | None:
+        """One frame for all the calls that have this key. Its `call` is the first of them."""
+        frame = self._frames.get(key)
+        if frame is None and not _is_recursive(function, call):
+            if call.frame.depth >= limits.CALL_DEPTH:
+                raise LimitReached
+            self.spend(1)
+            frame = Frame(self, function.scope, function.closure, function.receiver, arguments, call)
+            self._frames[key] = frame
         return frame
 
 

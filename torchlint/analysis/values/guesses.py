@@ -11,6 +11,7 @@ from torchlint.analysis.values.kinds import (
     SOME_INDEX,
     SOMEWHERE,
     Const,
+    CutOff,
     Device,
     DType,
     Object,
@@ -18,6 +19,7 @@ from torchlint.analysis.values.kinds import (
     Unknown,
     Value,
     Values,
+    of_kind,
     without_none,
 )
 from torchlint.source.nodes import last_name, literal, method_call, path_of, sole_index
@@ -28,7 +30,7 @@ _NETWORK_METHODS = frozenset({"eval", "parameters", "load_state_dict", "state_di
 
 def refine(values: Values, ref: Ref) -> Values:
     unknown = [value for value in values if isinstance(value, Unknown)]
-    if not unknown or len(unknown) < len(without_none(values)):
+    if not unknown or len(unknown) < len(without_none(values)) or of_kind(values, CutOff):
         return values
     guess = _guess(ref, unknown[0])
     return values if guess is None else (guess,)
@@ -41,25 +43,25 @@ def _guess(ref: Ref, unknown: Unknown) -> Value | None:
         key = literal(index) if (index := sole_index(node)) else None
         name = key if isinstance(key, str) else ""
     owner = last_name(node.value) if type(node) is cst.Attribute or type(node) is cst.Subscript else None
-    if hints.DEVICE.search(name):
+    if hints.DEVICE.fits(name):
         return _device(name, owner, ref)
-    if hints.DTYPE.search(name):
+    if hints.DTYPE.fits(name):
         return DType(None)
-    if hints.WANTS_CUDA.match(name) and not hints.DEVICE_INDEX.search(name):
+    if hints.WANTS_CUDA.fits(name) and not hints.DEVICE_INDEX.fits(name):
         return Const(True)
-    if hints.REFUSES_CUDA.match(name) and owner is not None and hints.OPTIONS.match(owner):
+    if hints.REFUSES_CUDA.fits(name) and owner is not None and hints.OPTIONS.fits(owner):
         return Const(False)
-    if hints.NETWORK.search(name) or _is_used_as_network(ref):
+    if hints.NETWORK.fits(name) or _is_used_as_network(ref):
         return Object(GUESSED_NETWORK, None, Arguments(), SOMEWHERE, is_network=True, views=unknown.views)
     return None
 
 
 def _device(name: str, owner: str | None, ref: Ref) -> Device:
-    if hints.CPU.search(name):
+    if hints.CPU.fits(name):
         return CPU
-    if owner is not None and hints.OPTIONS.match(owner):
+    if owner is not None and hints.OPTIONS.fits(owner):
         return Device(Place.GPU, SOME_INDEX, origin=ref)
-    if owner is None or owner == "self" or name != "device" or hints.NETWORK.search(owner):
+    if owner is None or owner == "self" or name != "device" or hints.NETWORK.fits(owner):
         return Device(Place.LIKELY, SOME_INDEX, origin=ref)
     return Device(Place.UNKNOWN, SOME_INDEX, is_borrowed=True, origin=ref)
 
@@ -68,7 +70,8 @@ def _is_used_as_network(ref: Ref) -> bool:
     scope = ref.frame.scope
 
     def find() -> frozenset[str | None]:
-        calls = filter(None, map(method_call, scope.index.calls))
+        called = (each for each in scope.index.calls if not (each.args and last_name(each.func) == "eval"))
+        calls = filter(None, map(method_call, called))
         return frozenset(path_of(receiver) for receiver, method in calls if method in _NETWORK_METHODS) - {None}
 
-    return path_of(ref.node) in ref.frame.evaluator.remember(("networks", scope), find, on_cycle=frozenset())
+    return path_of(ref.node) in ref.evaluator.remember(("networks", scope), find, on_cycle=frozenset())

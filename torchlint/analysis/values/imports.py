@@ -39,11 +39,11 @@ def _global(module: Path, name: str, evaluator: Evaluator) -> Values | None:
     file = evaluator.project.file(module) if evaluator.project.may_offer(module, name) else None
     if file is None:
         return None
-    if name not in file.source.text:
+    if name not in file.source.code:
         return from_star_imports(name, module, evaluator)
     bound = [each for each in file.outline.imports if each.alias == name and each.name is not None]
     is_defined = any(each.name == name for each in file.outline.definitions)
-    if len(bound) == 1 and not is_defined and not re.search(rf"{name}[\w.]* *=", file.source.text):
+    if len(bound) == 1 and not is_defined and not re.search(rf"{name}[\w.]* *=", file.source.code):
         return imported(bound[0], module, evaluator)
     return names.global_values(name, evaluator.frame(file.scope)) if file.parses else None
 

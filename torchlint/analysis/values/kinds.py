@@ -8,11 +8,12 @@ from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from torchlint.analysis import limits
+
 if TYPE_CHECKING:
     from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope
     from torchlint.analysis.values.frames import Arguments, Frame, Ref
 
-MAX_ALTERNATIVES = 16
 SOME_INDEX = -1
 
 
@@ -47,6 +48,11 @@ class Mutable(Value):
 @dataclass(frozen=True)
 class Unknown(Mutable):
     pass
+
+
+@dataclass(frozen=True)
+class CutOff(Unknown):
+    """Unknown only because the search for it was limited, so a name is no evidence of what it is."""
 
 
 class Setting(NamedTuple):
@@ -190,6 +196,7 @@ class Mapping(Mutable):
 
 ANY_KEY = object()
 UNKNOWN: Values = (Unknown(),)
+CUT_OFF: Values = (CutOff(),)
 NUMBER: Values = (Host(),)
 CPU = Device(Place.CPU)
 GPU = Device(Place.GPU)
@@ -197,13 +204,17 @@ SOMEWHERE = Device(Place.UNKNOWN)
 
 
 def union(groups: Iterable[Iterable[Value]]) -> Values:
-    every = [value for group in groups for value in group]
-    found = tuple(dict.fromkeys(every) if len(every) > 1 else every)  # hashing a value is slow
-    if len(found) <= MAX_ALTERNATIVES:
+    every: list[Value] = []
+    for group in groups:
+        every += group
+    if len(every) < 2:
+        return tuple(every)
+    found = tuple(dict.fromkeys(every))
+    if len(found) <= limits.ALTERNATIVES:
         return found
     # Keep what is on the GPU, and admit that the rest isn't all there.
     ranked = sorted(found, key=lambda value: not (device_of(value) or CPU).is_gpu)
-    return (*ranked[: MAX_ALTERNATIVES - 1], *UNKNOWN)
+    return (*ranked[: limits.ALTERNATIVES - 1], *CUT_OFF)
 
 
 def of_kind(values: Iterable[Value], kind: type[V]) -> list[V]:

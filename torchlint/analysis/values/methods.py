@@ -129,7 +129,7 @@ def _of_other(receiver: Value, name: str, arguments: Arguments, call: Ref) -> Va
             return (Host(is_array=True, dtype=devices.dtype_named_by(arguments.get("dtype"))),)
     if name == "get" and arguments.first and isinstance(key := arguments.first.constant, str):
         found = containers.item(receiver, key, call)
-        return (Device(Place.LIKELY),) if found == UNKNOWN and hints.DEVICE.search(key) else found
+        return (Device(Place.LIKELY),) if found == UNKNOWN and hints.DEVICE.fits(key) else found
     if name in ("clone", "copy") and isinstance(receiver, Instance):
         return (receiver,)
     own = device_of(receiver)

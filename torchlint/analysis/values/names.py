@@ -28,12 +28,10 @@ from torchlint.analysis.values.kinds import (
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import COMPREHENSIONS, method_call
 
-_MAX_VIEWS = 4
-
 
 def lookup(node: cst.Name, frame: Frame) -> Values:
     name = node.value
-    found = _in_comprehension(node, frame)
+    found = _in_comprehension(node, frame) if name in frame.scope.index.comprehension_targets else None
     if found is None:
         # An annotation isn't indexed, and is read as of the scope's end.
         found = _in_scope(name, frame, node if node in frame.scope.index.order else None)
@@ -42,17 +40,32 @@ def lookup(node: cst.Name, frame: Frame) -> Values:
 
 def bound_at(path: str, frame: Frame, at: cst.CSTNode | None = None) -> tuple[Values, bool]:
     """What the frame's own code has bound `path` to at a point (or when it ends), and whether it always has."""
+    if not frame.scope.index.bindings.get(path):
+        return (), False
     found, is_bound = bindings_at(path, frame, at)
-    return union(_bound_value(binding, frame) for binding in found), is_bound
+    return _bound_value(found[0], frame) if len(found) == 1 else union(
+        [_bound_value(each, frame) for each in found]
+    ), is_bound
 
 
 def bindings_at(path: str, frame: Frame, at: cst.CSTNode | None = None) -> tuple[list[Binding], bool]:
     index = frame.scope.index
     if not index.bindings.get(path):
         return [], False
+    if (settled := index.settled.get((path, at))) is not None:
+        return settled
+    tests = []
+
+    def truth(test: cst.BaseExpression) -> bool | None:
+        tests.append(test)
+        return conditions.truth(test, frame)
+
     points = [at] if at is not None else [frame.scope.body, *index.returns]
-    results = [reaching(index, path, point, lambda test: conditions.truth(test, frame)) for point in points]
-    return list(dict.fromkeys(binding for found, _ in results for binding in found)), results[0][1]
+    results = [reaching(index, path, point, truth) for point in points]
+    found = list(dict.fromkeys(binding for each, _ in results for binding in each)), results[0][1]
+    if not tests:
+        index.settled[path, at] = found
+    return found
 
 
 def definitions(ref: Ref) -> list[Ref]:
@@ -92,7 +105,7 @@ def global_values(name: str, frame: Frame) -> Values | None:
             found = union([found, bound_at(name, owner)[0]])
             # A function that moves a global in place reads it first, and should see what is known so far.
             # A constant would decide branches, though the remaining functions may change it.
-            frame.evaluator.memo[key] = union(UNKNOWN if isinstance(each, Const) else (each,) for each in found)
+            frame.evaluator.assume(key, union(UNKNOWN if isinstance(each, Const) else (each,) for each in found))
         return with_views(found, name, frame) or UNKNOWN
 
     key = ("global", name, frame)
@@ -106,9 +119,7 @@ def with_views(values: Values, path: str, frame: Frame) -> Values:
         return values
     view = View(path, frame)
     return tuple(
-        replace(value, views=(*value.views, view)[-_MAX_VIEWS:])
-        if isinstance(value, Mutable) and view not in value.views
-        else value
+        replace(value, views=(*value.views, view)) if isinstance(value, Mutable) and view not in value.views else value
         for value in values
     )
 
@@ -159,7 +170,7 @@ def _unless_rebound(found: Values, name: str, frame: Frame) -> Values:
     if isinstance(frame.scope, ModuleScope):
         writers = frame.scope.global_writers(name)
         return union([found, *(bound_at(name, frame.evaluator.frame(scope))[0] for scope in writers)])
-    is_shared = "nonlocal" in frame.scope.text and any(name in s.index.nonlocals for s in frame.scope.nested.values())
+    is_shared = "nonlocal" in frame.scope.code and any(name in s.index.nonlocals for s in frame.scope.nested.values())
     return union([found, UNKNOWN]) if is_shared else found
 
 

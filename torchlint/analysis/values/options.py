@@ -20,7 +20,7 @@ _DECLARES = re.compile(r"add_argument|set_defaults")
 
 def flag(parsed: Object, name: str) -> Values:
     assert parsed.call is not None
-    declared = parsed.call.frame.evaluator.remember(("flags", parsed.call), lambda: _flags(parsed), on_cycle=None)
+    declared = parsed.call.evaluator.remember(("flags", parsed.call), lambda: _flags(parsed), on_cycle=None)
     return union(_default(declaration, name) for declaration in (declared or {}).get(name, ()))
 
 
@@ -44,7 +44,7 @@ def _declaring_frames(parsed: Object) -> Iterator[Frame]:
     frames += [view.frame for parser in parsers for view in parser.views]
     if not parsers:
         scopes: Iterator[Scope] = parsed.call.frame.scope.module.search(_DECLARES)
-        frames += map(parsed.call.frame.evaluator.frame, scopes)
+        frames += map(parsed.call.evaluator.frame, scopes)
     for frame in dict.fromkeys(frames):
         yield frame
         methods = filter(None, map(method_call, frame.scope.index.calls))
@@ -81,9 +81,9 @@ def _default(declaration: Ref, name: str) -> Values:
         values = UNKNOWN
     # On a GPU machine these flags are set so as to use it, whatever their defaults.
     is_switch = any(isinstance(each.value, bool) for each in of_kind(values, Const))
-    if hints.REFUSES_CUDA.match(name) and is_switch:
+    if hints.REFUSES_CUDA.fits(name) and is_switch:
         return (Const(False),)
-    if hints.WANTS_CUDA.match(name):
+    if hints.WANTS_CUDA.fits(name):
         return (Const(True),) if is_switch else NUMBER
     setting = Setting(spelling, declaration, is_flag=True)
     return tuple(Const(_as_parsed(v.value, call), setting) if isinstance(v, Const) else v for v in values)

@@ -10,6 +10,7 @@ from torchlint.analysis.semantic.scopes import FunctionScope
 from torchlint.analysis.values import callers, classes
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
+    CUT_OFF,
     SOMEWHERE,
     UNKNOWN,
     Class,
@@ -64,11 +65,10 @@ def _passed(param: cst.Param, frame: Frame) -> Values:
             cls = Class(scope.owner, frame.evaluator.frame(scope.owner.parent))
             return (cls,) if "classmethod" in scope.decorator_names else (Instance(cls, None, None, SOMEWHERE),)
     if frame.arguments is None:
-        if callers.are_out_of_reach(scope, frame.evaluator):
-            return UNKNOWN
-        contexts = callers.frames_of(scope, frame.evaluator)
-        if contexts:
-            return union(values(param, context) for context in contexts)
+        found = callers.search(frame.evaluator.frame(scope))
+        passed_on = [values(param, context) for context in found.frames]
+        if passed_on or not found.are_all:
+            return union([*passed_on, () if found.are_all else CUT_OFF])
         return _overridable_default(param, frame)
     if param.star in ("*", "**"):
         return _collected(param, scope, frame, frame.arguments)

@@ -1,0 +1,104 @@
+"""Why each timer is flagged, fine or unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from torchlint.analysis.coverage import Status, Verdict, fine, unknown
+from torchlint.analysis.timing import queue, starts
+from torchlint.analysis.timing.cuda_events import EventTimer
+from torchlint.analysis.timing.events import Enter, Launch, Opaque
+from torchlint.analysis.timing.intervals import Interval
+from torchlint.analysis.timing.readings import ClockTimeline
+from torchlint.analysis.timing.regularity import excludes_gpu
+from torchlint.analysis.values import calls
+from torchlint.analysis.values.frames import Frame, Ref
+from torchlint.analysis.values.kinds import CutOff, Unknown
+from torchlint.libraries.tensors import METADATA_METHODS
+from torchlint.libraries.waits import HARMLESS_METHODS, LOG_METHODS
+from torchlint.source.nodes import brief, last_name
+
+
+def of_interval(interval: Interval) -> Verdict:
+    if launch := interval.unwaited_launch:
+        return Verdict(Status.FLAGGED, f"nothing waits for {launch.description}")
+    if inherited := starts.inheritance(interval):
+        return Verdict(Status.FLAGGED, f"it is charged for {inherited.launch.description}")
+    if starts.drift(interval):
+        return Verdict(Status.FLAGGED, "it is started only once")
+    if starts.cold_call(interval):
+        return Verdict(Status.FLAGGED, "it times a model's first call")
+    if interval.is_cumulative:
+        return fine("it shows the time elapsed so far")
+    if interval.launches_block:
+        return fine("`CUDA_LAUNCH_BLOCKING` makes every launch wait")
+    if any(map(excludes_gpu, interval.closing.guards)):
+        return fine("it only runs without a GPU")
+    return _of_its_work(interval)
+
+
+def _of_its_work(interval: Interval) -> Verdict:
+    found = queue.backlog(interval.closing, interval.holds, interval.counted)
+    if interval.holds_whole_run:
+        return fine("it holds a whole epoch or run, beside which the last launch is nothing")
+    if found.launches and interval.is_back_to_back:
+        return fine("the loop waits once a step, so what one reading misses, the next is charged for")
+    if found.launches and interval.with_known_place(found.launches[0][1]).device.is_gpu:
+        return fine("it times what it is handed, and is judged where it is used")
+    if opaque := next((each for _, each in found.barriers if isinstance(each, Opaque)), None):
+        return unknown(f"{_unresolved(opaque.ref)}, and may wait", "if it waits, name it in `waiting-functions`")
+    if found.barriers:
+        return fine(f"`{brief(found.barriers[0][1].ref.node)}` waits for the GPU")
+    if hidden := next(_unresolved_calls(interval), None):
+        return unknown(f"{_unresolved(hidden)}, and may use the GPU")
+    is_light = any(
+        isinstance(each, Launch) and each.device.is_gpu for each in queue.all_events(interval.steps, into_models=False)
+    )
+    return fine("it launches only trivial work" if is_light else "nothing in it runs on the GPU")
+
+
+def _unresolved(ref: Ref) -> str:
+    callees = [each.callee for each in calls.invocations(ref)] if isinstance(ref.node, cst.Call) else []
+    is_cut = any(isinstance(each, CutOff) for each in callees)
+    why = "has more possible callees than are followed" if is_cut else "is code that is not in sight"
+    return f"`{brief(ref.node)}` {why}"
+
+
+def _unresolved_calls(interval: Interval) -> Iterator[Ref]:
+    entered = (each.frame for each in queue.all_events(interval.steps, into_models=False) if isinstance(each, Enter))
+    inner = (Ref(node, frame) for frame in entered for node in frame.scope.index.calls)
+    for ref in (*(step.ref for step in interval.steps if step.use is None), *inner):
+        if (
+            isinstance(ref.node, cst.Call)
+            and last_name(ref.node) not in HARMLESS_METHODS | LOG_METHODS | METADATA_METHODS
+        ):
+            callees = (getattr(each.callee, "receiver", None) or each.callee for each in calls.invocations(ref))
+            if any(isinstance(each, Unknown) for each in callees):
+                yield ref
+
+
+def of_events(timer: EventTimer) -> Verdict:
+    if timer.untimed_events or timer.is_read_early or timer.outrun_loop:
+        return Verdict(Status.FLAGGED, "its events aren't made, recorded or awaited as they must be")
+    if timer.end_record is None:
+        return unknown("its end event is recorded in another function")
+    return fine("CUDA events time it, and the end is awaited")
+
+
+def other_readings(frame: Frame, paired: set[cst.CSTNode]) -> Iterator[tuple[Ref, Verdict]]:
+    """The scope's own reads of a clock that belong to no interval."""
+    timeline = ClockTimeline(frame)
+    timeline.build()
+    subtracted = set()
+    for step, later, earlier in timeline.differences_of_readings():
+        stops = timeline.origins(later, step, around_loops=False)
+        if stops and (openings := timeline.origins(earlier, step, around_loops=True)):
+            subtracted.update(stops + openings)
+            unused = (each for each in stops if each.ref.node not in paired and each.ref.frame is frame)
+            yield from ((each.ref, fine("its figure is never used, or only to wait or give up")) for each in unused)
+    kept = {source for target, source in timeline.writes.values() if len(target) > 2}
+    for read in sorted(timeline.reads - subtracted, key=lambda step: step.order):
+        if read.ref.frame is frame and read.ref.node not in paired and timeline.writes[read][0] in kept:
+            yield read.ref, unknown("this reading is kept, and nothing in this file shows what is timed with it")
