@@ -5,7 +5,10 @@ import re
 import pytest
 from support import CASES, FIXTURES, copy_case, lint
 
+from torchlint.engine.checking import Engine
 from torchlint.engine.registry import installed_rules
+from torchlint.engine.selection import collect
+from torchlint.engine.settings import Configuration
 from torchlint.rule import Severity
 
 RULES = {rule.code: rule for rule in installed_rules()}
@@ -38,6 +41,21 @@ def test_findings_are_the_marked_ones(tmp_path, case):
         for each in lint(copy_case(case, tmp_path), select=select)
     ]
     assert sorted(found) == sorted(marks(case))
+
+
+def verdicts(case):
+    source = FIXTURES / case
+    for path in source.rglob("*.py") if source.is_dir() else [source]:
+        for row, line in enumerate(path.read_text("utf-8").splitlines(), 1):
+            yield from ((path.name, row, each) for each in re.findall(r"# checked: (\w+)", line))
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if any(verdicts(case))])
+def test_verdicts_are_the_marked_ones(tmp_path, case):
+    outcome = Engine(Configuration(is_isolated=True), lists_checked=True).run(collect([copy_case(case, tmp_path)]))
+    assert set(verdicts(case)) <= {
+        (each.site.path.name, each.site.start.row, str(each.verdict.status)) for each in outcome.checked
+    }
 
 
 @pytest.mark.parametrize("rule", [each for each in RULES.values() if each.code != "TL001"], ids=lambda rule: rule.code)

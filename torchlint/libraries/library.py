@@ -94,6 +94,7 @@ IMAGE, AUDIO, VIDEO, FILE = "decodes an image", "decodes audio", "decodes video"
 @dataclass(frozen=True)
 class Library:
     packages: frozenset[str] = frozenset()
+    """The top-level names that are imported. A test keeps them out of the analyses."""
     backends: tuple[Backend, ...] = ()
 
     # Packages
@@ -110,9 +111,9 @@ class Library:
     # Timing
     clocks: Names = _NONE
     synchronizers: Names = _NONE
-    """Functions whose purpose is to wait for the GPU."""
+    """Functions whose purpose is to wait for the GPU. They always do, so a timer can be charged for what they await."""
     waiting_functions: Names = _NONE
-    """Those that read a result on the host, and so wait."""
+    """Those that read a result on the host, and so may wait. They only silence findings."""
     waiting_methods: frozenset[str] = frozenset()
     """Method names that wait on whatever they are called."""
     harmless: Names = _NONE

@@ -35,6 +35,7 @@ from torchlint.libraries.registry import known
 from torchlint.source.nodes import brief, last_name, literal, method_call, path_of, walk, words_in
 
 _SAMPLE_METHODS = ("__getitem__", "__iter__", "get", "__getitems__", "__next__")
+_CHEAP = known.harmless | known.array_functions | known.host_functions | known.plain_datasets | known.chainable
 
 
 class Cost(NamedTuple):
@@ -129,8 +130,10 @@ class Dataset:
         """One in the sample code that may be costly, for all that is known."""
         for ref in (each for each in reach.reached(self.sample_frames) if type(each.node) is cst.Call):
             for callee, _, _ in calls.invocations(ref):
-                package = callee.name.partition(".")[0] if isinstance(callee, Symbol) else "torch"
-                if isinstance(callee, Unknown) or package not in {*known.packages, *sys.stdlib_module_names}:
+                is_foreign = isinstance(callee, Symbol) and callee.name not in _CHEAP
+                if isinstance(callee, Unknown) or (
+                    is_foreign and getattr(callee, "name", "").partition(".")[0] not in sys.stdlib_module_names
+                ):
                     return ref
         return None
 
