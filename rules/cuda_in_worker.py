@@ -61,22 +61,29 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.probes import HostLoadingProbe
+from torchlint.probes import HostLoadingProbe, Unmeasurable
 from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
-    from torchlint.analysis.loading.workers import Hazard
+    from torchlint.analysis.loading.workers import Exposure, Hazard
     from torchlint.analysis.module import Module
 
+HELP = "return CPU tensors, and upload them in the loop: `batch = batch.to(device, non_blocking=True)`"
 
-@rule("TL202", "cuda-in-worker", Severity.ERROR, trigger=triggers.workers)
+
+@rule("TL202", "cuda-in-worker", Severity.ERROR, trigger=triggers.sample_code)
+def check(module: Module) -> Iterator[Finding]:
+    yield from _under_workers(module)
+    yield from _in_a_library(module)
+
+
 @for_each(lambda module: module.worker_hazards)
-def check(module: Module, hazard: Hazard) -> Iterator[Finding]:
+def _under_workers(module: Module, hazard: Hazard) -> Iterator[Finding]:
     if hazard.move is not None:
         yield Finding(
             hazard.site,
             f"{'' if hazard.is_shown else 'if its device is a GPU, '}this uses CUDA inside the loader's workers",
-            help="return CPU tensors, and upload them in the loop: `batch = batch.to(device, non_blocking=True)`",
+            help=HELP,
             related=[
                 Related(hazard.move.ref.site, "the move"),
                 Related(hazard.loader.site, "this loader has workers"),
@@ -84,3 +91,14 @@ def check(module: Module, hazard: Hazard) -> Iterator[Finding]:
             severity=None if hazard.is_shown else Severity.NOTE,
             probe=HostLoadingProbe(hazard.loader.site.location),
         )
+
+
+@for_each(lambda module: module.unguarded_samples)
+def _in_a_library(module: Module, exposure: Exposure) -> Iterator[Finding]:
+    yield Finding(
+        exposure.move.ref.site,
+        f"`{exposure.dataset}` uses CUDA for each sample, which crashes any loader that is given workers",
+        help=HELP,
+        severity=Severity.NOTE,
+        probe=Unmeasurable("no loader in the project is seen to use this dataset"),
+    )

@@ -57,11 +57,11 @@ if TYPE_CHECKING:
 @rule("TL304", "empty-cache-every-step", Severity.WARNING, trigger=triggers.mentions_all("empty_cache"))
 @for_each(lambda module: module.calls_to({"torch.cuda.empty_cache", "torch.accelerator.empty_cache"}))
 def check(module: Module, call: Ref) -> Iterator[Finding]:
-    from torchlint.analysis.timing.repetition import measures_memory, repetition_of
+    from torchlint.analysis.timing.repetition import is_over_data, measures_memory, repetition_of
     from torchlint.repair.transfers import without_call
 
     repetition = repetition_of(call, always=True)
-    if repetition and (repetition.is_training or repetition.is_over_batches) and not measures_memory(call):
+    if repetition and is_over_data(repetition) and not measures_memory(call):
         yield Finding(
             call.site,
             "the allocator's cache is emptied on every step",

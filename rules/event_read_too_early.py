@@ -70,6 +70,12 @@ def check(module: Module, timer: EventTimer) -> Iterator[Finding]:
     if timer.untimed_events:
         message, advice = "these events keep no time, so this raises", "make both with `enable_timing=True`"
         related = [Related(each.site, "made without timing") for each in timer.untimed_events]
+    elif timer.is_swapped and timer.start_record:
+        message, advice = (
+            "the events are the wrong way round, so the time is negative",
+            "call `start.elapsed_time(end)`",
+        )
+        related = [Related(timer.start_record.site, "this one is recorded last")]
     elif timer.is_read_early and timer.end_record:
         message = "the time is read before the GPU has reached the end event, which raises"
         advice = f"call `{timer.end.site.text}.synchronize()` first"

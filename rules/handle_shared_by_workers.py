@@ -27,7 +27,7 @@ if __name__ == "__main__":
     with tempfile.NamedTemporaryFile() as archive:
         archive.write(torch.rand(4096, 4096).numpy().tobytes())
         for batch in DataLoader(Records(archive.name), batch_size=64, shuffle=True, num_workers=4):
-            batch.cuda()
+            batch = batch.cuda()
 ```
 
 ## Use instead
@@ -54,7 +54,7 @@ if __name__ == "__main__":
     with tempfile.NamedTemporaryFile() as archive:
         archive.write(torch.rand(4096, 4096).numpy().tobytes())
         for batch in DataLoader(Records(archive.name), batch_size=64, shuffle=True, num_workers=4):
-            batch.cuda()
+            batch = batch.cuda()
 ```
 
 ## Measured effect
@@ -85,7 +85,7 @@ if TYPE_CHECKING:
 @rule("TL209", "handle-shared-by-workers", Severity.WARNING, trigger=triggers.workers)
 @for_each(lambda module: module.worker_hazards)
 def check(module: Module, hazard: Hazard) -> Iterator[Finding]:
-    if hazard.move is None:
+    if hazard.move is None and not hazard.is_a_generator:
         yield Finding(
             hazard.site,
             "this file is opened once, and then shared by the loader's workers",

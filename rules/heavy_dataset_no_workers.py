@@ -28,7 +28,7 @@ if __name__ == "__main__":
     with tempfile.NamedTemporaryFile(suffix=".jpg") as photo:
         Image.effect_noise((1280, 720), 40).save(photo.name)
         for pictures in DataLoader(Photos([photo.name] * 8192), batch_size=16):
-            pictures.cuda()
+            pictures = pictures.cuda()
 ```
 
 ## Use instead
@@ -54,7 +54,7 @@ if __name__ == "__main__":
     with tempfile.NamedTemporaryFile(suffix=".jpg") as photo:
         Image.effect_noise((1280, 720), 40).save(photo.name)
         for pictures in DataLoader(Photos([photo.name] * 8192), batch_size=16, num_workers=4):
-            pictures.cuda()
+            pictures = pictures.cuda()
 ```
 
 ## Measured effect
@@ -93,36 +93,47 @@ if TYPE_CHECKING:
 def check(module: Module, loader: Loader) -> Iterator[Finding]:
     if not loader.has_no_workers or loader.is_in_test or loader.is_only_glanced_at:
         return
-    if loader.costly_dataset and not loader.touches_gpu:
+    if loader.costly_dataset and not loader.collates_on_gpu:
         dataset, cost = loader.costly_dataset
-        setting = loader.worker_setting
-        default = f" (`{setting.label}` defaults to 0)" if setting else ""
-        message = f"`{dataset.name}` {cost.summary} for every sample, with no workers{default}"
+        message = f"`{dataset.name}` {cost.summary} for every sample, with no workers{_source_of_the_count(loader)}"
         yield _finding(loader, message, Related(cost.site, f"this {cost.summary}"), Severity.WARNING)
     elif (source := loader.unresolved_media_source) and not loader.touches_gpu:
         message = "if this dataset reads a file for every sample, it does so with no workers"
         yield _finding(loader, message, Related(source, "it is given a path and a transform"), Severity.NOTE)
 
 
+def _source_of_the_count(loader: Loader) -> str:
+    setting = loader.worker_setting
+    if setting and setting.entry:
+        return f" ({setting.entry.source.path.name} sets `{setting.label}` to 0)"
+    return f" (`{setting.label}` defaults to 0)" if setting else ""
+
+
+def _obstacle(loader: Loader) -> str | None:
+    """What workers would corrupt or crash."""
+    if any(dataset.is_unsharded_stream for dataset in loader.datasets):
+        return "shard the dataset with `get_worker_info()`"
+    if any(dataset.shared_handle for dataset in loader.datasets):
+        return "open the dataset's file in each worker instead of in `__init__`"
+    return "keep the dataset's samples on the CPU" if loader.touches_gpu else None
+
+
 def _finding(loader: Loader, message: str, cause: Related, severity: Severity) -> Finding:
     from torchlint.repair.loaders import add_workers
 
-    obstacle = None
-    if any(dataset.is_unsharded_stream for dataset in loader.datasets):
-        obstacle = "shard the dataset with `get_worker_info()`"
-    elif any(dataset.shared_handle for dataset in loader.datasets):
-        obstacle = "open the dataset's file in each worker instead of in `__init__`"
+    obstacle, setting = _obstacle(loader), loader.worker_setting
     first = obstacle or ('put the script under `if __name__ == "__main__":`' if loader.lacks_main_guard else None)
     if first is None and any(dataset.is_of_a_local_class for dataset in loader.datasets):
         first = "define the dataset's class at the top level, where spawned workers can find it"
+    advice = f"raise `{setting.label}`" if setting and setting.entry else f"pass `{loader.worker_option}`"
     return Finding(
         loader.site,
         message,
-        help=f"{first}, then pass `num_workers`" if first else "pass `num_workers`; `--verify` finds the best count",
-        related=[cause],
+        help=f"{first}, then {advice}" if first else f"{advice}; `--verify` finds the best count",
+        related=[cause, *([Related(setting.entry, "the count")] if setting and setting.entry else [])],
         severity=severity,
         fix=None if first else add_workers(loader),
-        probe=Unmeasurable(f"workers would corrupt the data; {obstacle} first")
+        probe=Unmeasurable(f"workers would corrupt the data or crash; {obstacle} first")
         if obstacle
         else WorkerSweep(loader.site.location),
     )

@@ -17,7 +17,7 @@ class Numbers(torch.utils.data.IterableDataset):
 
 if __name__ == "__main__":
     for batch in DataLoader(Numbers(), batch_size=64, num_workers=4):
-        batch.cuda()
+        batch = batch.cuda()
 ```
 
 ## Use instead
@@ -33,7 +33,7 @@ class Numbers(torch.utils.data.IterableDataset):
 
 if __name__ == "__main__":
     for batch in DataLoader(Numbers(), batch_size=64, num_workers=4):
-        batch.cuda()
+        batch = batch.cuda()
 ```
 
 ## Measured effect

@@ -92,8 +92,10 @@ def check(module: Module, interval: Interval) -> Iterator[Finding]:
                 "timer starts here",
             ),
             Related(launch.ref.site, "nothing waits for this"),
+            *([Related(interval.step_passed_at, "the step is passed here")] if interval.step_passed_at else []),
         ],
         severity=None if is_shown else Severity.NOTE,
         fix=repair.fix(),
         probe=repair.probe(),
+        former_site=interval.step_passed_at,
     )

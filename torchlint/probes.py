@@ -80,6 +80,18 @@ class RepeatsProbe(LoaderProbe):
     kind = "repeats"
 
 
+class ClonesProbe(LoaderProbe):
+    """Whether a loader's workers make the same random draws as each other."""
+
+    kind = "clones"
+
+
+class SharesProbe(LoaderProbe):
+    """How much of the data set one rank's loader delivers, against its share."""
+
+    kind = "shares"
+
+
 class AgreementProbe(LoaderProbe):
     """Whether a loader's workers deliver what the main process would."""
 
@@ -141,6 +153,18 @@ class DownloadProbe(WatchProbe):
     """Host tensors as they are read, against what they hold after a wait."""
 
     kind = "download"
+
+
+class MoveProbe(WatchProbe):
+    """A conversion's result, against the tensor that the code goes on with."""
+
+    kind = "move"
+
+
+class ElementsProbe(WatchProbe):
+    """Reading a tensor's elements one by one, against downloading it first."""
+
+    kind = "elements"
 
 
 class OrderProbe(WatchProbe):

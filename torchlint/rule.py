@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from torchlint.analysis.module import Module
     from torchlint.analysis.semantic.scopes import Site
     from torchlint.analysis.triggers import Trigger
+    from torchlint.project.configuration import Entry
 
 T = TypeVar("T")
 
@@ -42,7 +43,8 @@ class Fix:
 
 
 class Related(NamedTuple):
-    site: Site
+    site: Site | Entry
+    """In code, or in a configuration file."""
     message: str
 
 
@@ -57,6 +59,8 @@ class Finding:
     """If it isn't the rule's."""
     fix: Fix | None = None
     probe: Probe | None = None
+    former_site: Site | None = None
+    """Where an earlier release reported it. A suppression or a baseline's entry there still holds."""
 
 
 @dataclass(frozen=True)

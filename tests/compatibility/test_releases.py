@@ -86,6 +86,23 @@ def test_the_api_examples_run_unchanged(monkeypatch):
     assert (failed, attempted > 5) == (0, True)
 
 
+HANDED = {
+    "bench.py": "import time\ndef run(step):\n    began = time.time()\n    step()\n    print(time.time() - began)\n",
+    "a.py": "import torch\nfrom bench import run\nnet = torch.nn.Linear(8, 8).cuda()\nrun(lambda: net(None))",
+}
+
+
+def test_a_comment_or_entry_at_a_benchmark_function_s_caller_still_holds(tmp_path):
+    assert [(each["filename"], each["location"]["row"]) for each in findings(write(tmp_path, HANDED))] == [
+        ("bench.py", 5)
+    ]
+    entry = {"path": "a.py", "code": "TL101", "definition": "", "source": "run(lambda:net(None))", "count": 1}
+    write(tmp_path, {"baseline.json": json.dumps({"version": 1, "findings": [entry]})})
+    assert findings(tmp_path, "--baseline", "baseline.json") == []
+    write(tmp_path, {"a.py": HANDED["a.py"] + "  # torchlint: ignore[TL101]\n"})
+    assert findings(tmp_path, "--extend-select", "TL002") == []
+
+
 def test_its_settings_comments_and_baseline_still_hold(tmp_path):
     shutil.copytree(RELEASE / "project", write(tmp_path, {}), dirs_exist_ok=True)
     assert len(findings(tmp_path)) == 3

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
@@ -104,7 +105,7 @@ class Project(ImportGraph):
         *,
         use_triggers: bool = True,
     ) -> None:
-        super().__init__(root, source_folders, known.never_shadowed)
+        super().__init__(root, source_folders, known.never_shadowed, known.packages | sys.stdlib_module_names)
         self.vocabulary = vocabulary or Vocabulary()
         self.taught = self.vocabulary.as_library()
         self.use_triggers = use_triggers

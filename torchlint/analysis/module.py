@@ -8,12 +8,14 @@ from functools import cached_property
 from torchlint.analysis.files import File
 from torchlint.analysis.limits import LimitReached
 from torchlint.analysis.loading import collation, iteration, loaders, samplers, workers
+from torchlint.analysis.loading.construction import find_loaders
 from torchlint.analysis.semantic.scopes import ModuleScope, Site
+from torchlint.analysis.semantic.testing import is_test_file
 from torchlint.analysis.timing import cuda_events, queue
 from torchlint.analysis.timing.clock_names import may_read_clock
 from torchlint.analysis.timing.intervals import Interval
 from torchlint.analysis.timing.timers import find_intervals
-from torchlint.analysis.transfers import chains, downloads, lists, totals, uploads
+from torchlint.analysis.transfers import chains, downloads, elements, lists, lost_moves, totals, uploads
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Evaluator, Ref
 
@@ -54,7 +56,7 @@ class Module:
     @cached_property
     def loaders(self) -> list[loaders.Loader]:
         """A loader made in a function appears once for each caller."""
-        return list(loaders.find_loaders(self.scope, self._evaluator))
+        return list(find_loaders(self.scope, self._evaluator))
 
     @cached_property
     def gpu_collates(self) -> list[collation.GpuCollate]:
@@ -74,7 +76,7 @@ class Module:
 
     @cached_property
     def chains(self) -> list[chains.Chain]:
-        return list(chains.find_chains(self.scope, self._evaluator))
+        return [] if is_test_file(self.file) else list(chains.find_chains(self.scope, self._evaluator))
 
     def moved_factories(self, *, large: bool) -> Iterator[uploads.Upload]:
         return uploads.moved_factories(self.scope, self._evaluator, large=large)
@@ -94,6 +96,18 @@ class Module:
     @property
     def list_detours(self) -> Iterator[lists.ListDetour]:
         return lists.find_list_detours(self.scope, self._evaluator)
+
+    @property
+    def lost_moves(self) -> Iterator[lost_moves.LostMove]:
+        return lost_moves.find_lost_moves(self.scope, self._evaluator)
+
+    @property
+    def element_reads(self) -> Iterator[elements.ElementRead]:
+        return elements.find_element_reads(self.scope, self._evaluator)
+
+    @property
+    def unguarded_samples(self) -> Iterator[workers.Exposure]:
+        return workers.exposures(self.scope, self._evaluator)
 
     @property
     def step_totals(self) -> Iterator[totals.StepTotals]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from torchlint.analysis.semantic import hints
 from torchlint.libraries.registry import known
 from torchlint.libraries.tensors import CAST_METHODS, DATA_FACTORIES, SHAPE_FACTORIES, TYPED_CONSTRUCTORS
 from torchlint.source.lexing import ends_of
@@ -27,6 +28,15 @@ _ARGUMENT = re.compile(rf"{_GAP}\({_GAP}(?:data *= *)?(\[|\w+)")
 _LISTED = r"(?:,[\w, ]+)?[ )]*(?::[^=\n]+)?=(?:[^=\n]*,)?[\s\\(]*\["
 """What follows a name that is assigned a list, alone or in a tuple."""
 _ITERATOR = re.compile(rf"iter(?:__)?{_GAP}\((?![\w.]*\.(?:values|keys|items|parameters)\()")
+_POSITIONAL_SWITCH = re.compile(rf"\.{_GAP}(?:to|copy_){_GAP}\([^()]*,\s*True")
+_OWN_CONVERSION = re.compile(rf"(?m)^[ \t]*(\w+) *= *\1{_GAP}\.{_GAP}(?:to|cuda){_GAP}\(")
+_BARE_CONVERSION = re.compile(
+    rf"(?m)(?:^|;)[ \t]*(?:\w+\.)*(\w+)\.(?:to|cuda){_GAP}\((?:[^()]|\([^()]*\))*\)[ \t]*(?:$|;)"
+)
+_ELEMENT_READ = re.compile(
+    rf"\]{_GAP}\.{_GAP}item\b|(?:int|float){_GAP}\(\s*[\w.]+\["
+    rf"|for (?:\w+, )?(\w+) in (?s:.{{0,600}}?)\b\1\.item\b|\b(\w+)\.item{_GAP}\(\s*\)[^\n]* for \2 in"
+)
 _LONGEST_ARGUMENTS = 2000
 _ARRAY_WORDS = {
     *known.array_makers.packages,
@@ -59,7 +69,9 @@ def _is_converted_next(text: str, inside: int, *, at_once: bool) -> bool:
 
 
 def has_chained_conversion(text: str) -> bool:
-    return any(_is_converted_next(text, each.end(), at_once=True) for each in _CONVERSION.finditer(text))
+    return has_repeated_move(text) or any(
+        _is_converted_next(text, each.end(), at_once=True) for each in _CONVERSION.finditer(text)
+    )
 
 
 def has_moved_factory(text: str, factories: Collection[str]) -> bool:
@@ -113,6 +125,26 @@ def may_build_from_lists(text: str, file: File) -> bool:
         if "tolist" in arguments or (has_arrays and is_list):
             return True
     return False
+
+
+def may_not_block(text: str) -> bool:
+    return "non_blocking" in text or bool(_POSITIONAL_SWITCH.search(text))
+
+
+def has_repeated_move(text: str) -> bool:
+    """One variable is given its own conversion twice."""
+    moved = [each[1] for each in _OWN_CONVERSION.finditer(text)] if has_conversion(text) else []
+    return len(set(moved)) < len(moved)
+
+
+def has_bare_move(text: str) -> bool:
+    """A conversion as a statement, other than of something that is called a model."""
+    receivers = (each[1] for each in _BARE_CONVERSION.finditer(text)) if has_conversion(text) else ()
+    return any(each != "self" and not hints.NETWORK.fits(each) and not hints.MODULE.fits(each) for each in receivers)
+
+
+def reads_elements(text: str) -> bool:
+    return "for " in text and bool(_ELEMENT_READ.search(text))
 
 
 def has_fresh_iterator(text: str) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from torchlint.analysis import limits, screening
 from torchlint.analysis.files import File
 from torchlint.analysis.timing.clock_names import may_read_clock
+from torchlint.libraries.registry import known
 from torchlint.libraries.tensors import SHAPE_FACTORIES
 
 Trigger = Callable[[File], bool]
@@ -23,7 +24,10 @@ _RUNS_IN_WORKERS = (
     "worker_init",
     "Lambda",
 )
-_HAZARD = re.compile(r"cuda|device|open\b|File\b|VideoCapture")
+_TYPE_KEY = re.compile(r"""dict\s*\(\s*type\b|["']type["']\s*:""")
+_HAZARD = re.compile(
+    "|".join([r"cuda|device|open\b", *sorted((known.shared_handles | known.random_generators).endings - {"open"})])
+)
 
 
 def mentions(pattern: str) -> Trigger:
@@ -45,7 +49,25 @@ def clocks(file: File) -> bool:
 
 def loaders(file: File) -> bool:
     text = file.source.code
-    return "Loader" in text or any(name in text for name in file.spellings(file.project.vocabulary.loader_classes))
+    if (
+        "Loader" in text
+        or describes_loaders(text)
+        or any(all(word in text for word in each) for each in loader_words())
+    ):
+        return True
+    return any(name in text for name in file.spellings(file.project.vocabulary.loader_classes))
+
+
+def loader_words() -> list[tuple[str, ...]]:
+    """For each way that a library makes a loader: the callee's name, and what else the code must say."""
+    return [
+        *(each.words for each in known.loader_builders),
+        *((name, "oader") for name in sorted(known.instantiators.endings - {"call"})),
+    ]
+
+
+def describes_loaders(text: str) -> bool:
+    return "num_workers" in text and "dataset" in text and bool(_TYPE_KEY.search(text))
 
 
 def workers(file: File) -> bool:
@@ -64,7 +86,7 @@ def loaders_with_workers(file: File) -> list[Path]:
         text, project = file.source.code, file.project
         if not may_hold_worker_hazard(file):
             return []
-        own = [file.path] * (loaders(file) and ("worker" in text or "prefetch" in text))
+        own = [file.path] * (loaders(file) and ("worker" in text or "prefetch" in text or "**" in text))
         if not any(word in text for word in _RUNS_IN_WORKERS) or not _HAZARD.search(text):
             return own
         makers = {path for path in project.mentioning("_workers") if b"Loader" in project.contents[path]}
@@ -82,7 +104,7 @@ def loaders_with_workers(file: File) -> list[Path]:
 
 def collation(file: File) -> bool:
     """The file binds a collate function, or moves data and may be imported along with one that does."""
-    if "collate" in file.source.code:
+    if "collat" in file.source.code:
         return True
     if not MOVES.search(file.source.code):
         return False
@@ -92,7 +114,7 @@ def collation(file: File) -> bool:
 def collate_binders(file: File) -> list[Path]:
     """The other files that name a `collate_fn`, and that are imported together with this one."""
     project = file.project
-    binders = [path for path in project.mentioning("collate") if path != file.path]
+    binders = [path for path in project.mentioning("collat") if path != file.path]
     joiners = [path for path in project.mentioning("ollat") if file.path in project.import_closure(path)]
     joiners += [file.path] * ("oader" in file.source.code)  # it may hand a function to one that makes the loader
     return [path for path in binders if any(path in project.import_closure(joiner) for joiner in joiners)]
@@ -124,4 +146,28 @@ def restarts(file: File) -> bool:
 
 def downloads(file: File) -> bool:
     text = file.source.code
-    return "non_blocking" in text and ("cpu" in text or "copy_" in text)
+    return screening.may_not_block(text) and ("cpu" in text or "copy_" in text)
+
+
+def bare_moves(file: File) -> bool:
+    return screening.has_bare_move(file.source.code)
+
+
+def element_reads(file: File) -> bool:
+    return screening.reads_elements(file.source.code)
+
+
+def sample_code(file: File) -> bool:
+    """The file may hold a dataset that uses the GPU, or a loader with workers may run its code."""
+    text = file.source.code
+    return workers(file) or (("def __getitem__" in text or "def get(" in text) and "Dataset" in text and "cuda" in text)
+
+
+def replicas(file: File) -> bool:
+    """It makes a loader, and it or a file that it imports or that imports it wraps a model for several ranks."""
+    if not loaders(file):
+        return False
+    project = file.project
+    wrapping = {path for name in known.replicating_wrappers.endings for path in project.mentioning(name)}
+    is_linked = any(file.path in project.imports_of(each) or each in project.imports_of(file.path) for each in wrapping)
+    return is_linked or any(name in file.source.code for name in known.replicating_wrappers.endings)

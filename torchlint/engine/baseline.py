@@ -51,11 +51,16 @@ class Baseline:
         """An entry stands for as many findings as its count, first in its own definition, then in a renamed one."""
         unclaimed = Counter(self.counts)
         unmatched = [each for each in outcome.diagnostics if not _claim(unclaimed, self._entry(each))]
+        unmatched = [each for each in unmatched if not self._claims_former_places(unclaimed, each)]
         anywhere: Counter[Entry] = Counter()
         for entry, count in unclaimed.items():
             anywhere[entry._replace(definition="")] += count
         new = [each for each in unmatched if not _claim(anywhere, self._entry(each)._replace(definition=""))]
         return replace(outcome, diagnostics=new, baselined_count=len(outcome.diagnostics) - len(new))
+
+    def _claims_former_places(self, unclaimed: Counter[Entry], diagnostic: Diagnostic) -> bool:
+        former = [replace(diagnostic, site=site, definition=name) for site, name in diagnostic.former_places]
+        return bool(former) and all(_claim(unclaimed, self._entry(each)) for each in former)
 
     def write(self, diagnostics: Iterable[Diagnostic], was_checked: Callable[[Path, str], bool]) -> None:
         """Entries for the files and rules that this run didn't check are kept, unless their file is gone."""

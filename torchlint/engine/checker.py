@@ -16,11 +16,13 @@ from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.settings import Configuration
 from torchlint.engine.suppression import Directive
 from torchlint.errors import UsageError
+from torchlint.project.configuration import Entry
 from torchlint.rule import Finding, Fix, Rule
 from torchlint.source.file import SourceError, SourceFile, Span
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.semantic.scopes import Site
 
 
 class RuleError(Exception):
@@ -42,6 +44,8 @@ class Checker:
         is_audited = unused_suppression.RULE.code in self._codes(file)
         try:
             found = list(self._findings())
+            # What a limit kept from being found may be what a comment is there for.
+            is_audited &= "_module" not in vars(self) or not self._module.evaluator().abandoned
             problems = [*source.broken_cells, *source.unparsed_bodies.values()]
         except SourceError as error:
             found, problems, is_audited = [], [error], False
@@ -91,7 +95,10 @@ class Checker:
                 module = self._module
                 with module.evaluator().question(rule):
                     for each in rule.check(module):
-                        if self._is_wanted(rule, each.site.scope.module.file, each.site.span.start.row):
+                        sites = filter(None, (each.site, each.former_site))
+                        if False not in [
+                            self._is_wanted(rule, site.scope.module.file, site.span.start.row) for site in sites
+                        ]:
                             yield _diagnostic(rule, each)
             except (SourceError, UsageError):
                 raise
@@ -128,11 +135,12 @@ def unreadable(site: Excerpt, error: SourceError) -> Diagnostic:
 
 def _diagnostic(rule: Rule, finding: Finding) -> Diagnostic:
     site = finding.site
-    related = (each for each in finding.related if each.site != site and not each.site.scope.is_quoted)
-    names, scope = [], site.scope
-    while scope.parent is not None:
-        names.append(scope.name)
-        scope = scope.parent
+    related = (
+        each
+        for each in finding.related
+        if isinstance(each.site, Entry) or not (each.site == site or each.site.scope.is_quoted)
+    )
+    former = finding.former_site
     diagnostic = Diagnostic(
         rule.code,
         rule.name,
@@ -142,9 +150,18 @@ def _diagnostic(rule: Rule, finding: Finding) -> Diagnostic:
         finding.help,
         tuple(Excerpt.of(each.site.source, each.site.span, each.message) for each in related),
         probe=finding.probe,
-        definition=".".join(reversed(names)),
+        definition=_definition(site),
+        former_places=((Excerpt.of(former.source, former.span), _definition(former)),) if former else (),
     )
     return _with_fix(diagnostic, finding.fix, site.source)
+
+
+def _definition(site: Site) -> str:
+    names, scope = [], site.scope
+    while scope.parent is not None:
+        names.append(scope.name)
+        scope = scope.parent
+    return ".".join(reversed(names))
 
 
 def _with_fix(diagnostic: Diagnostic, fix: Fix | None, source: SourceFile) -> Diagnostic:

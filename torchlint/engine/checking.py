@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from torchlint.analysis import limits
@@ -157,5 +158,7 @@ def distinct(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     """One finding for each site and rule, the most severe, in the order of the report."""
     found: dict[object, Diagnostic] = {}
     for each in sorted(diagnostics, key=lambda each: (each.identity, -each.severity)):
-        found.setdefault(each.identity, each)
+        first = found.setdefault(each.identity, each)
+        if not set(each.former_places) <= set(first.former_places):
+            found[each.identity] = replace(first, former_places=first.former_places + each.former_places)
     return list(found.values())

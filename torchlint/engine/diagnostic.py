@@ -84,6 +84,8 @@ class Diagnostic:
     """The fix's edits, where they go in the text that the author wrote."""
     digest: str = ""
     """Of the content that the finding was made from."""
+    former_places: tuple[tuple[Excerpt, str], ...] = ()
+    """Where an earlier release reported it, each with its definition."""
 
     def is_fixable(self, *, allows_unsafe: bool = False) -> bool:
         return self.fix is not None and (self.fix.is_safe or allows_unsafe) and not self.is_cleared

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -85,6 +85,23 @@ class Backend:
         return f"torch.{self.name}"
 
 
+class LoaderBuilder(NamedTuple):
+    """A function or class that makes a loader, which the user's code never sees."""
+
+    parameters: tuple[str, ...]
+    """The positional ones."""
+    renamed: tuple[tuple[str, str], ...] = ()
+    """`DataLoader`'s parameters, each with what it is called here."""
+    defaults: tuple[tuple[str, object], ...] = ()
+    """Those that aren't `DataLoader`'s."""
+    options: str | None = None
+    """The parameter for an object that holds those which aren't parameters."""
+    overridden_by: frozenset[str] = frozenset()
+    """A subclass with one of these methods makes its own loader."""
+    words: tuple[str, ...] = ()
+    """Code that uses it has all of these."""
+
+
 _NONE = Names()
 AUGMENTS = "augments at random"
 IMAGE, AUDIO, VIDEO, FILE = "decodes an image", "decodes audio", "decodes video", "reads a file"
@@ -103,6 +120,8 @@ class Library:
     never_shadowed: frozenset[str] = frozenset()
     """A project's own copy of one of these is never read."""
     other_frameworks: frozenset[str] = frozenset()
+    lazy_backends: frozenset[str] = frozenset()
+    """Code that uses one runs on a device with no queue to wait for."""
     graph_packages: frozenset[str] = frozenset()
     """In code that uses one, a tensor's rows are nodes or edges."""
     conventional_names: Mapping[str, str] = field(default_factory=dict)
@@ -118,6 +137,21 @@ class Library:
     """Method names that wait on whatever they are called."""
     harmless: Names = _NONE
     """Functions that may be handed GPU data without reading it."""
+    kernels: Names = _NONE
+    """Functions that launch substantial work on their operands' device."""
+    collectives: Names = _NONE
+    """They queue an exchange between ranks."""
+    barriers: Names = _NONE
+    """Collectives that wait for the GPU under NCCL."""
+    profilers: Names = _NONE
+    """Context managers that wait on leaving, if they record the GPU."""
+    timing_managers: Names = _NONE
+    """Calls whose result times a `with` block or a decorated function. A method is named after its class."""
+    timer_starts: Names = _NONE
+    timer_stops: Names = _NONE
+    """Likewise, calls that start a stopwatch and that read it."""
+    benchmark_fixtures: frozenset[str] = frozenset()
+    """A test's parameters that time the function that they are called with."""
     kernel_decorators: Names = _NONE
     """They make a function a kernel, which `kernel[grid](...)` launches."""
     suppressions: frozenset[str] = frozenset()
@@ -148,10 +182,19 @@ class Library:
     optimizers: Names = _NONE
     gpu_wrappers: Names = _NONE
     """They return their model, on the GPU."""
+    replicating_wrappers: Names = _NONE
+    """Those under which every rank trains a copy."""
     accelerators: Names = _NONE
     """Objects whose `device` is the GPU."""
     preparing_methods: frozenset[str] = frozenset()
     """An accelerator's methods that return what they are given, on the GPU and with its sampler looked after."""
+
+    moving_methods: frozenset[str] = frozenset()
+    """An accelerator's methods that upload data."""
+    components: Names = _NONE
+    """The attributes of a pipeline that are models, as `package.attribute`."""
+    launching_methods: Names = _NONE
+    """Their methods that run them, as `package.attribute.method`."""
 
     # Values
     pass_through: Names = _NONE
@@ -180,7 +223,45 @@ class Library:
     settings_containers: Names = _NONE
     """Objects whose attributes are the keywords or the dictionary that they were made from."""
 
+    # Settings
+    config_loaders: Names = _NONE
+    """They parse the file, or the text of the file, that they are given."""
+    config_mergers: Names = _NONE
+    overrides: Names = _NONE
+    """What the command line adds to a configuration."""
+    composers: Names = _NONE
+    """Decorators that compose their function's argument from `config_path`, `config_name` and lists of defaults."""
+    instantiators: Names = _NONE
+    """They make the object that a table describes."""
+    target_keys: tuple[str, ...] = ()
+    """The keys under which such a table names its class."""
+    lazy_calls: Names = _NONE
+    option_decorators: Names = _NONE
+    """Each declares a flag, as `add_argument` does, for a parameter of its function."""
+    option_defaults: Names = _NONE
+    """As a parameter's default, they make it a flag."""
+    command_decorators: frozenset[str] = frozenset()
+    """They make every parameter a flag."""
+    record_decorators: frozenset[str] = frozenset()
+    record_bases: Names = _NONE
+    """With the decorators: what makes a class's annotations its fields."""
+    field_makers: frozenset[str] = frozenset()
+    record_parsers: Names = _NONE
+    """They make an instance of such a class from the command line."""
+    record_parsing_methods: frozenset[str] = frozenset()
+    """They make an instance of each class that their parser was given."""
+    validating_methods: frozenset[str] = frozenset()
+    """They make an instance of their class from a table."""
+    saves_arguments: frozenset[str] = frozenset()
+    saved_arguments: frozenset[str] = frozenset()
+    """Methods that keep the constructor's arguments, and the attributes where they do."""
+
     # Loading
+    loader_builders: Mapping[LoaderBuilder, Names] = field(default_factory=dict)
+    described_readers: Mapping[str, Names] = field(default_factory=dict)
+    """Stages of a dataset that a dictionary describes, by the `type` that it gives them."""
+    stream_bases: Names = _NONE
+    """What an iterable dataset derives from."""
     loaders: Mapping[tuple[str, ...], Names] = field(default_factory=dict)
     """By their positional parameters."""
     own_collate: Names = _NONE

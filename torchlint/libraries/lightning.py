@@ -17,4 +17,8 @@ LIBRARY = Library(
     networks=Names("*.LightningModule"),
     accelerators=Names("*.Fabric"),
     preparing_methods=words("setup setup_module setup_dataloaders"),
+    saves_arguments=words("save_hyperparameters"),
+    saved_arguments=words("hparams"),
+    moving_methods=words("to_device"),
+    target_keys=("class_path",),
 )

@@ -6,5 +6,5 @@ LIBRARY = Library(
     packages=words("PIL"),
     conventional_names={"Image": "PIL.Image"},
     chainable=Names("PIL.*"),
-    readers={IMAGE: Names("PIL.Image.open")},
+    readers={IMAGE: Names("PIL.Image.open PIL.*ImageFile !PIL.ImageFile")},
 )

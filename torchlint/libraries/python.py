@@ -47,4 +47,7 @@ LIBRARY = Library(
     live_sources=Names("*Queue socket.*"),
     windows={None: Names("builtins.input")},
     test_bases=words("TestCase IsolatedAsyncioTestCase"),
+    config_loaders=Names("json.load tomllib.load"),
+    record_decorators=words("dataclass"),
+    field_makers=words("field"),
 )

@@ -1,11 +1,20 @@
 """PyTorch's names. What its tensors' operations do is in `tensors` and `waits`."""
 
-from torchlint.libraries.library import FILE, Library, Names, words
+from torchlint.libraries.library import FILE, Backend, Library, Names, words
 
 LOADER_PARAMETERS = (
     "dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers", "collate_fn", "pin_memory",
     "drop_last", "timeout", "worker_init_fn",
 )  # fmt: skip
+
+ACCELERATOR = Backend("accelerator", "torch.accelerator.is_available")
+"""It stands for whichever backend the machine has."""
+
+MODULE_HOOKS = (
+    ("register_forward_pre_hook", "register_forward_hook"),
+    ("register_full_backward_pre_hook", "register_full_backward_hook"),
+    ("register_module_forward_pre_hook", "register_module_forward_hook"),
+)
 
 LIBRARY = Library(
     packages=words("torch"),
@@ -21,8 +30,8 @@ LIBRARY = Library(
             for name in words("DataLoader Dataset IterableDataset TensorDataset Subset random_split DistributedSampler")
         },
     },
-    synchronizers=Names("torch.accelerator.synchronize torch.distributed.barrier"),
-    waiting_functions=Names("torch.save torch.testing.assert_close torch.onnx.export"),
+    synchronizers=Names("torch.accelerator.synchronize"),
+    waiting_functions=Names("torch.save torch.testing.assert_close torch.testing.assert_allclose torch.onnx.export"),
     waiting_methods=words("get_scale"),
     harmless=Names("torch torch.*"),
     step_methods=words("forward"),
@@ -47,4 +56,17 @@ LIBRARY = Library(
     random_draws=Names.under(
         "torch", "rand rand_like randn randn_like randint randint_like multinomial normal bernoulli"
     ),
+    stream_bases=Names("*.IterableDataset *.IterDataPipe"),
+    replicating_wrappers=Names("*.DistributedDataParallel"),
+    kernels=Names("torch.nn.attention.flex_attention.flex_attention"),
+    collectives=Names.under(
+        "torch.distributed",
+        """
+            all_reduce all_gather all_gather_into_tensor reduce reduce_scatter reduce_scatter_tensor broadcast
+            all_to_all all_to_all_single
+        """,
+    ),
+    barriers=Names.under("torch.distributed", "barrier all_gather_object broadcast_object_list gather_object"),
+    profilers=Names("torch.profiler.profile torch.autograd.profiler.profile"),
+    random_generators=Names("torch.Generator"),
 )

@@ -3,6 +3,6 @@
 from torchlint.libraries.library import Library, Names, words
 
 LIBRARY = Library(
-    packages=words("webdataset streaming litdata"),
-    shards_itself=Names("webdataset.* streaming.* litdata.*"),
+    packages=words("streaming litdata"),
+    shards_itself=Names("streaming.* litdata.*"),
 )

@@ -46,7 +46,7 @@ MASK_MAKERS = words("""
 """)
 HEAVY = words("""
     matmul mm bmm baddbmm addmm einsum tensordot cdist linear bilinear conv1d conv2d conv3d conv_transpose1d
-    conv_transpose2d conv_transpose3d scaled_dot_product_attention grid_sample stft istft fft fft2 fftn rfft rfft2
+    conv_transpose2d conv_transpose3d scaled_dot_product_attention grid_sample stft fft fft2 fftn rfft rfft2
     ifft ifft2 irfft spmm matrix_power
 """)
 OPERATIONS = (

@@ -25,7 +25,7 @@ LIBRARY = Library(
     readers={
         IMAGE: Names.under("torchvision.io", "read_image decode_image decode_jpeg decode_png image.read_image")
         | Names.under("torchvision.datasets.folder", "default_loader pil_loader"),
-        VIDEO: Names("torchvision.io.read_video"),
+        VIDEO: Names("torchvision.io.read_video torchvision.io.VideoReader"),
         FILE: Names("torchvision.io.read_file"),
     },
     costly_datasets={

@@ -7,7 +7,7 @@ DOWNLOAD_METHODS = words("item tolist cpu numpy")
 
 WAITING_OPERATIONS = words("""
     nonzero argwhere masked_select unique unique_consecutive bincount histc allclose equal inv inverse solve svd
-    eigh eig pinv cholesky lstsq is_nonzero
+    eigh eig pinv cholesky lstsq is_nonzero eigvals eigvalsh svdvals lu_factor matrix_rank matrix_exp ctc_loss istft
 """)
 """As methods or as `torch` functions: the result's size, or an error check, is read on the host."""
 

@@ -9,6 +9,7 @@ from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from torchlint.project.configuration import ConfigurationFiles
 from torchlint.source.discovery import python_files
 from torchlint.source.file import SourceError
 from torchlint.source.lexing import has_word, without_prose
@@ -20,11 +21,15 @@ _STRING = re.compile(r"""["']([\w./ -]+)["']""")
 
 
 class ImportGraph:
-    def __init__(self, root: Path, source_folders: Sequence[Path], never_shadowed: Container[str]) -> None:
+    def __init__(
+        self, root: Path, source_folders: Sequence[Path], never_shadowed: Container[str], installed: Container[str]
+    ) -> None:
         self.root = root
         self.source_folders = source_folders
         """Where else imports are looked for."""
         self._never_shadowed = never_shadowed
+        self._installed = installed
+        """The packages that are known to be libraries."""
         self._resolved: dict[tuple[Path, str], Path | None] = {}
         self._modules: dict[Path, Path | None] = {}
         self._import_roots: dict[Path, list[Path]] = {}
@@ -45,6 +50,10 @@ class ImportGraph:
             if path.suffix == ".py":
                 found[path] = self._bytes(path)
         return found
+
+    @cached_property
+    def configuration(self) -> ConfigurationFiles:
+        return ConfigurationFiles(self.root)
 
     def mentioning(self, word: str) -> list[Path]:
         if word not in self._mentions:
@@ -181,6 +190,16 @@ class ImportGraph:
         else:
             roots = self._roots_for(importer)
         found = [path for root in roots if (path := self._module_at(root.joinpath(*parts)))]
+        if not found and not level and len(parts) > 1:
+            # A repository that is itself the package may be checked out under another name.
+            is_a_package = (self.root / "__init__.py").exists() and not self._module_at(self.root / parts[0])
+            found = (
+                [path]
+                if is_a_package
+                and parts[0] not in self._installed
+                and (path := self._module_at(self.root.joinpath(*parts[1:])))
+                else []
+            )
         # As in Python, a folder without `__init__.py` is only the last resort.
         yield from sorted(found, key=lambda path: path.suffix != ".py")
 

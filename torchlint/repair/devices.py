@@ -43,7 +43,9 @@ class Holding:
     def __init__(self, ref: Ref) -> None:
         self.ref = ref
         found = set(_alternatives(ref, ()))
-        self.kinds = {kind for kind, _ in found}
+        self.backends = {kind for kind, _ in found if isinstance(kind, str)}
+        """Those other than CUDA that it may name."""
+        self.kinds = {kind if isinstance(kind, Kind) else Kind.OTHER for kind, _ in found}
         self.is_object = all(is_object for _, is_object in found)
         self.is_text = not any(is_object for _, is_object in found) and not self.kinds & {Kind.NUMBER, Kind.UNKNOWN}
 
@@ -83,7 +85,7 @@ class Holding:
         return is_seen or bool(self.kinds - {Kind.NUMBER, Kind.UNKNOWN})
 
 
-def _alternatives(ref: Ref, within: tuple[Ref, ...]) -> Iterator[tuple[Kind, bool]]:
+def _alternatives(ref: Ref, within: tuple[Ref, ...]) -> Iterator[tuple[Kind | str, bool]]:
     node = ref.node
     ref.evaluator.spend(1)
     if ref.known is not None:
@@ -113,7 +115,7 @@ def _follows_a_test_for_cuda(ref: Ref) -> bool:
     return any(each.outcome and demands_it(each.test.node) for each in conditions.guards(ref))
 
 
-def _kind_of_literal(node: cst.CSTNode) -> Kind | None:
+def _kind_of_literal(node: cst.CSTNode) -> Kind | str | None:
     if isinstance(node, cst.FormattedString):
         start: object = getattr(node.parts[0], "value", None) if node.parts else None
     elif isinstance(node, cst.BinaryOperation):
@@ -126,8 +128,8 @@ def _kind_of_literal(node: cst.CSTNode) -> Kind | None:
             return None
         if type(start) is int or start == "cuda":
             return Kind.CURRENT_GPU if start == "cuda" else Kind.NUMBER
-        if start in ("cpu", "mps", "xpu"):
-            return Kind.OTHER
+        if start == "cpu" or any(start == each.name for each in known.backends):
+            return Kind.OTHER if start == "cpu" else str(start)
     return Kind.NUMBERED_GPU if isinstance(start, str) and re.match(r"cuda:", start) else None
 
 

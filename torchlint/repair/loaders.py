@@ -11,6 +11,7 @@ from torchlint.analysis.semantic.reaching import surely_reaching
 from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.timing.repetition import is_rebound_in
 from torchlint.analysis.values import calls
+from torchlint.libraries.registry import known
 from torchlint.probes import StepProbe
 from torchlint.repair import imports, layout, names
 from torchlint.rule import Fix
@@ -32,11 +33,13 @@ _ENDLESS = f'''def {_ENDLESS_NAME}(loader):
 
 def add_workers(loader: Loader) -> Fix | None:
     """Unsafe: where workers are spawned, they need a main guard and a dataset that can be pickled."""
-    site, given = loader.site, loader.option("num_workers")
-    call = cst.ensure_type(site.node, cst.Call)
-    title = f"pass `num_workers={SUGGESTED_WORKERS}`"
+    taking, given = loader.built.call if loader.built else loader.call, loader.option("num_workers")
+    if taking is None or taking.site.source is not loader.site.source or not isinstance(call := taking.node, cst.Call):
+        return None
+    site, title = taking.site, f"pass `{loader.worker_option}={SUGGESTED_WORKERS}`"
     if given is None:
-        edits = layout.with_keywords(site, {"num_workers": str(SUGGESTED_WORKERS)}) if _is_direct(loader) else []
+        is_direct = not calls.entered(taking) and not known.instantiators.has_any(calls.library_names(taking))
+        edits = layout.with_keywords(site, {loader.worker_option: str(SUGGESTED_WORKERS)}) if is_direct else []
         return Fix(title, tuple(edits), is_safe=False) if edits else None
     if setting := loader.worker_setting:
         origin = setting.origin.site
@@ -56,7 +59,8 @@ def _is_direct(loader: Loader) -> bool:
 
 def pin_memory(loader: Loader) -> Fix | None:
     """Unsafe: pinning takes page-locked memory and a thread, and doesn't always repay them."""
-    call = cst.ensure_type(loader.site.node, cst.Call)
+    if loader.built or not isinstance(call := loader.site.node, cst.Call):
+        return None
     if not keyword_argument(call, "pin_memory") and (loader.option("pin_memory") or not _is_direct(loader)):
         return None
     edits = layout.with_keywords(loader.site, {"pin_memory": "True"})

@@ -69,6 +69,11 @@ def readable_events(timer: EventTimer) -> Fix | None:
     read = timer.read.site
     if any(each.site.source is not read.source for each in timer.untimed_events):
         return None
+    if timer.is_swapped and not timer.untimed_events:
+        one, other = timer.start.site, timer.end.site
+        return layout.fix_of(
+            "swap the events", [Edit(one.span, other.text), Edit(other.span, one.text)], read, is_safe=False
+        )
     edits: list[Edit | None] = [edit for each in timer.untimed_events for edit in _with_timing(each.site)]
     if timer.is_read_early:
         edits += _wait_for(timer)

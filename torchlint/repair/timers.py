@@ -76,7 +76,8 @@ class TimerRepair:
     @property
     def help(self) -> str:
         wait = self._placed[-1][0] if self._placed else None
-        call, moment = wait.call if wait else _USUAL_WAIT, "reading the clock" if self.at_stop else "starting the timer"
+        usual = f"torch.{min(self.launch.device.backends, default='cuda')}.synchronize()"
+        call, moment = wait.call if wait else usual, "reading the clock" if self.at_stop else "starting the timer"
         if self.stall and self.stall is not Stall.UNKNOWN:
             return f"time it with CUDA events that you read later, since `{call}` would stall {self.stall.value}"
         if self.helper is None:
@@ -134,6 +135,8 @@ class TimerRepair:
         if self.helper is not None:
             steps = (interval.opening, interval.closing) if self.at_stop else (interval.opening,)
             return [self._at_read(each) for each in steps]
+        if interval.form is Form.DECORATOR:
+            return []  # a library's timer holds the clock
         if interval.form is Form.CALL:
             return [self._in_lambda()]
         if not self.at_stop:
@@ -272,6 +275,8 @@ class TimerRepair:
             return IntervalProbe("magic", Location(path, Span(magic.span.start, end)), Location(path, body), index)
         start, stop = interval.start.location, interval.stop.location
         queued = self.launch.ref.site.location if inherited else None
-        if interval.form is Form.CALL and closing != interval.stop:
-            return IntervalProbe("call", opening.location, closing.location, None, inherited, stop, queued)
+        if passed_at := interval.step_passed_at:
+            return IntervalProbe("call", start, stop, None, inherited, passed_at.location, queued)
+        if interval.form is Form.WRAPPER:
+            return IntervalProbe("reads", opening.location, closing.location, None)
         return IntervalProbe(interval.form.name.lower(), start, stop, index, inherited, queued=queued)

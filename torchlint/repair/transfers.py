@@ -9,19 +9,29 @@ import libcst as cst
 from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.timing.repetition import is_rebound_in
 from torchlint.analysis.transfers.downloads import EarlyRead
-from torchlint.analysis.transfers.links import factory_name
+from torchlint.analysis.transfers.elements import ElementRead
+from torchlint.analysis.transfers.links import Link, factory_name
 from torchlint.analysis.transfers.lists import ListDetour, holds_plain_numbers
 from torchlint.analysis.transfers.uploads import Upload
 from torchlint.analysis.values import calls, devices
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Tensor, of_kind
 from torchlint.libraries.tensors import CAST_METHODS, EXACT_FACTORIES, RANDOM_FACTORIES, TYPED_CONSTRUCTORS
-from torchlint.probes import ExpressionProbe, Probe, StepProbe, Unmeasurable
+from torchlint.probes import ElementsProbe, ExpressionProbe, Probe, StepProbe, Unmeasurable
 from torchlint.repair import imports, layout, names
 from torchlint.repair.calls import expression_probe, method_span, tail_text, without_method
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
-from torchlint.source.nodes import NOT_LITERAL, code_of, keyword_argument, last_name, literal, statements, words_in
+from torchlint.source.nodes import (
+    NOT_LITERAL,
+    code_of,
+    keyword_argument,
+    last_name,
+    literal,
+    statements,
+    walk,
+    words_in,
+)
 
 Repair = tuple[Fix | None, Probe]
 
@@ -167,3 +177,36 @@ def totals_on_device(reads: list[Ref]) -> Repair:
     edits = [Edit(method_span(each.site), ".detach()") for each in reads]
     swaps = tuple((each.site.location, f"{each.site.text.rpartition('item')[0]}detach()") for each in reads)
     return layout.fix_of("add up on the GPU", edits, reads[0].site, is_safe=False), StepProbe(swaps)
+
+
+def assigned_back(link: Link) -> Fix | None:
+    """Unsafe: the code after it then runs on the other device."""
+    site, receiver = link.call.site, link.receiver.site
+    is_own = (
+        not isinstance(receiver.node, cst.Name)
+        or bool(site.scope.has_local(receiver.text))
+        or site.scope.parent is None
+    )
+    edits = [insertion(site.statement.span.start, f"{receiver.text} = ")]
+    return layout.fix_of("assign the result", edits, site, is_safe=False) if is_own else None
+
+
+def downloaded_once(found: ElementRead) -> Repair:
+    """Unsafe: the loop may read only a few elements of a large tensor."""
+    tensor, loop = found.tensor.site, found.loop.site
+    probe = ElementsProbe(tensor.location)
+    if not isinstance(loop.node, cst.For):
+        return None, probe
+    if loop.node.iter is tensor.node or loop.node.iter in tensor.scope.ancestors(tensor.node):
+        uses = sum(
+            type(each) is cst.Name and each.value == words_in(loop.node.target)[-1] for each in walk(loop.node.body)
+        )
+        edits = [insertion(tensor.span.end, ".cpu()") if uses == 1 else None]
+    else:
+        name = names.unused(f"{last_name(tensor.node)}_cpu", tensor)
+        is_there = names.is_bound_at(tensor, loop)
+        edits = [
+            layout.lines_before(loop, f"{name} = {tensor.text}.cpu()") if is_there else None,
+            Edit(tensor.span, name),
+        ]
+    return layout.fix_of("download it before the loop", edits, tensor, is_safe=False), probe

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import libcst as cst
@@ -16,6 +17,10 @@ from torchlint.analysis.values import names as values_of_names
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import SOME_INDEX, Function, Instance, Tensor, of_kind
+from torchlint.libraries.cuda import CUDA
+from torchlint.libraries.library import Backend
+from torchlint.libraries.pytorch import ACCELERATOR
+from torchlint.libraries.registry import known
 from torchlint.repair import imports, names
 from torchlint.repair.devices import Holding, Kind
 from torchlint.source.edits import Edit
@@ -32,12 +37,18 @@ class Wait(NamedTuple):
     imports: tuple[Edit, ...] = ()
     is_safe: bool = True
 
+    otherwise: Wait | None = None
+    """The wait for another backend."""
+
     def lines(self, indent: str) -> list[str]:
-        return [f"if {self.condition}:", f"{indent}{self.call}"] if self.condition else [self.call]
+        own = [f"if {self.condition}:", f"{indent}{self.call}"] if self.condition else [self.call]
+        first, *rest = self.otherwise.lines(indent) if self.otherwise else [""]
+        return [*own, f"el{first}", *rest] if rest else own
 
     @property
     def expression(self) -> str:
-        return f"{self.condition} and {self.call}" if self.condition else self.call
+        own = f"{self.condition} and {self.call}" if self.condition else self.call
+        return f"{own} or {self.otherwise.expression}" if self.otherwise else own
 
 
 def device_at(launch: Launch, at: Site, *, is_after: bool = False) -> Ref | None:
@@ -48,8 +59,51 @@ def device_at(launch: Launch, at: Site, *, is_after: bool = False) -> Ref | None
 
 def wait_at(at: Site, launch: Launch, *, is_shared: bool = False, is_after: bool = False) -> Wait | None:
     """Before `at`, or after it. With `is_shared`, other work is timed here too, so this launch has no say."""
-    evaluator = launch.ref.evaluator
     device = None if is_shared else device_at(launch, at, is_after=is_after)
+    wanted = set(launch.device.backends or {CUDA.name})
+    if CUDA.name in wanted and launch.device.origin:
+        wanted |= Holding(launch.device.origin).backends
+    others = [each for each in (*known.backends, ACCELERATOR) if each.name in wanted and each is not CUDA]
+    first = _for_cuda(at, launch, device, is_shared=is_shared, is_after=is_after) if CUDA.name in wanted else None
+    if CUDA.name in wanted and (first is None or first.condition is None):
+        return first  # the code can't run without CUDA, or has a helper of its own
+    waits = [
+        *filter(None, [first]),
+        *(_for_backend(each, at, launch, device, is_alone=len(wanted) == 1) for each in others),
+    ]
+    return reduce(
+        lambda later, wait: wait and later and wait._replace(otherwise=later, is_safe=wait.is_safe and later.is_safe),
+        reversed(waits),
+    )
+
+
+def _for_backend(backend: Backend, at: Site, launch: Launch, device: Ref | None, *, is_alone: bool) -> Wait | None:
+    torch = imports.spelled("torch.device", at)
+    if torch is None or torch.edits or not torch.text.endswith(".device"):
+        return None
+    prefix, origin = torch.text.removesuffix(".device"), launch.device.origin
+    is_written_out = (
+        is_alone and origin is not None and isinstance(origin.node, cst.SimpleString) and _is_certain(origin)
+    )
+    condition = None if is_written_out else f"{prefix}{backend.availability.removeprefix('torch')}()"
+    if device is not None and backend is not ACCELERATOR and _is_certain(device, at):
+        held = Holding(device)
+        condition = (
+            f'{device.site.text}.type == "{backend.name}"'
+            if held.is_object
+            else f'{device.site.text} == "{backend.name}"'
+            if held.is_text and held.is_never_numbered
+            else condition
+        )
+    return Wait(
+        f"{prefix}.{backend.name}.synchronize()",
+        condition,
+        is_safe=torch.is_safe and not (backend.is_numbered and launch.device.index),
+    )
+
+
+def _for_cuda(at: Site, launch: Launch, device: Ref | None, *, is_shared: bool, is_after: bool) -> Wait | None:
+    evaluator = launch.ref.evaluator
     is_current = not launch.device.index
     is_sure = is_current
     if call := _own_helper(at, device, evaluator, may_be_bare=is_current):

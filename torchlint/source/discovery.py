@@ -23,7 +23,11 @@ _Ignores = tuple[tuple[str, "GitIgnoreSpec"], ...]
 
 
 def python_files(
-    top: Path, *, is_excluded: Callable[[Path, bool], bool] | None = None, skip_data: bool = False
+    top: Path,
+    *,
+    is_excluded: Callable[[Path, bool], bool] | None = None,
+    skip_data: bool = False,
+    suffixes: tuple[str, ...] = SUFFIXES,
 ) -> Iterator[Path]:
     """The source files under `top`, in a fixed order, without what git ignores and without environments.
 
@@ -45,7 +49,7 @@ def python_files(
         below = []
         for entry in sorted(entries, key=lambda each: each.name):
             is_folder = entry.is_dir(follow_symlinks=False)
-            if entry.name in SKIPPED_FOLDERS if is_folder else not entry.name.lower().endswith(SUFFIXES):
+            if entry.name in SKIPPED_FOLDERS if is_folder else not entry.name.lower().endswith(suffixes):
                 continue
             if _is_ignored(entry.path + "/" * is_folder, ignores) or (
                 is_excluded and is_excluded(Path(entry.path), is_folder)
@@ -56,6 +60,10 @@ def python_files(
             else:
                 yield Path(entry.path)
         pending.extend(reversed(below))
+
+
+def project_files(root: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    return python_files(root, skip_data=True, suffixes=suffixes)
 
 
 def is_environment(folder: Path) -> bool:

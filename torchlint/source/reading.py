@@ -33,7 +33,7 @@ def read_source(path: Path) -> SourceFile:
     return decode_source(path, read_bytes(path))
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, *, limit: int = MAX_BYTES) -> bytes:
     if (content := unsaved_contents().get(path)) is not None:
         return content
     try:
@@ -42,7 +42,7 @@ def read_bytes(path: Path) -> bytes:
             raise SourceError("can't list the folder")
         if not stat.S_ISREG(status.st_mode):
             raise SourceError("not a regular file")
-        if status.st_size > MAX_BYTES and not is_notebook(path):
+        if status.st_size > limit and not is_notebook(path):
             raise too_large("file", MAX_BYTES)
         return path.read_bytes()
     except OSError as error:

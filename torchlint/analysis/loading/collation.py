@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchlint.analysis.files import File
-from torchlint.analysis.loading.loaders import Loader, find_loaders
+from torchlint.analysis.loading.construction import find_loaders
+from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.loading.moves import move_at
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.semantic.testing import is_test_file
-from torchlint.analysis.triggers import MOVES, collate_binders
+from torchlint.analysis.triggers import MOVES, collate_binders, loaders
 from torchlint.analysis.values import callers
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Place
@@ -52,7 +53,7 @@ def _holders(binder: File) -> set[Path]:
 
 def _binds(file: File) -> bool:
     text = file.source.code
-    is_named = "collate_fn" in text or ("collate" in text and "Loader" in text)
+    is_named = "collate_fn" in text or ("collat" in text and loaders(file))
     return is_named and file.keep("parses", lambda: file.parses)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from torchlint.analysis.coverage import Verdict, fine, unknown
 from torchlint.analysis.loading.loaders import Loader
+from torchlint.analysis.values import configs
 from torchlint.analysis.values.kinds import Const, CutOff, Host, Object, Unknown, Values, of_kind
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import brief
@@ -37,7 +38,7 @@ def of_loader(loader: Loader) -> Verdict:
     workers = loader.option("num_workers")
     if workers is None:
         return unknown("its worker count is among arguments that can't be resolved")
-    return unknown(f"its worker count, `{brief(workers.node)}`, {_why_unknown(workers.values)}")
+    return unknown(f"its worker count, `{brief(workers.node)}`, {_why_unknown(configs.settled(workers))}")
 
 
 def _is_foreign(dataset: object) -> bool:

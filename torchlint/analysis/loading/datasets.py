@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.loading import reach, streams
+from torchlint.analysis.loading import generators, reach, streams
 from torchlint.analysis.loading.moves import Move, moves_in
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
@@ -19,7 +19,9 @@ from torchlint.analysis.values.conditions import Guard, default_truth, guards
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     UNKNOWN,
+    Const,
     Instance,
+    Mapping,
     Method,
     Object,
     Sequence,
@@ -119,7 +121,11 @@ class Dataset:
         uses_base = not overrides or overrides[0].scope.calls_any({"super", *known.sample_loaders})
         made_at = (self.value.call or self.at).site
         for name in self.library_classes if uses_base else ():
-            if summary := role_of(name, known.costly_datasets) or _table_cost(name, self._library_arguments):
+            if (
+                summary := role_of(name, known.costly_datasets)
+                or _table_cost(name, self._library_arguments)
+                or _described_cost(self._library_arguments)
+            ):
                 return Cost(summary, made_at)
         is_library_dataset = known.applies_transforms.has_any(self.library_classes)
         costs = (_transform_cost(ref.values) for ref in self._transforms if is_library_dataset)
@@ -146,7 +152,7 @@ class Dataset:
 
     @cached_property
     def first_move(self) -> Move | None:
-        return next(moves_in(self.sample_frames), None)
+        return next(moves_in(self.sample_frames), None) or _formatted_for_the_gpu(self.value)
 
     @cached_property
     def touches_gpu(self) -> bool:
@@ -158,15 +164,25 @@ class Dataset:
     @cached_property
     def is_unsharded_stream(self) -> bool:
         """An iterable dataset that would give every worker the same samples."""
-        if not isinstance(self.value, Instance) or not any(
-            n.endswith(".IterableDataset") for n in self.library_classes
-        ):
+        if not isinstance(self.value, Instance) or not known.stream_bases.has_any(self.library_classes):
             return False
         return bool(self._own_frames) and not streams.asks_for_its_worker(self.value, self._own_frames)
 
     @cached_property
     def repeats_in_every_worker(self) -> bool:
         return self.is_unsharded_stream and not streams.differs_between_workers(self._own_frames)
+
+    @property
+    def is_declared_as_one(self) -> bool:
+        return any(name.endswith("Dataset") for name in self.library_classes)
+
+    @cached_property
+    def cloned_generator(self) -> Site | None:
+        """A random generator of its own that is made before the workers start, and that samples draw from."""
+        if not isinstance(self.value, Instance) or known.stream_bases.has_any(self.library_classes):
+            return None
+        found = next(generators.drawn_from(self.sample_frames), None)
+        return found.site if found and not streams.asks_for_its_worker(self.value, self._own_frames) else None
 
     @cached_property
     def shared_handle(self) -> Site | None:
@@ -175,12 +191,19 @@ class Dataset:
             return None
         for ref in reach.reached(self._own_frames):
             call = method_call(ref.node)
+            if call and call[1] in ("fileno", "close"):
+                continue  # a read at a given position shares none
             for handle in of_kind(ref.at(call[0]).values if call else reach.indexed(ref), Object):
                 opened = handle.call
                 is_early = opened and opened.frame.is_constructing
                 if handle.name in known.shared_handles and opened and is_early and not _is_closed_again(opened):
                     return opened.site
         return None
+
+
+def cost_of_calling(frames: list[Frame]) -> Cost | None:
+    """What a collate function reads or decodes."""
+    return next(filter(None, (_cost_at(ref, frames, ()) for ref in reach.reached(frames))), None)
 
 
 def datasets_of(ref: Ref, within: Values = ()) -> Iterator[Dataset]:
@@ -211,6 +234,15 @@ def unresolved_media_source(ref: Ref) -> Site | None:
             ):
                 return made.site
     return None
+
+
+def _formatted_for_the_gpu(table: Value) -> Move | None:
+    if not isinstance(table, Object) or table.name not in known.tables or table.call is None:
+        return None
+    chosen, inner = table.arguments.get("device"), table.arguments.positional[:1]
+    if chosen and (device := devices.named_by(chosen)) and device.is_gpu:
+        return Move(table.call, device)
+    return next(filter(None, (_formatted_for_the_gpu(each) for ref in inner if ref.known for each in ref.values)), None)
 
 
 def _is_dataset(value: Value) -> bool:
@@ -285,6 +317,21 @@ def _table_cost(name: str, arguments: Arguments) -> str | None:
         if summary := own or _table_cost(part.name, part.arguments):
             return summary
     return None
+
+
+def _described_cost(arguments: Arguments, within: Values = ()) -> str | None:
+    """`pipeline=[dict(type="LoadImageFromFile"), ...]`, also in a dataset that this one wraps."""
+    stages, wrapped = arguments.get("pipeline"), arguments.get("dataset")
+    kinds = (
+        (containers.entry(each, "type") for each in of_kind(containers.elements(stages.values), Mapping))
+        if stages
+        else ()
+    )
+    found = [role_of(str(each.value), known.described_readers) for kind in kinds for each in of_kind(kind, Const)]
+    for table in of_kind(wrapped.values, Mapping) if wrapped else ():
+        if wrapped and table not in within:
+            found.append(_described_cost(calls.spread_keywords(wrapped.holding((table,))), (*within, table)))
+    return next(filter(None, found), None)
 
 
 def _is_done_once(way: list[Ref]) -> bool:

@@ -37,7 +37,9 @@ def is_data_loader(ref: Ref) -> bool:
         return False
     values = without_none(ref.values)
     is_named = all(isinstance(each, Unknown) for each in values) and hints.DATA_LOADER.fits(last_name(ref.node))
-    return is_named or any(loader_of(each) or "DataLoader" in getattr(each, "name", "") for each in values)
+    return is_named or any(
+        loader_of(each) or (isinstance(each, Object) and "DataLoader" in each.name) for each in values
+    )
 
 
 class Restart(NamedTuple):

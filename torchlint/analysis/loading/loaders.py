@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import libcst as cst
 
 from torchlint.analysis.loading import consumption, reach
-from torchlint.analysis.loading.datasets import Cost, Dataset, datasets_of, unresolved_media_source
+from torchlint.analysis.loading.datasets import Cost, Dataset, cost_of_calling, datasets_of, unresolved_media_source
 from torchlint.analysis.loading.moves import Move, moves_in
 from torchlint.analysis.queries import query
-from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Site
+from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.semantic.testing import is_imported_by_the_program, is_test_file
-from torchlint.analysis.values import callers, calls, classes, conditions, devices
-from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
+from torchlint.analysis.values import callers, calls, classes, conditions, configs, devices, parameters
+from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import Const, Instance, Object, Setting, Value, of_kind
 from torchlint.libraries.library import role_of
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import keyword_argument, last_name, literal, words_in
+from torchlint.source.nodes import last_name, literal, words_in
 
-_ALIAS = re.compile(r"(\w+) *= *[^\n=]*Loader\b(?!\()")
-_SUBCLASS = re.compile(r"class (\w+)\([\w., ]*Loader")
+
+class Built(NamedTuple):
+    """How a library that makes the loader is told its count."""
+
+    option: str
+    call: Ref | None
+    """The call that takes the option."""
 
 
 @dataclass(eq=False)
@@ -34,6 +38,7 @@ class Loader:
     """None for something else that takes a `collate_fn`, whose defaults aren't known."""
     is_prepared: bool = False
     """By an accelerator, which looks after its sampler."""
+    built: Built | None = None
 
     @property
     def site(self) -> Site:
@@ -46,10 +51,17 @@ class Loader:
     @cached_property
     def _worker_counts(self) -> list[Const] | None:
         given = self.option("num_workers")
+        if given is None and self.arguments.rest is not None and self.library_class is not None:
+            given = self.call.holding(parameters.unless_spread((Const(0),), "num_workers", self.arguments))
         if given is None:
             return None if self.arguments.is_open or self.library_class is None else [Const(0)]
-        counts = [each for each in of_kind(given.values, Const) if isinstance(each.value, int)]
-        return counts if counts and len(counts) == len(given.values) else None
+        values = configs.settled(given)
+        counts = [each for each in of_kind(values, Const) if isinstance(each.value, int)]
+        return counts if counts and len(counts) == len(values) else None
+
+    @property
+    def worker_option(self) -> str:
+        return self.built.option if self.built else "num_workers"
 
     @property
     def has_no_workers(self) -> bool:
@@ -75,7 +87,9 @@ class Loader:
     def starts_workers_by_spawning(self) -> bool:
         """A spawned worker shares nothing with the main process, and may set CUDA up for itself."""
         context = self.option("multiprocessing_context")
-        return (context is not None and context.constant != "fork") or _sets_spawning(self.call.frame)
+        if context is None or context.values == (Const(None),):
+            return _is_spawned(self.call._replace(frame=self.call.evaluator.frame(self.site.scope)))
+        return context.constant != "fork"
 
     @property
     def worker_setting(self) -> Setting | None:
@@ -99,7 +113,9 @@ class Loader:
 
     @cached_property
     def costly_dataset(self) -> tuple[Dataset, Cost] | None:
-        return next(((each, cost) for each in self.datasets if (cost := each.sample_cost)), None)
+        found = next(((each, cost) for each in self.datasets if (cost := each.sample_cost)), None)
+        collating = cost_of_calling(self.collate_frames) if found is None and self.datasets else None
+        return (self.datasets[0], collating) if collating else found
 
     @property
     def unresolved_media_source(self) -> Site | None:
@@ -119,14 +135,18 @@ class Loader:
 
     @cached_property
     def touches_gpu(self) -> bool:
-        if self.collate_move is not None or any(dataset.touches_gpu for dataset in self.datasets):
+        return self.collates_on_gpu or any(dataset.touches_gpu for dataset in self.datasets)
+
+    @cached_property
+    def collates_on_gpu(self) -> bool:
+        if self.collate_move is not None:
             return True
         calling = (ref for ref in reach.reached(self.collate_frames) if isinstance(ref.node, cst.Call))
         return devices.default(self.call).is_gpu or any(devices.of(ref.values).is_gpu for ref in calling)
 
     @property
     def is_only_glanced_at(self) -> bool:
-        return consumption.is_only_sampled(self.call)
+        return self.built is None and consumption.is_only_sampled(self.call)
 
     @property
     def lacks_main_guard(self) -> bool:
@@ -159,71 +179,21 @@ def _runs_on_import(ref: Ref) -> bool:
     return file.path.suffix == ".py" and not file.is_fragment and not is_imported_by_the_program(file)
 
 
+@query(on_cycle=False)
+def _is_spawned(ref: Ref) -> bool:
+    """A process that was spawned starts its own children that way too."""
+    scope = ref.frame.scope
+    calling = (
+        (each.call for each in callers.frames_of(scope, ref.evaluator)) if isinstance(scope, FunctionScope) else ()
+    )
+    return _sets_spawning(ref.frame) or any(
+        each and (last_name(each.node) == "spawn" or _is_spawned(each)) for each in calling
+    )
+
+
 def _sets_spawning(frame: Frame) -> bool:
     found = (
         Ref(node, frame.evaluator.frame(scope)) for node, scope in frame.scope.module.calls_named({"set_start_method"})
     )
     methods = (calls.arguments_of(each).get("method", 0) for each in found)
     return any(each and each.constant != "fork" for each in methods)
-
-
-def find_loaders(module: ModuleScope, evaluator: Evaluator) -> Iterator[Loader]:
-    """A loader made in a function appears once for each caller."""
-    text = module.file.source.code
-    aliases = {each.alias for each in module.file.outline.imports if "Loader" in (each.name or "")}
-    aliases |= module.file.spellings(module.file.project.vocabulary.loader_classes)
-    aliases |= {
-        name
-        for line in text.split("\n")
-        if "Loader" in line
-        for each in (_ALIAS, _SUBCLASS)
-        for name in each.findall(line)
-    }
-    named = re.compile("|".join(["Loader", *(rf"\b{re.escape(alias)}\b" for alias in sorted(aliases))]))
-    for scope in module.search(lambda text: any(word in text for word in ("Loader", "collate_fn", *aliases))):
-        found = [c for c in scope.index.calls if named.search(last_name(c.func)) or keyword_argument(c, "collate_fn")]
-        assigned = [path for path in scope.index.bindings if path.endswith(".collate_fn") and path != "self.collate_fn"]
-        contexts: list[Frame] = []
-        with evaluator.question(scope):
-            contexts = callers.contexts(scope, evaluator) if found or assigned else []
-        for frame in contexts:
-            for call in (Ref(each, frame) for each in found):
-                with evaluator.question(call):
-                    yield from _made_by(call)
-            for binding in (each for path in assigned for each in scope.index.bindings[path]):
-                with evaluator.question(scope):
-                    yield from _with_collate_assigned(Ref(binding.statement, frame))
-
-
-def _made_by(call: Ref) -> Iterator[Loader]:
-    if not conditions.is_live(call):
-        return
-    made = [loader for value in call.values if (loader := loader_of(value)) and loader.call.node is call.node]
-    arguments = calls.arguments_of(call)
-    if made:
-        yield from made
-    elif calls.is_one_of(call, call.evaluator.project.taught.any_loader):
-        yield Loader(call, arguments, "torch.utils.data.DataLoader")
-    elif arguments.get("collate_fn") and _is_some_loader(call) and not calls.entered(call):
-        yield Loader(call, arguments, None)
-
-
-def _is_some_loader(call: Ref) -> bool:
-    """Another library's loader, or the base of a subclass that may be constructed out of sight."""
-    owner = getattr(call.frame.scope, "owner", None)
-    is_base = last_name(call.node) == "__init__" and owner is not None
-    names = [base.value for base in owner.node.bases] if is_base and owner else [call.node]
-    return any("loader" in call.frame.scope.module.imported_name(each).lower() for each in names)
-
-
-def _with_collate_assigned(statement: Ref) -> Iterator[Loader]:
-    node = statement.node
-    if not isinstance(node, cst.Assign) or not isinstance(target := node.targets[0].target, cst.Attribute):
-        return
-    collate = Arguments((), (("collate_fn", statement.at(node.value)),))
-    owners = statement.at(target.value).values
-    made = [loader for value in owners if (loader := loader_of(value))]
-    for loader in made:
-        yield Loader(loader.call, loader.arguments.then(collate), loader.library_class)
-    if not made and not of_kind(owners, Instance):
-        yield Loader(statement.at(target), collate, None)

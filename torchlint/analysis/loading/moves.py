@@ -11,7 +11,8 @@ from torchlint.analysis.loading.reach import reached
 from torchlint.analysis.values import calls, classes, devices
 from torchlint.analysis.values.calls import Invocation
 from torchlint.analysis.values.frames import Frame, Ref
-from torchlint.analysis.values.kinds import GPU, Device, Method, Place, Symbol
+from torchlint.analysis.values.kinds import GPU, Device, Method, Object, Place, Symbol
+from torchlint.libraries.registry import known
 from torchlint.libraries.tensors import TYPED_CONSTRUCTORS
 from torchlint.source.nodes import keyword_argument, last_name
 
@@ -31,7 +32,12 @@ def move_at(ref: Ref) -> Move | None:
         return None
     name = last_name(node.func)
     has_device = keyword_argument(node, "device") or keyword_argument(node, "map_location")
-    if not (name in devices.CONVERSIONS or "Tensor" in name or has_device or any(arg.star for arg in node.args)):
+    if not (
+        name in devices.CONVERSIONS | known.moving_methods
+        or "Tensor" in name
+        or has_device
+        or any(arg.star for arg in node.args)
+    ):
         return None
     for invocation in calls.invocations(ref):
         device = _destination(invocation)
@@ -46,6 +52,8 @@ def _destination(invocation: Invocation) -> Device | None:
     callee, arguments, _ = invocation
     if isinstance(callee, Method) and callee.name in devices.CONVERSIONS:
         return None if classes.is_network(callee.receiver) else devices.conversion(callee.name, arguments).device
+    if isinstance(callee, Method) and callee.name in known.moving_methods:
+        return GPU if isinstance(callee.receiver, Object) and callee.receiver.name in known.accelerators else None
     if isinstance(callee, Symbol) and callee.name.removeprefix("torch.cuda.") in TYPED_CONSTRUCTORS:
         return GPU
     is_factory = isinstance(callee, Symbol) and callee.name.startswith("torch.") and not callee.name.endswith(".device")

@@ -8,20 +8,30 @@ from typing import NamedTuple
 
 from torchlint.analysis.files import File
 from torchlint.analysis.loading import reach
-from torchlint.analysis.loading.loaders import Loader, find_loaders
+from torchlint.analysis.loading.construction import find_loaders
+from torchlint.analysis.loading.datasets import Dataset
+from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.loading.moves import Move, moves_in
-from torchlint.analysis.semantic.scopes import Site
-from torchlint.analysis.semantic.testing import is_test_file
+from torchlint.analysis.semantic.scopes import ClassScope, ModuleScope, Site
+from torchlint.analysis.semantic.testing import holds_tests, is_test_file
 from torchlint.analysis.triggers import loaders_with_workers, may_hold_worker_hazard
-from torchlint.analysis.values.frames import Evaluator, Frame
-from torchlint.analysis.values.kinds import Place
+from torchlint.analysis.values.frames import Evaluator, Frame, Ref
+from torchlint.analysis.values.kinds import SOMEWHERE, Class, Instance, Place
+
+
+class Exposure(NamedTuple):
+    """A library's dataset that uses the GPU, where its users choose the workers."""
+
+    move: Move
+    dataset: str
 
 
 class Hazard(NamedTuple):
     site: Site
     loader: Loader
     move: Move | None = None
-    """For a use of CUDA; None for a file handle that the workers share."""
+    """For a use of CUDA; None for a file handle or a generator that the workers get."""
+    is_a_generator: bool = False
 
     @property
     def is_shown(self) -> bool:
@@ -33,6 +43,36 @@ def worker_hazards(file: File) -> list[Hazard]:
     users = (file.project.file(path) for path in loaders_with_workers(file))
     found = (each for user in users if user and file.path in _holders(user) for each in _caused_by(user))
     return [each for each in found if each.site.scope.module.file is file]
+
+
+def exposures(module: ModuleScope, evaluator: Evaluator) -> Iterator[Exposure]:
+    """Only in a package, and where the project has no loader that settles the count."""
+    file = module.file
+    is_in_a_package = (file.path.parent / "__init__.py").exists()
+    for scope in module.nested.values() if is_in_a_package and not is_test_file(file) else ():
+        if not isinstance(scope, ClassScope) or ("def __getitem__" not in scope.code and "def get" not in scope.code):
+            continue
+        with evaluator.question(scope):
+            frame = evaluator.frame(module)
+            dataset = Dataset(Instance(Class(scope, frame), None, None, SOMEWHERE), Ref(scope.node.name, frame))
+            move = dataset.first_move if dataset.is_declared_as_one else None
+            if (
+                move
+                and move.device.backends
+                and move.ref.frame.scope.module is module
+                and not _has_a_settled_loader(file, scope.name)
+            ):
+                yield Exposure(move, scope.name)
+
+
+def _has_a_settled_loader(file: File, name: str) -> bool:
+    """Whether some file of the program makes both the dataset and a loader."""
+    project = file.project
+    users = [file.path, *project.importers_naming(file.path, name)]
+    makers = (
+        project.scope(each) for each in users if "Loader" in project.code(each) and not holds_tests(project, each)
+    )
+    return any(any(each.calls_named({name})) for each in makers if each)
 
 
 def _holders(user: File) -> set[Path]:
@@ -54,6 +94,9 @@ def _caused_by(file: File) -> list[Hazard]:
 
 
 def _of(loader: Loader) -> Iterator[Hazard]:
+    if loader.has_several_workers and not loader.option("worker_init_fn"):
+        cloned = (each.cloned_generator for each in loader.datasets)
+        yield from (Hazard(site, loader, is_a_generator=True) for site in cloned if site)
     if not loader.starts_workers_by_spawning:
         initializer = loader.option("worker_init_fn")
         starting = reach.frames_for(initializer) if initializer else []

@@ -7,12 +7,13 @@ from collections.abc import Iterable
 import libcst as cst
 
 from torchlint.analysis.semantic import hints
+from torchlint.analysis.timing import managers
 from torchlint.analysis.timing.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.overloads import is_overloaded
 from torchlint.analysis.timing.saved_models import may_be_a_saved_detector
 from torchlint.analysis.values import calls, classes, containers, devices
 from torchlint.analysis.values.calls import Invocation
-from torchlint.analysis.values.frames import Arguments, Ref
+from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.guesses import GUESSED_NETWORK
 from torchlint.analysis.values.kinds import (
     GPU,
@@ -43,7 +44,8 @@ from torchlint.libraries import waits
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, method_call, path_of, words_in
 
-_OTHER_ACCELERATORS = ("torch.mps.", "torch.xpu.", "torch.npu.", "torch.mtia.", "torch.cpu.")
+_BACKENDS = {f"{each.module}.synchronize": each.name for each in known.backends}
+_CONSUMERS = frozenset({"list", "tuple", "sorted", "sum", "next", "dict", "set"})
 
 
 def of_call(call: Ref) -> list[Event]:
@@ -51,7 +53,11 @@ def of_call(call: Ref) -> list[Event]:
         return [Wait(call, is_explicit=True)]
     if _launches_a_kernel(call):
         return [Launch(call, GPU, Work.KERNEL)]
-    return [event for invocation in calls.invocations(call) for event in of_invocation(invocation)]
+    found = [event for invocation in calls.invocations(call) for event in of_invocation(invocation)]
+    launches = (each.at_least if isinstance(each, Enter) else each for each in found)
+    if len(found) > 1 and any(isinstance(each, Launch) and each.work is Work.MODEL for each in launches):
+        return [each for each in found if not isinstance(each, Opaque)]  # what stands in for a model is one too
+    return found
 
 
 def _launches_a_kernel(call: Ref) -> bool:
@@ -169,10 +175,20 @@ def _unresolved(invocation: Invocation) -> list[Event]:
 
 def _of_function(name: str, arguments: Arguments, call: Ref) -> list[Event]:
     namespace, _, last = name.rpartition(".")
-    if name.startswith(_OTHER_ACCELERATORS):
+    if name == "torch.cpu.synchronize":
         return []
+    if name in known.barriers:
+        is_queued = (later := arguments.get("async_op")) is not None and later.constant is True
+        return [] if is_queued or managers.runs_under_gloo(call.frame) else [Wait(call, is_explicit=True)]
+    if name in known.kernels or name in known.collectives:
+        device = devices.of_operands(arguments)
+        if name in known.collectives:
+            return (
+                [Launch(call, device, Work.LIGHT)] if device.is_gpu and not managers.runs_under_gloo(call.frame) else []
+            )
+        return [Launch(call, device if device.is_gpu else GPU, Work.KERNEL)] if not device.is_host else []
     if name in known.synchronizers or last == "synchronize":
-        return [Wait(call, is_explicit=True, index=_index_waited_for(name, arguments))]
+        return [Wait(call, is_explicit=True, index=_index_waited_for(name, arguments), backend=_BACKENDS.get(name))]
     if name in known.waiting_functions:
         return [Wait(call, is_sure=False)]
     if namespace == "builtins":
@@ -211,7 +227,22 @@ def _device_named(ref: Ref, value: Value) -> Device | None:
 def _of_builtin(name: str, arguments: Arguments, call: Ref) -> list[Event]:
     if name in waits.READS_ITS_ARGUMENTS or name in waits.COMPARES_ITS_ARGUMENTS:
         return reading(arguments, call)
+    if name in _CONSUMERS and arguments.first and (produced := of_drawing(arguments.first, call)):
+        return [*produced, Fetch(call)] if name == "next" and is_loader(arguments.first) else produced
     return [Fetch(call)] if name == "next" and arguments.first and is_loader(arguments.first) else []
+
+
+def of_drawing(source: Ref, at: Ref) -> list[Event]:
+    """Taking items from a generator runs its code."""
+    found: list[Event] = []
+    for value in source.values:
+        if isinstance(value, Object) and value.name in ("builtins.enumerate", "builtins.zip"):
+            found += (event for each in value.arguments.positional for event in of_drawing(each, at))
+        elif isinstance(value, Sequence) and isinstance(value.producer, Frame):
+            found.append(Enter(at, value.producer))
+        elif isinstance(value, Sequence) and isinstance(value.producer, Ref) and value.producer.frame is not at.frame:
+            found += of_call(value.producer)  # in its own frame, it is timed where it is written
+    return found
 
 
 def _from_data(arguments: Arguments, call: Ref) -> list[Event]:
@@ -245,7 +276,7 @@ def _of_method(invocation: Invocation, method: Method) -> list[Event]:
     _, arguments, call = invocation
     receiver, name = method.receiver, method.name
     if isinstance(receiver, (Const, Host, Device)):
-        return reading(arguments, call) if name in ("format", "join") else []
+        return reading(arguments, call) if name == "format" else []
     if isinstance(receiver, (Sequence, Mapping)) and name not in devices.CONVERSIONS:
         return []
     if name == "synchronize":
@@ -255,6 +286,10 @@ def _of_method(invocation: Invocation, method: Method) -> list[Event]:
         return [] if device.is_host else [Wait(call, is_sure=device.is_gpu)]
     if name in devices.CONVERSIONS:
         return _of_conversion(receiver, devices.conversion(name, arguments), call)
+    if isinstance(receiver, Object) and receiver.name in known.accelerators and name != "backward":
+        return _of_accelerator(name, arguments, call)
+    if isinstance(receiver, Object) and f"{receiver.name}.{name}" in known.launching_methods:
+        return [Launch(call, calls.model_device(invocation), Work.MODEL)]
     if name in known.waiting_methods:
         return [Wait(call, is_sure=False)]
     if name in ("backward", "step"):
@@ -269,6 +304,11 @@ def _of_method(invocation: Invocation, method: Method) -> list[Event]:
     if name in waits.HARMLESS_METHODS or name in facts.METADATA_METHODS or name in facts.NETWORK_WEIGHTS:
         return []
     return _of_other_method(invocation, method)
+
+
+def _of_accelerator(method: str, arguments: Arguments, call: Ref) -> list[Event]:
+    """Its barriers wait only when it has several processes."""
+    return [Opaque(call)] if _receives_gpu_data(arguments) and method not in known.preparing_methods else []
 
 
 def _is_model_part(method: Method) -> bool:

@@ -29,9 +29,9 @@ _WORD = re.compile(r"\w+")
 _ASSIGNED = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?$")
 _CONSTRUCTION = re.compile(r"(\w+)\s*=\s*(?:\w+\.)*([A-Z_]\w*)\(")
 _GLOBAL = re.compile(r"\n(\w+) *= *(\w+)\(")
-_TIMER = r"timer|stopwatch|\b(tic|toc)\b"
-_TIMER_CALLS = ("timer", "stopwatch", "toc(", "toc (")
-_TIMER_WORDS = ("timer", "stopwatch", "toc")
+_TIMER = "|".join([r"timer|stopwatch|\b(tic|toc|timed)\b", *sorted(known.timer_stops.endings - {"stop"})])
+_TIMER_CALLS = ("timer", "stopwatch", "toc(", "toc (", ".timed(")
+_TIMER_WORDS = ("timer", "stopwatch", "toc", "timed")
 _CLOCKS_AND_TIMEIT = known.clocks | TIMEIT_FUNCTIONS
 _NOTHING: frozenset[str] = frozenset()
 
@@ -96,6 +96,14 @@ def _names_in(file: File) -> set[str]:
 def _find_names(file: File) -> set[str]:
     text = file.source.code
     found = set(_aliases(file))
+    if (
+        not known.timer_starts.packages.isdisjoint(each.module.partition(".")[0] for each in file.outline.imports)
+        and "Timer" in text
+    ):
+        found |= (known.timer_starts | known.timer_stops).endings
+        found |= file.spellings(["Timer"])
+    if "def test_" in text:
+        found |= {name for name in known.benchmark_fixtures if name in text}
     for statement in file.outline.imports:
         if statement.name == "*":
             target = file.project.resolve(file.path, statement.module)

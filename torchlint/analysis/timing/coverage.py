@@ -34,6 +34,8 @@ def of_interval(interval: Interval) -> Verdict:
         return fine("it shows the time elapsed so far")
     if interval.launches_block:
         return fine("`CUDA_LAUNCH_BLOCKING` makes every launch wait")
+    if interval.is_lazy:
+        return fine("it is written for a backend with no queue to wait for")
     if any(map(excludes_gpu, interval.closing.guards)):
         return fine("it only runs without a GPU")
     return _of_its_work(interval)
@@ -80,7 +82,7 @@ def _unresolved_calls(interval: Interval) -> Iterator[Ref]:
 
 
 def of_events(timer: EventTimer) -> Verdict:
-    if timer.untimed_events or timer.is_read_early or timer.outrun_loop:
+    if timer.untimed_events or timer.is_swapped or timer.is_read_early or timer.outrun_loop:
         return Verdict(Status.FLAGGED, "its events aren't made, recorded or awaited as they must be")
     if timer.end_record is None:
         return unknown("its end event is recorded in another function")

@@ -16,9 +16,10 @@ from torchlint.analysis.timing.timeline import Step, timeline_of
 from torchlint.analysis.values import conditions
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Const, Object, Unknown, of_kind, without_none
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import code_of, last_name, method_call
 
-_EVENT_CLASSES = ("torch.cuda.Event", "torch.cuda.streams.Event", "torch.Event")
+_EVENT_CLASSES = ("torch.cuda.streams.Event", "torch.Event", *(f"{each.module}.Event" for each in known.backends))
 
 
 @dataclass(eq=False)
@@ -66,6 +67,18 @@ class EventTimer:
         if any(last_name(step.ref.node) in ("query", "sleep") for step in since):
             return False
         return not any(isinstance(each, (Wait, Opaque)) for each in queue.all_events(since, into_models=True))
+
+    @property
+    def is_swapped(self) -> bool:
+        """The receiver was recorded after the argument, so the time comes out negative."""
+        first, second = self._last_record(self.start), self._last_record(self.end)
+        if first is None or second is None or first.order <= second.order or first.guards != second.guards:
+            return False
+        above = self.read.frame.scope.index.parents[self.read.node]
+        is_negated = type(above) is cst.UnaryOperation or (
+            type(above) is cst.Arg and last_name(self.read.site.scope.index.parents[above]) == "abs"
+        )
+        return first.loops == second.loops and not is_negated
 
     def _waits_for_start(self, ref: Ref) -> bool:
         call = method_call(ref.node)

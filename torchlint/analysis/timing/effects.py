@@ -17,6 +17,7 @@ from torchlint.source.nodes import last_name, literal, sole_index
 
 OPERATIONS = frozenset({
     cst.Call, cst.BinaryOperation, cst.AugAssign, cst.Comparison, cst.Subscript, cst.FormattedStringExpression,
+    cst.From,
 })  # fmt: skip
 
 
@@ -26,6 +27,8 @@ def of_operation(ref: Ref) -> list[Event]:
         return call_effects.of_call(ref)
     if type(node) is cst.FormattedStringExpression:
         return call_effects.reading([ref.at(node.expression)], ref)
+    if type(node) is cst.From:
+        return call_effects.of_drawing(ref.at(node.item), ref)
     if type(node) is cst.Subscript:
         return _indexing(ref, node)
     if type(node) is cst.BinaryOperation:

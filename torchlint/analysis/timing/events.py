@@ -19,6 +19,8 @@ class Work(Enum):
     """A backward pass or an optimizer's step."""
     STEP = auto()
     """What a framework runs between two hooks."""
+    MODULE = auto()
+    """What a module runs between two hooks."""
     KERNEL = auto()
     """A matrix product, a convolution or the like."""
     LIGHT = auto()
@@ -37,7 +39,7 @@ class Launch:
 
     @property
     def description(self) -> str:
-        return "the step" if self.work is Work.STEP else f"`{brief(self.ref.node)}`"
+        return {Work.STEP: "the step", Work.MODULE: "the module"}.get(self.work) or f"`{brief(self.ref.node)}`"
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Wait:
     index: int | None = None
     """The one device that is waited for, where that is known."""
     is_sure: bool = True
+    backend: str | None = None
+    """The only one that is waited for."""
 
 
 @dataclass(frozen=True)

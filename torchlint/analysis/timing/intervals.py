@@ -11,18 +11,20 @@ from operator import attrgetter
 import libcst as cst
 
 from torchlint.analysis.files import File
-from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Site
+from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope, Site
 from torchlint.analysis.timing import figures, queue
 from torchlint.analysis.timing.events import Enter, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.queue import WaitFilter
 from torchlint.analysis.timing.readings import ClockTimeline
 from torchlint.analysis.timing.regularity import excludes_gpu, is_occasional
 from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
-from torchlint.analysis.values import conditions
+from torchlint.analysis.values import calls, conditions
 from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import SOME_INDEX, Function, Partial, Place, Symbol, strongest
-from torchlint.source.nodes import literal, path_of, walk
+from torchlint.libraries.pytorch import ACCELERATOR
+from torchlint.libraries.registry import known
+from torchlint.source.nodes import last_name, literal, path_of, walk, words_in
 
 _BLOCKING = "CUDA_LAUNCH_BLOCKING"
 _ORDER = attrgetter("order")
@@ -35,6 +37,8 @@ class Form(Enum):
     DECORATOR = auto()
     CALL = auto()
     """One call that is handed the work, such as `timeit.timeit`."""
+    WRAPPER = auto()
+    """A call that wraps a function or an iterator in a timer."""
     MAGIC = auto()
 
 
@@ -47,6 +51,7 @@ class Interval:
     """Where the figure is printed, stored or handed on."""
     differences: list[Ref] = field(default_factory=list)
     """The subtractions that make the figure."""
+    is_wrapper: bool = False
 
     @property
     def start(self) -> Site:
@@ -62,6 +67,8 @@ class Interval:
             return Form.READS
         if self.stop.timing_magic:
             return Form.MAGIC
+        if self.is_wrapper:
+            return Form.WRAPPER
         above = next(self.stop.scope.ancestors(self.stop.node), None)
         return (
             Form.WITH if type(above) is cst.WithItem else Form.DECORATOR if type(above) is cst.Decorator else Form.CALL
@@ -118,9 +125,9 @@ class Interval:
     @cached_property
     def unwaited_launch(self) -> Launch | None:
         """GPU work of this interval that may still be running at its stop, where that makes the figure wrong."""
-        if self.is_cumulative or self.launches_block or any(map(excludes_gpu, self.closing.guards)):
+        if self.is_cumulative or self.launches_block or self.is_lazy or any(map(excludes_gpu, self.closing.guards)):
             return None
-        found = self._last_launch() or self._launch_on_another_device()
+        found = self._last_launch() or self._launch_on_another_device() or self._launch_on_another_backend()
         if found is None or not self._is_its_own_finding(found[0]):
             return None
         step, launch = found
@@ -170,11 +177,51 @@ class Interval:
                 return step, launch
         return None
 
+    def _launch_on_another_backend(self) -> tuple[Step, Launch] | None:
+        barriers = [each for _, each in queue.backlog(self.closing, self.holds, self.counted).barriers]
+        backends = frozenset(each.backend if isinstance(each, Wait) else None for each in barriers)
+        if not backends or None in backends:
+            return None
+        # Branches for other machines aren't in the timeline, so their waits are looked for beside the ones that are.
+        beside = (Ref(call, each.ref.frame) for each in barriers for call in each.ref.frame.scope.index.calls)
+        awaited = {
+            name.split(".")[-2]
+            for each in beside
+            if last_name(each.node) == "synchronize"
+            for name in calls.library_names(each)
+        }
+        found = queue.backlog(self.closing, self.holds, self.counted._replace(ignored_backends=backends))
+        for step, launch in found.launches if not found.barriers and ACCELERATOR.name not in awaited else ():
+            if missed := launch.device.backends - awaited - backends - {ACCELERATOR.name}:
+                return step, replace(launch, device=replace(launch.device, backends=missed))
+        return None
+
+    @property
+    def is_lazy(self) -> bool:
+        """Its file is written for a backend that has no queue to wait for."""
+        file = self.stop.scope.module.file
+        return not known.lazy_backends.isdisjoint(file.used_packages) and "cuda" not in file.words
+
+    @property
+    def step_passed_at(self) -> Site | None:
+        """For a function that times what it is handed: the call that this interval is for."""
+        call = self.timeline.frame.call
+        return call.site if call else None
+
     def _is_its_own_finding(self, launching: Step) -> bool:
-        """A helper that times what it is handed is reported where it is used; any other timer, where it is written."""
+        """A wrapper is judged where it is applied, and a function that times what it is handed, for each caller."""
         if self.form is Form.CALL and self.closing.use is not None:
-            return self.closing.ref.frame is self.timeline.frame or _calls_parameter(launching.ref)
-        return self.closing.use is not None or not _calls_parameter(launching.ref)
+            return self.closing.ref.frame is self.timeline.frame
+        if (
+            self.closing.use is None
+            and last_name(launching.ref.node) == "next"
+            and self.timeline.frame.scope.name == "__next__"
+        ):
+            return False
+        owner = handing_frame(launching.ref)
+        return (
+            self.closing.use is not None or owner is None or (owner is self.timeline.frame and owner.call is not None)
+        )
 
     def _shown_for(self, step: Step, launch: Launch) -> Ref:
         """The launch as the user wrote it, rather than a helper's `fn(*args)`."""
@@ -195,9 +242,9 @@ class Interval:
             return launch
         events = queue.all_events(self.timeline.steps[: self.closing.order], into_models=False)
         others = [e.device for e in events if isinstance(e, Launch) and e.is_substantial]
-        known = strongest(device for device in others if device.place is not Place.UNKNOWN)
-        is_better = known is not None and (known.place > launch.device.place or launch.device.place is Place.UNKNOWN)
-        return replace(launch, device=known) if known and is_better else launch
+        best = strongest(device for device in others if device.place is not Place.UNKNOWN)
+        is_better = best is not None and (best.place > launch.device.place or launch.device.place is Place.UNKNOWN)
+        return replace(launch, device=best) if best and is_better else launch
 
     def _catches_up(self) -> bool:
         """What one step of a back-to-back meter misses, the next is charged for, once the loop waits."""
@@ -269,14 +316,20 @@ def _shares_loops(opening: Step, closing: Step) -> bool:
     return all(loop in opening.loops for loop in closing.loops)
 
 
-def _calls_parameter(call: Ref) -> bool:
-    """Whether the call runs a function that its own function was handed. A model is data, not such a function."""
+def handing_frame(call: Ref) -> Frame | None:
+    """The function that was handed the function which this calls. A model is data, unless it is wrapped."""
     if not isinstance(call.node, cst.Call) or not isinstance(call.node.func, cst.Name):
-        return False
+        return None
     frame: Frame | None = call.frame
     while frame is not None and not (
         isinstance(frame.scope, FunctionScope) and call.node.func.value in frame.scope.parameters
     ):
         frame = frame.parent
-    values = call.at(call.node.func).values
-    return frame is not None and any(isinstance(value, (Function, Partial, Symbol)) for value in values)
+    if frame is None or (frame is not call.frame and _is_returned(call.frame.scope, frame.scope)):
+        return frame
+    is_a_function = any(isinstance(each, (Function, Partial, Symbol)) for each in call.at(call.node.func).values)
+    return frame if is_a_function else None
+
+
+def _is_returned(inner: Scope, outer: Scope) -> bool:
+    return any(each.value is not None and inner.name in words_in(each.value) for each in outer.index.returns)

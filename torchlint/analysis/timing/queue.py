@@ -16,7 +16,7 @@ from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Host, Object, Place, Sequence, Tensor, of_kind
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import walk, words_in
+from torchlint.source.nodes import last_name, walk, words_in
 
 Region = Callable[[Step], bool]
 
@@ -27,6 +27,10 @@ class WaitFilter(NamedTuple):
     given: frozenset[tuple[str, bool]] = frozenset()
     """Conditions that are known to hold, because the figure is taken under them too."""
     ignored_device: int | None = None
+    ignored_backends: frozenset[str | None] = frozenset()
+
+    def ignores(self, wait: Wait) -> bool:
+        return wait.backend in self.ignored_backends or (wait.index is not None and wait.index == self.ignored_device)
 
     def counts(self, guards: Iterable[Guard]) -> bool:
         return not any(is_occasional(guard) and guard.text not in self.given for guard in guards)
@@ -77,10 +81,8 @@ def predecessors(steps: list[Step], region: Region) -> Iterator[Step]:
 def last_event(step: Step, counted: WaitFilter) -> Launch | Wait | Opaque | None:
     """How a step leaves the queue. If any of the things it may call waits, it is taken to wait."""
     endings = [_ending(event, counted) if isinstance(event, Enter) else event for event in step.events]
-    if len(endings) > 1 and any(isinstance(event, Launch) and event.work is Work.MODEL for event in endings):
-        endings = [event for event in endings if not (isinstance(event, Opaque) and event.ref == step.ref)]
     for event in endings:
-        is_ignored = isinstance(event, Wait) and event.index is not None and event.index == counted.ignored_device
+        is_ignored = isinstance(event, Wait) and counted.ignores(event)
         if isinstance(event, (Wait, Opaque)) and not is_ignored and counted.counts(step.guards):
             return event
     launches = [event for event in endings if isinstance(event, Launch) and event.device.place is not Place.CPU]
@@ -147,8 +149,12 @@ def inner_loops(loop: Loop, timeline: Timeline) -> Iterator[Loop]:
 
 def called_loops(steps: list[Step]) -> Iterator[tuple[Loop, Timeline]]:
     """The loops of the functions that these steps call, other than a model's own."""
-    called = (e.frame for e in all_events(steps, into_models=False) if isinstance(e, Enter) and not e.at_least)
-    return ((loop, inner) for frame in called if (inner := timeline_of(frame)) for loop in inner.loops)
+    for step in steps:
+        is_one_item = last_name(step.ref.node) == "next"
+        for each in all_events([step], into_models=False):
+            if isinstance(each, Enter) and not each.at_least and not (is_one_item and each.frame.scope.index.yields):
+                inner = timeline_of(each.frame)
+                yield from ((loop, inner) for loop in inner.loops) if inner else ()
 
 
 def is_over_batches(loop: Loop) -> bool:
@@ -175,7 +181,7 @@ def is_run(loop: Loop, timeline: Timeline) -> bool:
         return True
     if any(launch.work is Work.TRAINING for launch in launches):
         return not is_repetition(loop)
-    return loop.over is None or not _is_in_memory(loop.over)
+    return loop.over is not None and not _is_in_memory(loop.over)
 
 
 def is_repetition(loop: Loop) -> bool:
@@ -193,6 +199,8 @@ def _is_in_memory(over: Ref) -> bool:
     for value in over.values:
         if isinstance(value, Object) and value.name in ("builtins.enumerate", "builtins.zip"):
             return all(map(_is_in_memory, value.arguments.positional))
+        if isinstance(value, Sequence) and isinstance(value.producer, Frame):
+            return False
         if isinstance(value, (Sequence, Tensor, Host)) or (isinstance(value, Object) and value.is_network):
             return True
     return _counts(over)

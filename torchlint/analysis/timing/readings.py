@@ -12,11 +12,12 @@ from torchlint.analysis import limits
 from torchlint.analysis.limits import LimitReached
 from torchlint.analysis.queries import query
 from torchlint.analysis.semantic.scopes import FunctionScope
+from torchlint.analysis.timing import call_effects
 from torchlint.analysis.timing.clock_names import clock_pattern, may_be_timed
 from torchlint.analysis.timing.timeline import Slot, Step, Timeline
 from torchlint.analysis.values import calls, classes, parameters
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
-from torchlint.analysis.values.kinds import Instance, of_kind
+from torchlint.analysis.values.kinds import Instance, Method, Object, Symbol, Values, of_kind
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import children, code_of, last_name, method_call, path_of, sole_index
 
@@ -39,6 +40,8 @@ class ClockTimeline(Timeline):
         self._results: dict[Frame, Slot] = {}
         self._at_yield: dict[Frame, Callable[[], None]] = {}
         self._depth = 0
+        self.is_one_timer = False
+        """Whether all its reads belong together, so that a table's item is the same whatever its key is called."""
         super().__init__(frame)
 
     def origins(self, slot: Slot, at: Step, *, around_loops: bool) -> list[Step]:
@@ -54,7 +57,9 @@ class ClockTimeline(Timeline):
                         continue
                     seen.add(earlier)
                     target, source = self.writes.get(earlier, (None, None))
-                    if target != wanted and not (_is_same_use(earlier, start) and _may_be_same_item(target, wanted)):
+                    if target != wanted and not (
+                        (self.is_one_timer or _is_same_use(earlier, start)) and _may_be_same_item(target, wanted)
+                    ):
                         pending.append(earlier)
                     elif earlier in self.reads:
                         found.append(earlier)
@@ -74,7 +79,7 @@ class ClockTimeline(Timeline):
         node = ref.node
         if (
             type(node) is cst.Call
-            and _may_read_clock(ref, node, is_in_helper=ref.frame is not self.frame)
+            and may_read_clock_at(ref, node, is_in_helper=ref.frame is not self.frame)
             and self._clock_call(ref)
         ):
             return
@@ -190,14 +195,35 @@ class ClockTimeline(Timeline):
 
     def _clock_call(self, ref: Ref) -> bool:
         if _is_clock(ref):
-            self._write(ref, (ref.frame, ref.node), None)
-            self.reads.add(self.steps[-1])
+            self._read(ref, (ref.frame, ref.node))
+            return True
+        if self._library_stopwatch(ref):
             return True
         frames = calls.entered(ref)
-        if len(frames) != 1 or not _is_helper(frames[0]) or frames[0].scope.index.yields:
+        if len(frames) != 1 or not is_helper(frames[0]) or frames[0].scope.index.yields:
             return False
         self.splice(frames[0], ref, self._receiver_of(ref, frames[0]))
         return True
+
+    def _read(self, ref: Ref, into: Slot) -> None:
+        self._write(ref, into, None)
+        self.reads.add(self.steps[-1])
+
+    def _stop(self, ref: Ref, started: Slot) -> None:
+        stopped = (*started, "stop")
+        self._read(ref, stopped)
+        self.differences.append(Difference(self.add(ref), stopped, started))
+
+    def _library_stopwatch(self, call: Ref) -> bool:
+        called, method = _library_callees(call), method_call(call.node)
+        is_start, is_stop = known.timer_starts.has_any(called), known.timer_stops.has_any(called)
+        above = next(call.frame.scope.ancestors(call.node), None)
+        is_made = bool(calls.library_names(call)) and type(above) is cst.Assign
+        watch = above.targets[0].target if is_made and isinstance(above, cst.Assign) else method and method[0]
+        slot = self.slot(call.at(watch)) if watch and (is_start or is_stop) else None
+        if slot is not None:
+            (self._read if is_start else self._stop)(call, (*slot, "start"))
+        return slot is not None
 
     def _receiver_of(self, call: Ref, frame: Frame) -> Slot | None:
         func = cst.ensure_type(call.node, cst.Call).func
@@ -209,7 +235,8 @@ class ClockTimeline(Timeline):
         is_method = isinstance(func, cst.Attribute) and func.attr.value == frame.scope.name
         return self._receiver_slot(call.at(func.value if is_method and isinstance(func, cst.Attribute) else func))
 
-    def splice(self, frame: Frame, use: Ref | None, receiver: Slot | None) -> None:
+    def splice(self, frame: Frame, use: Ref | None, receiver: Slot | None, shared: Slot | None = None) -> None:
+        """`shared` is the slot for a first argument that a library passes."""
         scope = frame.scope
         assert isinstance(scope, FunctionScope)
         if self._depth >= limits.SPLICE_DEPTH:
@@ -217,6 +244,7 @@ class ClockTimeline(Timeline):
         for name in scope.parameters:
             passed = parameters.argument(name, frame)
             slot = receiver if name == scope.self_name else self.slot(passed) if passed else None
+            slot = shared if shared and passed and frame.arguments and passed is frame.arguments.first else slot
             if slot is not None and scope.index.bindings.get(name):
                 self._write(Ref(scope.node, frame), (frame, name), slot)
             elif slot is not None:
@@ -225,6 +253,11 @@ class ClockTimeline(Timeline):
             self._results[frame] = (use.frame, use.node)
         with self._within(self._use or use, self._depth + 1):
             self.function_body(frame)
+
+    def calling(self, callees: Values, arguments: Arguments, at: Ref) -> None:
+        """Add a call that a library makes."""
+        invocations = list(calls.invoking(callees, arguments, at))
+        self.add(at, lambda: [event for each in invocations for event in call_effects.of_invocation(each)])
 
     def as_helper(self, use: Ref, build: Callable[[], None]) -> None:
         """Add steps that belong to a helper used at `use`."""
@@ -248,12 +281,22 @@ class ClockTimeline(Timeline):
 
     def managed(self, manager: Ref, body: Callable[[], None]) -> None:
         """Run `body` under a context manager, whose own code matters if it reads a clock or waits."""
+        if (
+            type(manager.node) is cst.Call
+            and may_read_clock_at(manager, manager.node, is_in_helper=False)
+            and known.timing_managers.has_any(_library_callees(manager))
+        ):
+            started = (manager.frame, manager.node, "start")
+            self.as_helper(self._use or manager, lambda: self._read(manager, started))
+            with self.finishing(lambda: self.as_helper(self._use or manager, lambda: self._stop(manager, started))):
+                body()
+            return
         generators = (
             [f for f in calls.entered(manager) if f.scope.index.yields] if type(manager.node) is cst.Call else []
         )
         instances = [] if generators else of_kind(manager.values, Instance)
         if len(generators) == 1:
-            self._around_generator(generators[0], manager, body)
+            self.around_generator(generators[0], manager, body)
         elif len(instances) == 1:
             receiver = self._receiver_slot(manager)
             self._splice_method(instances[0], "__enter__", manager, receiver)
@@ -267,7 +310,7 @@ class ClockTimeline(Timeline):
         if method and (frame := manager.evaluator.enter(method, Arguments(is_open=True), manager)):
             self.splice(frame, manager, receiver)
 
-    def _around_generator(self, frame: Frame, manager: Ref, body: Callable[[], None]) -> None:
+    def around_generator(self, frame: Frame, manager: Ref, body: Callable[[], None]) -> None:
         use, depth = self._use, self._depth
         returning: list[Step] = []
         runs = 0
@@ -291,13 +334,22 @@ class ClockTimeline(Timeline):
             body()
 
 
-def _may_read_clock(call: Ref, node: cst.Call, *, is_in_helper: bool) -> bool:
+def may_read_clock_at(call: Ref, node: cst.Call, *, is_in_helper: bool) -> bool:
     """Resolving every call would take long. A helper may also call a clock that it was given, or its own methods."""
     spelling = path_of(node.func) or last_name(node.func)
     if clock_pattern(call.frame.scope.module.file).search(f"{spelling}("):
         return True
     owner = last_name(node.func.value) if type(node.func) is cst.Attribute else None
     return is_in_helper and owner in (None, "super", getattr(call.frame.scope, "self_name", None))
+
+
+def _library_callees(call: Ref) -> list[str]:
+    """A method is named after what made its object."""
+    callees = [each.callee for each in calls.invocations(call)]
+    methods = (
+        f"{each.receiver.name}.{each.name}" for each in of_kind(callees, Method) if isinstance(each.receiver, Object)
+    )
+    return [*(each.name for each in of_kind(callees, Symbol)), *methods]
 
 
 def _is_clock(call: Ref) -> bool:
@@ -307,19 +359,19 @@ def _is_clock(call: Ref) -> bool:
 
 
 @query(on_cycle=False)
-def _is_helper(frame: Frame) -> bool:
+def is_helper(frame: Frame) -> bool:
     """A short function that reads a clock, itself or through others like it."""
     scope, file = frame.scope, frame.scope.module.file
     if not may_be_timed(file, scope.code) or scope.index.statement_count > limits.HELPER_STATEMENTS:
         return False
     called = [
-        Ref(each, frame) for each in scope.index.calls if _may_read_clock(Ref(each, frame), each, is_in_helper=True)
+        Ref(each, frame) for each in scope.index.calls if may_read_clock_at(Ref(each, frame), each, is_in_helper=True)
     ]
-    if any(map(_is_clock, called)) or any(_is_helper(inner) for each in called for inner in calls.entered(each)):
+    if any(map(_is_clock, called)) or any(is_helper(inner) for each in called for inner in calls.entered(each)):
         return True
     managers = (Ref(node.item, frame) for node in scope.index.order if type(node) is cst.WithItem)
     exits = (classes.method(value, "__exit__") for each in managers for value in of_kind(each.values, Instance))
-    return any(_is_helper(frame.evaluator.within(each.scope, each.closure, each.receiver)) for each in exits if each)
+    return any(is_helper(frame.evaluator.within(each.scope, each.closure, each.receiver)) for each in exits if each)
 
 
 def _is_same_use(one: Step, other: Step) -> bool:

@@ -17,7 +17,7 @@ from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.events import Launch, Work
 from torchlint.analysis.timing.regularity import is_occasional
 from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
-from torchlint.analysis.values import callers, conditions
+from torchlint.analysis.values import callers, calls, conditions, names
 from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Ref
@@ -235,3 +235,28 @@ def measures_memory(ref: Ref) -> bool:
         last_name(call.func).startswith(("reset_peak_memory", "reset_max_memory"))
         for call in ref.frame.scope.index.calls
     )
+
+
+def is_over_data(repetition: Repetition) -> bool:
+    """Whether it trains, draws batches, or hands a model one part of its data after another."""
+    if repetition.is_training or repetition.is_over_batches:
+        return True
+    loop = repetition.loop
+    if loop is None or not isinstance(loop.node, cst.For):
+        return False
+    counters = set(words_in(loop.node.target))
+    given = (
+        each
+        for call in loop.frame.scope.index.calls
+        if is_within(loop.at(call), loop.node.body)
+        for each in calls.invocations(loop.at(call))
+    )
+    inputs = (ref for each in given if calls.is_model_call(each) for ref in each.arguments)
+    parts = (
+        node
+        for ref in inputs
+        for source in (ref, *names.definitions(ref))
+        for node in walk(source.node)
+        if type(node) is cst.Subscript
+    )
+    return any(counters.intersection(words_in(each)) for each in parts)

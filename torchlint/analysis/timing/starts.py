@@ -16,7 +16,7 @@ from torchlint.analysis.timing.intervals import Form, Interval
 from torchlint.analysis.timing.regularity import excludes_gpu
 from torchlint.analysis.timing.repetition import is_within
 from torchlint.analysis.timing.timeline import Loop, Step
-from torchlint.analysis.values import calls
+from torchlint.analysis.values import calls, names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Instance, Object
 from torchlint.source.nodes import last_name, method_call, path_of, words_in
@@ -38,7 +38,8 @@ def inheritance(interval: Interval) -> Inheritance | None:
         interval.is_back_to_back
         or interval.is_cumulative
         or interval.launches_block
-        or interval.form in (Form.CALL, Form.MAGIC)
+        or interval.is_lazy
+        or interval.form in (Form.CALL, Form.WRAPPER, Form.MAGIC)
     ):
         return None
     if any(map(excludes_gpu, interval.closing.guards)):
@@ -144,7 +145,10 @@ def cold_call(interval: Interval) -> Launch | None:
         return None
     if any(each.work is Work.TRAINING for _, each in timed) or not all(map(queue.is_repetition, step.loops)):
         return None
-    earlier = queue.all_events(interval.timeline.steps[: step.order], into_models=False)
+    before = interval.timeline.steps[: step.order]
+    compiling = _compilations(launch.ref)  # what ran before those was another model
+    compiled_at = max((each.order for each in before if each.ref in compiling), default=0)
+    earlier = queue.all_events(before[compiled_at:], into_models=False)
     may_have_run = any(isinstance(e, Opaque) or (isinstance(e, Launch) and e.work is Work.MODEL) for e in earlier)
     return None if may_have_run or interval.unwaited_launch else launch
 
@@ -153,6 +157,11 @@ def _is_labelled_as_cold(interval: Interval) -> bool:
     """Only what the figure is called can show that the first call is timed on purpose."""
     statements = (each.site.statement.node for each in (*interval.uses, *interval.differences))
     return any(hints.WARM_UP.fits(word) for each in statements for word in words_in(each))
+
+
+def _compilations(call: Ref) -> list[Ref]:
+    sources = names.definitions(call.at(getattr(call.node, "func", call.node)))
+    return [each for each in sources if type(each.node) is cst.Call and "torch.compile" in calls.library_names(each)]
 
 
 def _launches(step: Step) -> Iterator[Launch]:

@@ -10,11 +10,12 @@ from functools import cached_property, partial
 import libcst as cst
 
 from torchlint.analysis.semantic.scopes import FunctionScope
-from torchlint.analysis.timing import effects
+from torchlint.analysis.timing import call_effects, effects, managers
 from torchlint.analysis.timing.events import Event
 from torchlint.analysis.values import conditions
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Frame, Ref
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import COMPREHENSIONS, children, last_name, statements
 
 Slot = tuple[Hashable, ...]
@@ -194,7 +195,7 @@ class Timeline:
         self.loops.append(loop)
         outer = self._open_loops, self._breaks, self._continues
         self._open_loops, self._breaks, self._continues = (*self._open_loops, loop), [], []
-        head = self.add(ref)
+        head = self.add(ref, partial(call_effects.of_drawing, over, over) if over else list)
         yield
         self._link(head)
         loop.last = len(self.steps) - 1
@@ -221,7 +222,11 @@ class Timeline:
     def with_items(self, statement: Ref, items: list[cst.WithItem]) -> None:
         for item in items:
             self.expression(statement.at(item.item))
-        self.block(statement.at(cst.ensure_type(statement.node, cst.With).body))
+        node = cst.ensure_type(statement.node, cst.With)
+        self.block(statement.at(node.body))
+        for left in (statement.at(each.item) for each in node.items if type(each.item) is cst.Call):
+            if self._tips and statement.frame.scope.module.imported_name(left.node) in known.profilers.endings:
+                self.add(left, partial(managers.of_leaving, left))
 
     def test(self, ref: Ref) -> None:
         self.expression(ref)

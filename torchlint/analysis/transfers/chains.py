@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
@@ -18,7 +18,7 @@ from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import SOME_INDEX, Object, Place, Tensor, Unknown, of_kind, without_none
 from torchlint.libraries.tensors import DTYPE_BYTES, RANDOM_FACTORIES
-from torchlint.source.nodes import last_name, method_call, path_of, statements
+from torchlint.source.nodes import code_of, last_name, method_call, path_of, statements, walk, words_in
 
 _MODULE_METHODS = frozenset(
     {"eval", "train", "parameters", "forward", "load_state_dict", "state_dict", "encode", "decode"}
@@ -102,14 +102,38 @@ def _runs(scope: Scope) -> Iterator[tuple[Site, list[cst.CSTNode]]]:
         if is_outermost and len(links := _links_ending_at(call)) > 1:
             yield Site(call, scope), links
     for block in (node for node in scope.index.order if type(node) in (cst.Module, cst.IndentedBlock)):
-        for earlier, later in pairwise(statements(block)):
-            if type(earlier) is not cst.Assign or type(later) is not cst.Assign or not is_conversion(earlier.value):
-                continue
+        for earlier, later in _successive_conversions(statements(block)):
             links = _links_ending_at(later.value)
             if len(links) == 1 and len(earlier.targets) == len(later.targets) == 1 and (call_ := method_call(links[0])):
                 paths = {path_of(node) for node in (earlier.targets[0].target, later.targets[0].target, call_[0])}
                 if len(paths) == 1 and None not in paths:
                     yield Site(later, scope), [earlier.value, links[0]]
+
+
+def _successive_conversions(block: Sequence[cst.CSTNode]) -> Iterator[tuple[cst.Assign, cst.Assign]]:
+    """Each assigned conversion, and the next statement that uses what it assigns, with only plain ones between."""
+    for at, earlier in enumerate(block):
+        if type(earlier) is not cst.Assign or not is_conversion(earlier.value):
+            continue
+        target = earlier.targets[0].target
+        read = {last_name(node) for arg in getattr(earlier.value, "args", ()) for node in walk(arg)} - {""}
+        for later in block[at + 1 :]:
+            is_adjacent = later is block[at + 1]
+            if (
+                last_name(target) in words_in(later)
+                or not isinstance(later, (cst.Expr, cst.Assign))
+                or type(target) is not cst.Name
+            ):
+                if type(later) is cst.Assign and (is_adjacent or _is_the_same_move(earlier.value, later.value)):
+                    yield earlier, later
+                break
+            if any(read.intersection(words_in(each)) for each in getattr(later, "targets", ())):
+                break
+
+
+def _is_the_same_move(first: cst.BaseExpression, second: cst.BaseExpression) -> bool:
+    written = [(last_name(each), [code_of(arg.value) for arg in getattr(each, "args", ())]) for each in (first, second)]
+    return written[0] == written[1]
 
 
 def _shape(first: Link, second: Link) -> Shape | None:
@@ -123,6 +147,13 @@ def _shape(first: Link, second: Link) -> Shape | None:
     if device.place is Place.CPU:
         # One blocking call casts on the host, so only a cast that was there already can join it.
         return Shape.DOWNLOAD_THEN_CAST if before.device and before.is_blocking else None
+    if (
+        before.dtype
+        and dtype.name in ("float16", "bfloat16")
+        and device.place is not Place.GPU
+        and not _names_a_tensor_s_device(second)
+    ):
+        return None  # it may be a download, before which this is the fast form
     factory = factory_name(first.receiver)
     if factory and not (factory in RANDOM_FACTORIES and "float" not in (dtype.name or "float")):
         return Shape.FRESH
@@ -132,6 +163,11 @@ def _shape(first: Link, second: Link) -> Shape | None:
     source = DTYPE_BYTES.get(library.dtype_held(first.receiver.values) or "")
     widens = source is not None and source < DTYPE_BYTES.get(dtype.name or "", 4)
     return None if widens else Shape.UPLOAD_THEN_CAST
+
+
+def _names_a_tensor_s_device(move: Link) -> bool:
+    given = move.asks.device_argument
+    return given is not None and type(given.node) is cst.Attribute and given.node.attr.value == "device"
 
 
 def _is_widened_on_host(cast: Link, dtype: str | None) -> bool:
@@ -160,7 +196,8 @@ def _is_tensor(site: Site, first: Link, second: Link) -> bool:
     if any(map(is_network, values)) or not (tensors or returned or of_kind(values, Unknown)):
         return False
     moves_and_casts = (first.asks.device or second.asks.device) and (first.asks.dtype or second.asks.dtype)
-    return bool(tensors or moves_and_casts) and not _looks_like_module(site, first.receiver.node)
+    is_moved_again = isinstance(site.node, cst.Assign) and _is_the_same_move(first.node, second.node)
+    return bool(tensors or moves_and_casts or is_moved_again) and not _looks_like_module(site, first.receiver.node)
 
 
 def _looks_like_module(site: Site, receiver: cst.CSTNode) -> bool:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import libcst as cst
 
 from torchlint.analysis.queries import query
+from torchlint.analysis.screening import may_not_block
 from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.events import Opaque, Wait
@@ -34,7 +34,7 @@ class EarlyRead(NamedTuple):
 
 
 def find_early_reads(module: ModuleScope, evaluator: Evaluator) -> Iterator[EarlyRead]:
-    for scope in module.search(re.compile("non_blocking")):
+    for scope in module.search(may_not_block):
         for node in scope.index.calls:
             if last_name(node.func) in ("to", "copy_") and len(node.args) > 1:
                 call = Ref(node, evaluator.frame(scope))
@@ -45,7 +45,9 @@ def find_early_reads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Earl
 
 def _downloaded_from(call: Ref) -> Device | None:
     arguments, (receiver, method) = calls.arguments_of(call), method_call(call.node) or (call.node, "")
-    non_blocking = arguments.get("non_blocking", 1 if method == "copy_" else None)
+    non_blocking = (
+        arguments.get("non_blocking", 1) if method == "copy_" else devices.conversion("to", arguments).non_blocking
+    )
     if non_blocking is None or non_blocking.constant is not True or arguments.first is None:
         return None
     target = devices.conversion("to", arguments).device if method == "to" else devices.of(call.at(receiver).values)

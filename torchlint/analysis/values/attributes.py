@@ -7,7 +7,18 @@ from dataclasses import replace
 import libcst as cst
 
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.values import calls, classes, containers, guesses, imports, names, options, summaries
+from torchlint.analysis.values import (
+    calls,
+    classes,
+    configs,
+    containers,
+    fields,
+    guesses,
+    imports,
+    names,
+    options,
+    summaries,
+)
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     GPU,
@@ -15,6 +26,7 @@ from torchlint.analysis.values.kinds import (
     SOME_INDEX,
     UNKNOWN,
     Class,
+    Config,
     Const,
     Device,
     DType,
@@ -36,6 +48,7 @@ from torchlint.analysis.values.kinds import (
     union,
     without_none,
 )
+from torchlint.libraries.pytorch import ACCELERATOR
 from torchlint.libraries.registry import known
 from torchlint.libraries.tensors import DTYPE_ALIASES, DTYPE_BYTES, METADATA
 from torchlint.source.nodes import path_of
@@ -51,6 +64,8 @@ def read(node: cst.Attribute, frame: Frame) -> Values:
         owners = without_none(frame.values(node.value))
         skipped = View(path_of(node.value) or "", frame)
         found = union([found, *(of(owner, node.attr.value, ref, skipped) for owner in owners)])
+        if path and found == UNKNOWN:
+            found = names.set_by_other_functions(path, frame) or found
         if not owners and frame.values(node.value):
             found = UNKNOWN
     return guesses.refine(names.with_views(found, path, frame) if path else found, ref)
@@ -74,6 +89,8 @@ def set_through_views(owner: Value, suffix: str, skipped: View | None = None) ->
 
 
 def _own(owner: Value, name: str, at: Ref) -> Values:
+    if isinstance(owner, Config):
+        return configs.item(owner, name)
     if isinstance(owner, Symbol):
         return _of_symbol(owner.name, name)
     if isinstance(owner, ProjectModule):
@@ -82,14 +99,15 @@ def _own(owner: Value, name: str, at: Ref) -> Values:
         return _of_instance(owner, name, at)
     if isinstance(owner, Class):
         function = classes.method(owner, name)
-        return (function,) if function else classes.class_attribute(owner, name)
+        return (function,) if function else fields.class_attribute(owner, name)
     if isinstance(owner, Super) and isinstance(owner.receiver, (Instance, Class)):
         function = classes.method(owner.receiver, name, owner.after)
         return (function,) if function else ()
     if isinstance(owner, Tensor):
         return _of_tensor(owner, name, at)
     if isinstance(owner, Device) and name == "type" and owner.place in (Place.CPU, Place.GPU):
-        return (Const("cuda" if owner.is_gpu else "cpu"),) if not owner.is_assumed else NUMBER
+        kinds = sorted(owner.backends - {ACCELERATOR.name}) or ["cuda"] if owner.is_gpu else ["cpu"]
+        return tuple(map(Const, kinds)) if not owner.is_assumed else NUMBER
     if isinstance(owner, Object):
         return _of_object(owner, name, at)
     if isinstance(owner, Mapping):
@@ -110,7 +128,7 @@ def _of_tensor(tensor: Tensor, name: str, at: Ref) -> Values:
         return (replace(tensor.device, is_borrowed=True, origin=at),)
     if name == "dtype":
         return (DType(tensor.dtype),)
-    if name == "is_cuda" and tensor.device.place is Place.GPU:
+    if name == "is_cuda" and tensor.device.place is Place.GPU and tensor.device.backends <= {"cuda"}:
         return (Const(True),)
     if name in METADATA:
         return NUMBER
@@ -124,6 +142,8 @@ def _of_instance(instance: Instance, name: str, at: Ref) -> Values:
     if function is not None:
         return _property(function, at) if function.scope.decorator_names & _PROPERTIES else (function,)
     found = classes.stored(instance, name)
+    if not found and name in known.saved_arguments:
+        return classes.saved_hyperparameters(instance)
     if not classes.is_network(instance):
         return found
     if not found:
@@ -162,6 +182,8 @@ def _of_object(owner: Object, name: str, at: Ref) -> Values:
         return options.flag(owner, name)
     if owner.name in known.accelerators and name == "device":
         return (replace(GPU, index=SOME_INDEX, origin=at),)
+    if (part := f"{owner.name.partition('.')[0]}.{name}") in known.components and owner.name in known.waits_inside:
+        return (Object(part, None, Arguments(), owner.device, is_network=True),)
     if owner.is_network:
         return _of_network(owner, name, at)
     if owner.name == "torch.nn.Parameter":
@@ -169,8 +191,8 @@ def _of_object(owner: Object, name: str, at: Ref) -> Values:
     if owner.name in known.settings_containers:
         if passed := owner.arguments.get(name):
             return passed.values
-        mappings = owner.arguments.positional[0].values if owner.arguments.positional else ()
-        return union(containers.entry(each, name) for each in mappings if isinstance(each, Mapping))
+        tables = owner.arguments.positional[0].values if owner.arguments.positional else (owner.arguments.rest,)
+        return union(_own(each, name, at) for each in tables if isinstance(each, (Mapping, Config)))
     if owner.name in known.any_loader or owner.short_name == "Subset":
         passed = owner.arguments.get(name, 0 if name == "dataset" else None)
         return passed.values if passed else ()

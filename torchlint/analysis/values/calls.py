@@ -17,6 +17,7 @@ from torchlint.analysis.values.kinds import (
     NUMBER,
     UNKNOWN,
     Class,
+    Config,
     Const,
     CutOff,
     Device,
@@ -58,9 +59,7 @@ def arguments_of(call: Ref) -> Arguments:
         for arg in cst.ensure_type(call.node, cst.Call).args:
             ref = call.at(arg.value)
             if arg.star == "**":
-                mapping = containers.as_mapping(ref)
-                named = tuple((key, value) for key, value in mapping.entries if isinstance(key, str))
-                found = found.then(Arguments((), named, not mapping.is_exact))
+                found = found.then(spread_keywords(ref))
             elif arg.keyword is not None:
                 found = found.then(Arguments((), ((arg.keyword.value, ref),)))
             elif not found.is_open:
@@ -68,6 +67,14 @@ def arguments_of(call: Ref) -> Arguments:
         return found
 
     return call.evaluator.remember(("arguments", call), collect, on_cycle=Arguments(is_open=True))
+
+
+def spread_keywords(ref: Ref) -> Arguments:
+    """The arguments that `**ref` gives."""
+    mapping = containers.as_mapping(ref)
+    named = tuple((key, value) for key, value in mapping.entries if isinstance(key, str))
+    picked = [each for each in of_kind(ref.values, Config) if each.layers is None and not each.views]
+    return Arguments((), named, not mapping.is_exact, picked[0] if picked and len(ref.values) == 1 else None)
 
 
 def spread(ref: Ref | None) -> Arguments:
@@ -194,6 +201,8 @@ def result_of(invocation: Invocation) -> Values:
     if isinstance(callee, Method):
         return methods.result(callee, arguments, call)
     if isinstance(callee, Class):
+        if callee.scope.name in known.lazy_calls.endings:  # projects keep copies of it
+            return library.deferred(arguments, call)
         return (_construct(invocation, callee),)
     if isinstance(callee, CutOff):
         return CUT_OFF
@@ -222,6 +231,9 @@ def is_model_call(invocation: Invocation) -> bool:
 def model_device(invocation: Invocation) -> Device:
     callee = invocation.callee
     model = callee.receiver if isinstance(callee, (Function, Method)) else callee
+    chosen = invocation.arguments.get("device") if isinstance(model, Object) and model.call is None else None
+    if chosen and (device := devices.named_by(chosen)) and device.is_gpu:
+        return device
     has_weights = model is not None and not (isinstance(model, Object) and model.name in known.light_modules)
     return devices.of_operands(invocation.arguments, *([devices.of((model,))] if model and has_weights else []))
 
@@ -248,7 +260,7 @@ def returned(frame: Frame) -> Values:
         if isinstance(scope, FunctionScope) and isinstance(scope.node, cst.Lambda):
             return frame.values(scope.body)
         if scope.index.yields:
-            return (Sequence(tuple(_yielded(Ref(each, frame)) for each in scope.index.yields), is_exact=False),)
+            return (Sequence(tuple(_yielded(Ref(each, frame)) for each in scope.index.yields), False, frame),)
         live = [each for each in scope.index.returns if conditions.is_live(Ref(each, frame))]
         if not live:
             return UNKNOWN

@@ -8,18 +8,17 @@ import libcst as cst
 
 from torchlint.analysis.semantic.bindings import How
 from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope
-from torchlint.analysis.values import calls, devices, names
+from torchlint.analysis.values import calls, devices, fields, names, parameters
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     SOMEWHERE,
     UNKNOWN,
     Class,
-    Const,
     Device,
     Function,
     Instance,
+    Mapping,
     Object,
-    Setting,
     Symbol,
     Value,
     Values,
@@ -27,7 +26,7 @@ from torchlint.analysis.values.kinds import (
     union,
 )
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import keyword_argument, last_name, literal, path_of
+from torchlint.source.nodes import last_name, literal, path_of
 
 
 def bases(cls: Class) -> Values:
@@ -139,7 +138,7 @@ def stored(instance: Instance, name: str) -> Values:
 
     def compute() -> Values:
         writers = [(owner, scope) for owner in lineage(instance.cls) for scope in owner.scope.writers_of(name)]
-        found = class_attribute(instance.cls, name, instance.arguments)
+        found = fields.class_attribute(instance.cls, name, instance.arguments)
         constructors = constructor_frames(instance) if any(scope.name == "__init__" for _, scope in writers) else []
         others = [evaluator.within(s, class_frame(o), instance) for o, s in writers if s.name != "__init__"]
         for frame in (*reversed(constructors), *others):
@@ -167,31 +166,11 @@ def _outside_writes(path: str, frame: Frame) -> Values:
     return UNKNOWN if is_switch and all(type(each.source) is cst.Name for each in bindings) else ()
 
 
-def class_attribute(cls: Class, name: str, arguments: Arguments | None = None) -> Values:
-    """A value from the class body. For a dataclass, the constructor's argument or else the field's default."""
-    fields = _fields(cls)
-    if arguments is not None and name in fields and (passed := arguments.get(name, fields.index(name))):
-        return passed.values
-    for owner in lineage(cls):
-        frame = class_frame(owner)
-        bindings, _ = names.bindings_at(name, frame)
-        if not bindings:
-            continue
-        default = bindings[0].source
-        if type(default) is cst.Call and owner.scope.module.imported_name(default) in ("field", "Field"):
-            given = keyword_argument(default, "default")
-            values = frame.values(given.value) if given else UNKNOWN
-        else:
-            values = names.bound_at(name, frame)[0]
-        setting = Setting(f"{owner.scope.name}.{name}", Ref(default, frame), is_flag=name in fields)
-        return tuple(replace(v, setting=v.setting or setting) if isinstance(v, Const) else v for v in values)
+def saved_hyperparameters(instance: Instance) -> Values:
+    """The constructor's arguments, where it asks for them to be kept."""
+    for frame in constructor_frames(instance):
+        if isinstance(frame.scope, FunctionScope) and frame.scope.calls_any(known.saves_arguments):
+            params = [each for each in frame.scope.parameters.values() if not each.star]
+            held = ((each.name.value, Ref(each.name, frame, parameters.values(each, frame))) for each in params[1:])
+            return (Mapping(tuple(held), is_exact=False),)
     return ()
-
-
-def _fields(cls: Class) -> list[str]:
-    if not any(
-        cls.scope.module.imported_name(each.decorator) in ("dataclass", "define") for each in cls.scope.node.decorators
-    ):
-        return []
-    declared = (node for owner in reversed(lineage(cls)) for node in owner.scope.index.order)
-    return list(dict.fromkeys(last_name(node.target) for node in declared if type(node) is cst.AnnAssign))

@@ -49,14 +49,19 @@ def _truth(test: Ref) -> bool | None:
 
 def _reads_a_shared_table(test: cst.CSTNode, scope: Scope) -> bool:
     """Values don't show the items that another function stores."""
-    tables = (node.value for node in walk(test) if type(node) is cst.Subscript)
-    for table in tables:
+    for node in (each for each in walk(test) if type(each) is cst.Subscript):
+        table = node.value
         path = path_of(table)
         if path and not (path.isidentifier() and scope.has_local(path)):
             others = (each for each in scope.module.naming([last_name(table)]) if each is not scope)
-            if any(isinstance(each, FunctionScope) and path in each.index.altered for each in others):
+            if any(isinstance(each, FunctionScope) and _may_store(each, path, path_of(node)) for each in others):
                 return True
     return False
+
+
+def _may_store(scope: Scope, table: str, item: str | None) -> bool:
+    index = scope.index
+    return table in index.growth or (bool(index.bindings.get(item)) if item else table in index.altered)
 
 
 def default_truth(test: cst.CSTNode, frame: Frame) -> bool | None:

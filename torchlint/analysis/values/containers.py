@@ -7,7 +7,7 @@ from dataclasses import replace
 import libcst as cst
 
 from torchlint.analysis import limits
-from torchlint.analysis.values import attributes, calls, classes, guesses, names, options, summaries
+from torchlint.analysis.values import attributes, calls, classes, configs, guesses, names, options, summaries
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     ANY_KEY,
@@ -16,6 +16,7 @@ from torchlint.analysis.values.kinds import (
     NUMBER,
     SOMEWHERE,
     UNKNOWN,
+    Config,
     Const,
     Host,
     Instance,
@@ -46,6 +47,8 @@ def read(node: cst.Subscript, frame: Frame) -> Values:
         owners = frame.values(node.value)
         found = union([found, *(_indexed(owner, node, ref, skipped) for owner in without_none(owners))])
         found = found or (UNKNOWN if owners else ())
+        if path and found == UNKNOWN:
+            found = names.set_by_other_functions(path, frame) or found
     return guesses.refine(found, ref)
 
 
@@ -73,6 +76,8 @@ def item(owner: Value, key: object, at: Ref) -> Values:
     """`owner[key]`, where a key of None is any key."""
     if isinstance(owner, Mapping):
         return entry(owner, key) or UNKNOWN
+    if isinstance(owner, Config) and isinstance(key, str):
+        return configs.item(owner, key) or UNKNOWN
     if isinstance(owner, Sequence):
         return _at_position(owner, key if isinstance(key, int) else None)
     if isinstance(owner, Object):
@@ -131,9 +136,10 @@ def as_mapping(ref: Ref) -> Mapping:
 
 
 def _entries_of(value: Value, ref: Ref) -> Mapping:
-    if not isinstance(value, Mapping):
+    if not isinstance(value, (Mapping, Config)):
         return Mapping((), is_exact=False)
-    entries, is_exact = dict(value.entries), value.is_exact
+    written = configs.as_mapping(value, ref) if isinstance(value, Config) else value
+    entries, is_exact = dict(written.entries), written.is_exact
     for view in value.views:
         index = view.frame.scope.index
         for path in index.bindings:

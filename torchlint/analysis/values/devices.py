@@ -14,6 +14,7 @@ from torchlint.analysis.values import conditions, containers
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     CPU,
+    CUDA,
     GPU,
     SOME_INDEX,
     SOMEWHERE,
@@ -38,6 +39,7 @@ from torchlint.libraries.tensors import DTYPE_ALIASES, DTYPE_BYTES, TYPED_CONSTR
 from torchlint.source.nodes import last_name
 
 CONVERSIONS = frozenset({"to", "cuda", "cpu", "type", "type_as"})
+_DEVICE_TEXT = re.compile(rf"(gpu|{'|'.join(each.name for each in known.backends)})(?::(\d{{1,3}}))?")
 _SETS_DEFAULT = re.compile(r"set_default_(device|tensor_type)")
 
 
@@ -59,13 +61,20 @@ def _as_device(value: Value, ref: Ref) -> Device | None:
         return Device(Place.GPU, SOME_INDEX)
     if not isinstance(value, Const) or value.value is None or isinstance(value.value, bool):
         return None
+    named = parsed(str(value.value))
     if value.setting is not None and value.setting.is_flag:
-        return Device(Place.GPU, None if value.value == "cuda" else SOME_INDEX)
+        return Device(Place.GPU, None if value.value == "cuda" else SOME_INDEX, backends=named.backends)
     if isinstance(value.value, int):
         return Device(Place.GPU, value.value) if value.value >= 0 else CPU
-    if match := re.fullmatch(r"(?:cuda|gpu)(?::(\d{1,3}))?", str(value.value)):
-        return Device(Place.GPU, int(match[1]) if match[1] else None)
-    return CPU  # other accelerators and "meta" aren't CUDA either
+    return named
+
+
+def parsed(text: str) -> Device:
+    """Only the known backends queue work. Any other device, such as `meta` or `xla`, is as good as the CPU."""
+    match = _DEVICE_TEXT.fullmatch(text)
+    if match is None:
+        return CPU
+    return Device(Place.GPU, int(match[2]) if match[2] else None, backends=frozenset({match[1].replace("gpu", "cuda")}))
 
 
 def of(values: Values) -> Device:
@@ -92,7 +101,7 @@ def of_operands(operands: Iterable[Ref], *others: Device) -> Device:
     best = strongest(found) or SOMEWHERE
     if best.place is Place.UNKNOWN and any(device.place is Place.CPU for device in found):
         return replace(CPU, is_assumed=True)
-    return replace(best, is_borrowed=False)
+    return replace(best, is_borrowed=False, is_replicated=False) if best.is_borrowed or best.is_replicated else best
 
 
 @query(on_cycle=CPU)
@@ -172,7 +181,11 @@ def conversion(method: str, arguments: Arguments) -> Conversion:
     if method == "cuda":
         index = arguments.get("device", 0) or arguments.get("device_id")
         chosen = named_by(index) if index else None
-        device = replace(chosen, place=Place.GPU) if chosen and chosen.place is not Place.CPU else GPU
+        device = (
+            replace(chosen, place=Place.GPU, backends=CUDA.backends)
+            if chosen and chosen.place is not Place.CPU
+            else CUDA
+        )
         return Conversion(device, index, non_blocking=non_blocking)
     if method == "type" and first is not None:
         place, name = _tensor_type(first)

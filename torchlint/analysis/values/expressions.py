@@ -75,7 +75,8 @@ def _lambda(node: cst.Lambda, frame: Frame) -> Values:
 
 
 def _comprehension(node: cst.ListComp | cst.SetComp | cst.GeneratorExp, frame: Frame) -> Values:
-    return (Sequence((Ref(node.elt, frame),), is_exact=False),)
+    item = Ref(node.elt, frame)
+    return (Sequence((item,), False, item if type(node) is cst.GeneratorExp and type(node.elt) is cst.Call else None),)
 
 
 _HANDLERS: dict[type, Callable[[Any, Frame], Values]] = {

@@ -12,7 +12,7 @@ from torchlint.analysis import limits
 from torchlint.analysis.limits import LimitReached
 from torchlint.analysis.queries import Queries
 from torchlint.analysis.semantic.scopes import FunctionScope, Scope, Site
-from torchlint.analysis.values.kinds import Const, Function, Value, Values
+from torchlint.analysis.values.kinds import Config, Const, Function, Value, Values
 
 if TYPE_CHECKING:
     from torchlint.analysis.files import Project
@@ -61,6 +61,8 @@ class Arguments:
     keywords: tuple[tuple[str, Ref], ...] = ()
     is_open: bool = False
     """Whether there may be more, behind a `*` or `**` that couldn't be resolved."""
+    rest: Config | None = None
+    """What that `**` spreads, if it is a file that the command line picks."""
 
     def get(self, name: str | None, position: int | None = None) -> Ref | None:
         for keyword, ref in reversed(self.keywords):
@@ -78,7 +80,9 @@ class Arguments:
 
     def then(self, later: Arguments) -> Arguments:
         keywords = self.keywords + later.keywords
-        return Arguments(self.positional + later.positional, keywords, self.is_open or later.is_open)
+        return Arguments(
+            self.positional + later.positional, keywords, self.is_open or later.is_open, later.rest or self.rest
+        )
 
 
 class Frame:

@@ -10,6 +10,7 @@ from torchlint.analysis.values.kinds import (
     CPU,
     SOME_INDEX,
     SOMEWHERE,
+    Config,
     Const,
     CutOff,
     Device,
@@ -31,6 +32,8 @@ _NETWORK_METHODS = frozenset({"eval", "parameters", "load_state_dict", "state_di
 def refine(values: Values, ref: Ref) -> Values:
     unknown = [value for value in values if isinstance(value, Unknown)]
     if not unknown or len(unknown) < len(without_none(values)) or of_kind(values, CutOff):
+        return values
+    if any(each.layers for each in of_kind(values, Config)):
         return values
     guess = _guess(ref, unknown[0])
     return values if guess is None else (guess,)

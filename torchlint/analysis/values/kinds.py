@@ -13,6 +13,7 @@ from torchlint.analysis import limits
 if TYPE_CHECKING:
     from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope
     from torchlint.analysis.values.frames import Arguments, Frame, Ref
+    from torchlint.project.configuration import Entry, Table
 
 SOME_INDEX = -1
 
@@ -55,12 +56,42 @@ class CutOff(Unknown):
     """Unknown only because the search for it was limited, so a name is no evidence of what it is."""
 
 
+class Shape(NamedTuple):
+    """What a table looks like that sets a default: it has its key, among others of the same class or parser."""
+
+    key: str
+    owner: str
+    siblings: frozenset[str]
+
+
+class Layer(NamedTuple):
+    table: Table
+    keys: tuple[str, ...] = ()
+    """Where it is placed."""
+
+
+@dataclass(frozen=True)
+class Config(Unknown):
+    """A table within the settings that configuration files give."""
+
+    origin: Ref
+    layers: tuple[Layer, ...] | None
+    """Later ones override earlier ones. None where the command line picks the file."""
+    keys: tuple[str, ...] = ()
+    default: Values = ()
+    """What holds if the picked file doesn't set it."""
+
+
 class Setting(NamedTuple):
     """Where a default comes from. The user can override it, so it decides no branch."""
 
     label: str
     origin: Ref
     is_flag: bool = False
+    shape: Shape | None = None
+    """For a default that one of the project's configuration files may override."""
+    entry: Entry | None = None
+    """For a value that such a file gives."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +118,10 @@ class Device(Value):
     is_borrowed: bool = False
     """Read off a tensor, as in `x.device`."""
     origin: Ref | None = field(default=None, compare=False)
+    backends: frozenset[str] = frozenset()
+    """Those that the code names for it. It may name none."""
+    is_replicated: bool = False
+    """Of a model: every rank trains a copy."""
 
     @property
     def is_gpu(self) -> bool:
@@ -185,6 +220,8 @@ class Sequence(Mutable):
     items: tuple[Ref, ...]
     is_exact: bool = True
     """Whether the items are all there, each at its position."""
+    producer: Frame | Ref | None = None
+    """For a generator: its function's frame, or the call that makes each item."""
 
 
 @dataclass(frozen=True)
@@ -200,6 +237,7 @@ CUT_OFF: Values = (CutOff(),)
 NUMBER: Values = (Host(),)
 CPU = Device(Place.CPU)
 GPU = Device(Place.GPU)
+CUDA = Device(Place.GPU, backends=frozenset({"cuda"}))
 SOMEWHERE = Device(Place.UNKNOWN)
 
 
@@ -235,7 +273,14 @@ def device_of(value: Value) -> Device | None:
 
 def strongest(devices: Iterable[Device]) -> Device | None:
     """Among alternatives the GPU wins, since the question is what happens on a GPU machine."""
-    return max(devices, key=lambda device: (device.place, device.is_assumed), default=None)
+    every = list(devices)
+    if len(every) < 2:
+        return every[0] if every else None
+    best = max(every, key=lambda device: (device.place, device.is_assumed))
+    backends = best.backends.union(*(each.backends for each in every if each.place is best.place))
+    is_replicated = any(each.is_replicated for each in every)
+    is_same = backends == best.backends and is_replicated == best.is_replicated
+    return best if is_same else replace(best, backends=backends, is_replicated=is_replicated)
 
 
 def placed(value: Value, device: Device) -> Value:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import takewhile
 
-from torchlint.analysis.values import attributes, calls, classes, containers, devices
+import libcst as cst
+
+from torchlint.analysis.values import attributes, calls, classes, composition, configs, containers, devices
 from torchlint.analysis.values.frames import Arguments, Ref
 from torchlint.analysis.values.kinds import (
     ANY_KEY,
@@ -15,6 +18,8 @@ from torchlint.analysis.values.kinds import (
     SOME_INDEX,
     SOMEWHERE,
     UNKNOWN,
+    Class,
+    Config,
     Const,
     Device,
     DType,
@@ -23,6 +28,7 @@ from torchlint.analysis.values.kinds import (
     Mapping,
     Object,
     Partial,
+    Place,
     Sequence,
     Symbol,
     Tensor,
@@ -35,7 +41,10 @@ from torchlint.analysis.values.kinds import (
     union,
 )
 from torchlint.libraries import tensors as facts
+from torchlint.libraries.library import Names, role_of
+from torchlint.libraries.pytorch import ACCELERATOR
 from torchlint.libraries.registry import known
+from torchlint.source.nodes import children
 
 
 def result(name: str, arguments: Arguments, call: Ref) -> Values:
@@ -43,12 +52,21 @@ def result(name: str, arguments: Arguments, call: Ref) -> Values:
     first = arguments.first
     if handler := _HANDLERS.get(name):
         return handler(arguments, call)
+    if role := role_of(name, _ROLES):
+        return role(arguments, call)
+    if name in ("builtins.list", "builtins.tuple", "builtins.sorted") and first:
+        return tuple(replace(each, producer=None) if isinstance(each, Sequence) else each for each in first.values)
     if name in known.pass_through:
         return first.values if first else (Sequence(()),)
     if name in known.gpu_wrappers and first:
-        return union((_as_network(value, _wrapper_device(first)),) for value in first.values)
+        return union(
+            (_as_network(value, replace(_wrapper_device(first), is_replicated=name in known.replicating_wrappers)),)
+            for value in first.values
+        )
     if name.startswith("torch.") and last == "is_available":
-        return (Const(namespace.endswith(("cuda", "accelerator", "cudnn", "distributed"))),)
+        is_usual = namespace.endswith(("cuda", "accelerator", "cudnn", "distributed"))
+        is_another = not is_usual and any(namespace.endswith(each.name) for each in known.backends)
+        return NUMBER if is_another and _decides_alone(call) else (Const(is_usual),)
     if namespace in ("torch", "torch.cuda") and last in facts.TYPED_CONSTRUCTORS:
         return (Tensor(GPU if namespace == "torch.cuda" else devices.default(call), facts.TYPED_CONSTRUCTORS[last]),)
     if namespace in facts.TENSOR_NAMESPACES and last[0].islower() and name not in _NOT_TENSORS:
@@ -69,12 +87,22 @@ def result(name: str, arguments: Arguments, call: Ref) -> Values:
     return (Object(name, call, arguments, SOMEWHERE),)
 
 
+def _decides_alone(test: Ref) -> bool:
+    """CUDA is taken to be there. Another backend counts where the code takes it whenever it finds it, with no flag."""
+    joined = list(takewhile(lambda each: type(each) is cst.BooleanOperation, test.frame.scope.ancestors(test.node)))
+    sides = (side for each in joined for side in children(each) if type(side) is not cst.BooleanOperation)
+    return all(type(side) is cst.Call for side in sides)
+
+
 def derived_from(arguments: Arguments, callee: Value | None = None) -> Values:
     """An unresolved call that is given GPU data most likely returns some."""
     held = [tensor.device for ref in arguments for tensor in containers.tensors_in(ref.values)]
     device = strongest([*held, *([callee.device] if isinstance(callee, Tensor) else [])])
     if device is not None and device.is_gpu:
         return (Tensor(replace(device, is_borrowed=False), is_certain=False),)
+    chosen = arguments.get("device") if isinstance(callee, Unknown) else None
+    if chosen and (device := devices.named_by(chosen)) and device.is_gpu:
+        return (Tensor(replace(device, place=Place.LIKELY), is_certain=False),)
     if isinstance(callee, Object) and callee.name in known.host_transforms and not held:
         return (Tensor(replace(CPU, is_assumed=True), is_certain=False),)
     return UNKNOWN
@@ -184,10 +212,22 @@ def _partial(arguments: Arguments, call: Ref) -> Values:
     return (Partial(arguments.positional[0], rest),) if arguments.positional else UNKNOWN
 
 
+def deferred(arguments: Arguments, call: Ref) -> Values:
+    """`LazyCall(f)(...)` describes a call that is made later, and stands for its result."""
+    return (Partial(arguments.first, Arguments()),) if arguments.first else UNKNOWN
+
+
+def _from_the_command_line(arguments: Arguments, call: Ref) -> Values:
+    made = of_kind(arguments.first.values, Class) if arguments.first else []
+    return tuple(Instance(each, None, None, SOMEWHERE) for each in made) or UNKNOWN
+
+
 def _same_if_constant(*kinds: type) -> Callable[[Arguments, Ref], Values]:
     def convert(arguments: Arguments, call: Ref) -> Values:
         values = arguments.first.values if arguments.first else NUMBER
-        return union((value,) if isinstance(getattr(value, "value", value), kinds) else NUMBER for value in values)
+        return union(
+            (value,) if isinstance(getattr(value, "value", value), (*kinds, Config)) else NUMBER for value in values
+        )
 
     return convert
 
@@ -247,12 +287,19 @@ def _constant(*values: Value) -> Callable[[Arguments, Ref], Values]:
 
 _NOT_TENSORS = frozenset({"torch.no_grad", "torch.enable_grad", "torch.inference_mode", "torch.autocast"})
 _ITERATORS = frozenset({"builtins.enumerate", "builtins.zip", "builtins.range"})
+_ROLES: dict[Callable[[Arguments, Ref], Values], Names] = {
+    lambda arguments, call: configs.loaded(arguments, call): known.config_loaders,
+    lambda arguments, call: configs.merged(arguments, call): known.config_mergers,
+    lambda arguments, call: composition.instantiated(arguments, call): known.instantiators,
+    _from_the_command_line: known.record_parsers,
+    deferred: known.lazy_calls,
+}
 _HANDLERS: dict[str, Callable[[Arguments, Ref], Values]] = {
     "torch.device": _device,
     "torch.load": _loaded,
     "torch.nn.Parameter": _parameter,
     "torch.cuda.current_device": _constant(GPU),
-    "torch.accelerator.current_accelerator": _constant(GPU),
+    "torch.accelerator.current_accelerator": _constant(replace(GPU, backends=frozenset({ACCELERATOR.name}))),
     "torch.cuda.device_count": _constant(Host()),
     "torch.distributed.get_rank": _constant(Host()),
     "torch.get_default_dtype": _constant(DType(None)),

@@ -5,15 +5,27 @@ from __future__ import annotations
 from dataclasses import replace
 
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.values import classes, containers, devices, library, operators, options
+from torchlint.analysis.values import (
+    classes,
+    configs,
+    containers,
+    devices,
+    fields,
+    library,
+    operators,
+    options,
+    parameters,
+)
 from torchlint.analysis.values.frames import Arguments, Ref
 from torchlint.analysis.values.kinds import (
     CPU,
     GPU,
     NUMBER,
+    SOME_INDEX,
     SOMEWHERE,
     UNKNOWN,
     Class,
+    Config,
     Const,
     Device,
     Host,
@@ -29,6 +41,7 @@ from torchlint.analysis.values.kinds import (
     Value,
     Values,
     device_of,
+    of_kind,
     placed,
     union,
 )
@@ -36,7 +49,7 @@ from torchlint.libraries import tensors as facts
 from torchlint.libraries.registry import known
 
 _KEEPS_OBJECT = frozenset({
-    "clone", "copy", "shuffle", "select", "filter", "with_format", "train_test_split", "add_argument_group",
+    "clone", "copy", "shuffle", "select", "filter", "train_test_split", "add_argument_group",
 })  # fmt: skip
 _ARRAY_KEEPS_DTYPE = frozenset({"transpose", "reshape", "copy", "squeeze", "swapaxes", "flatten"})
 
@@ -57,6 +70,15 @@ def result(method: Method, arguments: Arguments, call: Ref) -> Values:
     if name in known.preparing_methods and _is_accelerator(receiver) and arguments.positional:
         prepared = [ref.holding(union((placed(value, GPU),) for value in ref.values)) for ref in arguments.positional]
         return prepared[0].values if len(prepared) == 1 else (Sequence(tuple(prepared)),)
+    if name in known.record_parsing_methods and isinstance(receiver, Object) and receiver.arguments.first:
+        given = receiver.arguments.first
+        records = [each for held in of_kind(given.values, Sequence) for each in held.items] or [given]
+        made = (parameters.instance_of(each.values) or UNKNOWN for each in records)
+        return (Sequence(tuple(map(call.holding, made))),)
+    if name in known.validating_methods and isinstance(receiver, Class) and arguments.first:
+        return (fields.from_table(receiver, arguments.first),)
+    if name in known.moving_methods and _is_accelerator(receiver) and arguments.first:
+        return union((placed(value, replace(GPU, index=SOME_INDEX)),) for value in arguments.first.values)
     if isinstance(receiver, Class) and name in ("from_pretrained", "load_from_checkpoint"):
         return (Instance(receiver, None, None, GPU if arguments.get("device_map") else SOMEWHERE),)
     if name in ("item", "tolist") or name in facts.METADATA_METHODS:
@@ -97,7 +119,7 @@ def _of_host_value(receiver: Const | Host | Device, name: str, arguments: Argume
     if isinstance(receiver, Const) and isinstance(text, str):
         argument = arguments.first.constant if arguments.first else None
         if name == "format":
-            return operators.cuda_text(text, call) or NUMBER
+            return operators.device_text(text, call) or NUMBER
         if name == "lower":
             return (replace(receiver, value=text.lower()),)
         if name == "startswith" and isinstance(argument, str):
@@ -128,6 +150,10 @@ def _of_other(receiver: Value, name: str, arguments: Arguments, call: Ref) -> Va
         if receiver.name in known.array_generators:
             return (Host(is_array=True, dtype=devices.dtype_named_by(arguments.get("dtype"))),)
     if name == "get" and arguments.first and isinstance(key := arguments.first.constant, str):
+        fallback = arguments.get("default", 1)
+        if isinstance(receiver, Config) and fallback:
+            found = configs.item(receiver, key) or fallback.values
+            return tuple(replace(each, default=fallback.values) if isinstance(each, Config) else each for each in found)
         found = containers.item(receiver, key, call)
         return (Device(Place.LIKELY),) if found == UNKNOWN and hints.DEVICE.fits(key) else found
     if name in ("clone", "copy") and isinstance(receiver, Instance):

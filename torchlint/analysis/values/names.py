@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import re
 from dataclasses import replace
 
 import libcst as cst
@@ -110,6 +111,21 @@ def global_values(name: str, frame: Frame) -> Values | None:
 
     key = ("global", name, frame)
     return frame.evaluator.remember(key, compute, on_cycle=())
+
+
+def set_by_other_functions(path: str, frame: Frame) -> Values:
+    """An item or attribute of a global, such as a server's model, which its start-up hook sets."""
+    root, module = re.split(r"[.[]", path)[0], frame.scope.module
+    if frame.scope.has_local(root) or not module.index.bindings.get(root):
+        return ()
+    others = (
+        each
+        for each in module.search(re.compile(rf"{root}[.[][^\n]*="))
+        if each is not frame.scope and each is not module
+    )
+    setters = (each for each in others if each.index.bindings.get(path) and not each.has_local(root))
+    found = union(bound_at(path, frame.evaluator.frame(each))[0] for each in setters)
+    return union(UNKNOWN if isinstance(each, Const) else (each,) for each in found)
 
 
 def with_views(values: Values, path: str, frame: Frame) -> Values:

@@ -23,7 +23,6 @@ from torchlint.analysis.values.kinds import (
     Host,
     Instance,
     Object,
-    Place,
     Sequence,
     Tensor,
     Value,
@@ -54,16 +53,17 @@ _LOGICAL = (cst.BitAnd, cst.BitOr, cst.BitXor)
 _LARGEST_FOLDED = 10**12
 
 
-def cuda_text(text: object, origin: Ref) -> Values | None:
+def device_text(text: object, origin: Ref) -> Values | None:
     """The device that a string such as `"cuda:%d"` is being made to name."""
-    if isinstance(text, str) and re.match(r"cuda(:[^ ]*)?$", text):
-        return (Device(Place.GPU, SOME_INDEX, origin=origin),)
+    match = re.fullmatch(r"(\w+)(:[^ ]*)?", text) if isinstance(text, str) else None
+    if match and match[1] != "gpu" and (device := devices.parsed(match[1])).is_gpu:
+        return (replace(device, index=SOME_INDEX, origin=origin),)
     return None
 
 
 def formatted(node: cst.FormattedString, frame: Frame) -> Values:
     opening = node.parts[0] if node.parts else None
-    return (isinstance(opening, cst.FormattedStringText) and cuda_text(opening.value, Ref(node, frame))) or NUMBER
+    return (isinstance(opening, cst.FormattedStringText) and device_text(opening.value, Ref(node, frame))) or NUMBER
 
 
 def binary(node: cst.BinaryOperation, frame: Frame) -> Values:
@@ -79,7 +79,7 @@ def augmented(node: cst.AugAssign, frame: Frame) -> Values:
 
 def _combine(left: Ref, operation: cst.CSTNode, right: Ref, whole: Ref) -> Values:
     if isinstance(left.constant, str):
-        return cuda_text(left.constant, whole) or NUMBER
+        return device_text(left.constant, whole) or NUMBER
     operands = left.values + right.values
     if tensors := of_kind(operands, Tensor):
         is_mask = isinstance(operation, _LOGICAL) and any(tensor.dtype == "bool" for tensor in tensors)

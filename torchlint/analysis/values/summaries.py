@@ -13,11 +13,11 @@ def frame_for(function: Function, arguments: Arguments, call: Ref) -> Frame | No
     """For asking what a call returns, launches or waits for. What needs the call itself uses `Evaluator.enter`."""
     positional = tuple(each.holding(each.values) for each in arguments.positional)
     keywords = tuple((name, each.holding(each.values)) for name, each in arguments.keywords)
-    given = Arguments(positional, keywords, arguments.is_open)
+    given = Arguments(positional, keywords, arguments.is_open, arguments.rest)
     if not all(each.values for each in given):  # a cycle hides one for now
         return call.evaluator.enter(function, arguments, call)
     kinds = tuple(tuple(map(_kind, each.values)) for each in given)
-    shape = tuple(name for name, _ in keywords), arguments.is_open
+    shape = tuple(name for name, _ in keywords), arguments.is_open, arguments.rest
     context = devices.default(call), call.frame.is_inside_forward, call.frame.is_constructing
     return call.evaluator.shared((function, _kind(function.receiver), kinds, shape, context), function, given, call)
 

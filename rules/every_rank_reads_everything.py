@@ -1,0 +1,77 @@
+"""Checks for a distributed model whose every rank trains on the whole data set.
+
+## Why it matters
+
+`DistributedDataParallel` averages gradients, and leaves it to the loader to give each rank other samples. Without that,
+an epoch takes as long on eight GPUs as on one, and unshuffled ranks all compute the same gradient.
+
+## Example
+
+```python
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+
+torch.distributed.init_process_group("gloo")
+net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 1).cuda())
+rows = TensorDataset(torch.rand(4096, 64))
+batches = DataLoader(rows, batch_size=64)
+for epoch in range(10):
+    for (batch,) in batches:
+        net(batch.cuda()).mean().backward()
+```
+
+## Use instead
+
+```python
+import torch
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+torch.distributed.init_process_group("gloo")
+net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 1).cuda())
+rows = TensorDataset(torch.rand(4096, 64))
+sampler = DistributedSampler(rows)
+batches = DataLoader(rows, batch_size=64, sampler=sampler)
+for epoch in range(10):
+    sampler.set_epoch(epoch)
+    for (batch,) in batches:
+        net(batch.cuda()).mean().backward()
+```
+
+## Measured effect
+
+EFFECT
+
+## Details
+
+A loader with any sampler is left alone, and so is one whose dataset, seed or branch depends on the rank. So are
+streams, evaluation, and loaders that Accelerate or Fabric prepare. There is no fix, since a sampler also takes over the
+shuffling and needs `set_epoch`. `--verify` needs the command that starts several ranks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.probes import SharesProbe
+from torchlint.rule import Finding, Related, Severity, for_each, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.loading.loaders import Loader
+    from torchlint.analysis.module import Module
+
+
+@rule("TL212", "every-rank-reads-everything", Severity.WARNING, trigger=triggers.replicas)
+@for_each(lambda module: module.loaders)
+def check(module: Module, loader: Loader) -> Iterator[Finding]:
+    from torchlint.analysis.loading.ranks import replicated_step
+
+    if not loader.is_in_test and (step := replicated_step(loader)):
+        yield Finding(
+            loader.site,
+            "every rank loads the whole data set, so an epoch is no shorter than on one GPU",
+            help="pass `sampler=DistributedSampler(dataset)`, and call its `set_epoch` each epoch",
+            related=[Related(step.site, "every rank trains a copy of this model")],
+            probe=SharesProbe(loader.site.location),
+        )

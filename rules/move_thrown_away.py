@@ -1,0 +1,66 @@
+"""Checks for a tensor's `.to()` or `.cuda()` whose result is thrown away.
+
+## Why it matters
+
+A module is moved in place, but a tensor's `.to()` returns a copy. As a statement it takes the copy's time and changes
+nothing, so the code goes on on the CPU, or fails later on mixed devices.
+
+## Example
+
+```python
+import torch
+
+rows = torch.rand(4096, 4096)
+rows.cuda()
+print((rows @ rows).device)
+```
+
+## Use instead
+
+```python
+import torch
+
+rows = torch.rand(4096, 4096)
+rows = rows.cuda()
+print((rows @ rows).device)
+```
+
+## Measured effect
+
+EFFECT
+
+## Details
+
+The receiver must be shown to be a tensor. Modules, tests, a copy that is being timed and a notebook cell's last
+expression are left alone. The fix assigns the result. It is unsafe, since the code after it then runs on the other
+device.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.probes import MoveProbe
+from torchlint.rule import Finding, Severity, for_each, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+    from torchlint.analysis.transfers.lost_moves import LostMove
+
+
+@rule("TL310", "move-thrown-away", Severity.WARNING, trigger=triggers.bare_moves)
+@for_each(lambda module: module.lost_moves)
+def check(module: Module, move: LostMove) -> Iterator[Finding]:
+    from torchlint.repair.transfers import assigned_back
+
+    site, name = move.link.call.site, move.link.receiver.site.text
+    if not move.is_shown_in_a_notebook and not module.is_timed_apart_from_loading(site):
+        yield Finding(
+            site,
+            f"this makes a copy and throws it away, so `{name}` stays as it was",
+            help=f"assign the result: `{name} = {' '.join(site.text.split())}`",
+            fix=assigned_back(move.link),
+            probe=MoveProbe(site.location),
+        )

@@ -1,0 +1,73 @@
+"""Checks for a loop that reads a GPU tensor's elements one by one.
+
+## Why it matters
+
+Each `.item()` is a download of its own, and waits for the GPU. One download of the whole tensor takes about as long as
+one of them.
+
+## Example
+
+```python
+import torch
+
+scores = torch.rand(1024, 10, device="cuda")
+counts = [0] * 10
+for _ in range(100):
+    guesses = scores.argmax(1)
+    for index in range(len(guesses)):
+        counts[guesses[index].item()] += 1
+```
+
+## Use instead
+
+```python
+import torch
+
+scores = torch.rand(1024, 10, device="cuda")
+counts = [0] * 10
+for _ in range(100):
+    guesses = scores.argmax(1).cpu()
+    for index in range(len(guesses)):
+        counts[guesses[index].item()] += 1
+```
+
+## Measured effect
+
+EFFECT
+
+## Details
+
+The site is the loop's first such read. A loop of up to eight iterations is left alone, and so is one that also runs a
+model or other code, or that changes the tensor. It is a note when nothing shows that the device is a GPU. The fix
+downloads the tensor before the loop. It is unsafe, since the loop may read only a few elements of a large tensor.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import triggers
+from torchlint.rule import Finding, Severity, for_each, rule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+    from torchlint.analysis.transfers.elements import ElementRead
+
+
+@rule("TL311", "wait-per-element", Severity.WARNING, trigger=triggers.element_reads)
+@for_each(lambda module: module.element_reads)
+def check(module: Module, found: ElementRead) -> Iterator[Finding]:
+    from torchlint.analysis.values.kinds import Place
+    from torchlint.repair.transfers import downloaded_once
+
+    name, is_shown = found.tensor.site.text, found.device.place is Place.GPU
+    fix, probe = downloaded_once(found)
+    yield Finding(
+        found.read.site,
+        f"{'' if is_shown else 'if its device is a GPU, '}this waits for the GPU once for each element of `{name}`",
+        help=f"download it once before the loop, with `{name}.tolist()` or `{name}.cpu()`",
+        severity=None if is_shown else Severity.NOTE,
+        fix=fix,
+        probe=probe,
+    )

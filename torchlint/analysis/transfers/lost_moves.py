@@ -1,0 +1,72 @@
+"""A tensor's `.to()` as a statement. Only a module is moved in place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import libcst as cst
+
+from torchlint.analysis.screening import has_bare_move
+from torchlint.analysis.semantic.bindings import How
+from torchlint.analysis.semantic.scopes import ModuleScope
+from torchlint.analysis.semantic.testing import is_test_file
+from torchlint.analysis.transfers.links import Link, is_conversion, link_at
+from torchlint.analysis.values import conditions, devices, names
+from torchlint.analysis.values.frames import Evaluator, Ref
+from torchlint.analysis.values.kinds import Object, Tensor, without_none
+from torchlint.source.nodes import path_of
+
+
+class LostMove(NamedTuple):
+    link: Link
+
+    @property
+    def is_shown_in_a_notebook(self) -> bool:
+        site = self.link.call.site
+        return site.source.ends_cell(site.span.end.row)
+
+
+def find_lost_moves(module: ModuleScope, evaluator: Evaluator) -> Iterator[LostMove]:
+    for scope in module.search(has_bare_move) if not is_test_file(module.file) else ():
+        for node in scope.index.calls:
+            call = Ref(node, evaluator.frame(scope))
+            if not is_conversion(node) or type(scope.index.parents.get(node)) is not cst.Expr:
+                continue
+            with evaluator.question(call):
+                receiver = call.at(cst.ensure_type(node.func, cst.Attribute).value)
+                link = link_at(call) if path_of(receiver.node) and _is_a_tensor(receiver) else None
+                if link and _changes_something(link) and conditions.is_live(call):
+                    yield LostMove(link)
+
+
+def _is_a_tensor(ref: Ref) -> bool:
+    values = without_none(ref.values)
+    if not values or not all(isinstance(each, Tensor) for each in values):
+        return False
+    return all(isinstance(each, Tensor) and each.is_certain for each in values) or _is_part_of_a_batch(ref)
+
+
+def _is_part_of_a_batch(ref: Ref) -> bool:
+    """Of `for images, labels in loader`, where the default collate function makes each a tensor."""
+    bindings, _ = names.bindings_at(path_of(ref.node) or "", ref.frame, ref.node)
+    sources = [each for each in bindings if each.how is not How.MOVED]
+    if not sources or not all(each.how is How.ITERATED and each.unpacking for each in sources):
+        return False
+    loaders = [value for each in sources for value in _drawn_from(ref.at(each.source))]
+    return bool(loaders) and all(
+        each.name.startswith("torch.") and "Loader" in each.name and not each.arguments.get("collate_fn")
+        for each in loaders
+    )
+
+
+def _drawn_from(ref: Ref) -> Iterator[Object]:
+    for value in ref.values:
+        if isinstance(value, Object):
+            first = value.arguments.first
+            yield from _drawn_from(first) if value.name == "builtins.enumerate" and first else [value]
+
+
+def _changes_something(link: Link) -> bool:
+    target, source = link.asks.device, devices.of(link.receiver.values)
+    return link.asks.dtype is not None or (target is not None and target.is_gpu != source.is_gpu)
