@@ -62,5 +62,5 @@ def check(module: Module, move: LostMove) -> Iterator[Finding]:
             f"this makes a copy and throws it away, so `{name}` stays as it was",
             help=f"assign the result: `{name} = {' '.join(site.text.split())}`",
             fix=assigned_back(move.link),
-            probe=MoveProbe(site.location),
+            probe=MoveProbe(site.location, move.link.receiver.site.location),
         )

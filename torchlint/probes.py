@@ -155,9 +155,11 @@ class DownloadProbe(WatchProbe):
     kind = "download"
 
 
+@dataclass(frozen=True)
 class MoveProbe(WatchProbe):
     """A conversion's result, against the tensor that the code goes on with."""
 
+    tensor: Location
     kind = "move"
 
 

@@ -128,3 +128,12 @@ def test_colour_adds_only_its_own_escapes(tmp_path):
     coloured, plain = report(tmp_path, "full", env={"FORCE_COLOR": "1"}), report(tmp_path, "full")
     assert coloured != plain
     assert re.sub(r"\x1b\[[\d;]*m", "", coloured).split() == plain.split()
+
+
+def test_many_notes_take_a_line_each_after_what_matters(tmp_path):
+    chains = "".join(f"x{n} = torch.load('x').to('cuda').to('cuda')\n" for n in range(6))
+    write(tmp_path, {"a.py": "import torch\n" + chains, "b.py": TIMER})
+    report = invoke(tmp_path).stdout
+    assert report.index("warning TL101") < report.index("note TL301")
+    assert (report.count("note TL301"), report.count("= help:")) == (6, 1)
+    assert invoke(tmp_path, "a.py", "--select", "TL301").stdout.count("= help:") == 6

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from command_line import invoke, simulated
-from support import write
+from support import verify, write
 
 pytestmark = pytest.mark.usefixtures("idle_machine")
 
@@ -98,3 +98,63 @@ for _ in range(10**6):
 """
     ((_, result),) = results(tmp_path, program, "TL305")
     assert (result["verdict"], result["samples"], "rule a race out" in result["reason"]) == ("not-verified", 20, True)
+
+
+def test_swapped_events_a_lost_move_and_reads_one_by_one(tmp_path):
+    program = """
+first, second = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+for _ in range(20):
+    first.record()
+    net(rows)
+    second.record()
+    torch.cuda.synchronize()
+    print(second.elapsed_time(first))
+weights = torch.rand(4)
+weights.to(torch.float64)
+print(weights)
+scores, total = torch.rand(500, device="cuda"), 0
+for index in range(len(scores)):
+    total += scores[index].item()
+"""
+    swapped, move, elements = (result for _, result in results(tmp_path, program, "TL103,TL310,TL311"))
+    assert (swapped["verdict"], "negative" in swapped["reason"]) == ("confirmed", True)
+    assert move["reason"] == "the copy is float64 on cpu, and the code goes on with float32 on cpu"
+    assert "first 500 rows" in elements["notes"][0] and elements["samples"] >= 7
+
+
+JITTERED = """
+import torch
+class Jittered(torch.utils.data.Dataset):
+    def __init__(self):
+        self.noise = torch.Generator()
+    def __len__(self):
+        return 64
+    def __getitem__(self, index):
+        return torch.randn(3, generator=self.noise) + %s
+if __name__ == "__main__":
+    for points in torch.utils.data.DataLoader(Jittered(), batch_size=4, num_workers=2):
+        print(points)
+"""
+
+
+@pytest.mark.parametrize(("other", "verdict"), [("index", "confirmed"), ("torch.rand(1)", "not-verified")])
+def test_cloned_draws_are_compared_without_a_gpu(tmp_path, other, verdict):
+    [result] = verify(write(tmp_path, {"a.py": JITTERED % other}), "--select", "TL211")
+    assert result["verdict"] == verdict
+
+
+def test_a_ranks_share_takes_several_ranks(tmp_path):
+    program = """
+        import torch
+        torch.distributed.init_process_group("gloo")
+        net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+        batches = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(torch.rand(64, 4)), batch_size=8)
+        for (batch,) in batches:
+            net(batch).mean().backward()
+    """
+    write(tmp_path, {"a.py": program})
+    launch = ["--select", "TL212", ".", "--", "torchrun", "--standalone", "--nproc-per-node"]
+    assert "single rank" in verify(tmp_path, *launch, "1", "a.py")[0]["reason"]
+    [result] = verify(tmp_path, *launch, "2", "a.py")
+    assert result["verdict"] == "confirmed"
+    assert result["reason"] == "rank 0 loads 64 of the 64 samples each epoch; its share among 2 ranks is 32"

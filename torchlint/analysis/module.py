@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from typing import TypeVar
 
 from torchlint.analysis.files import File
 from torchlint.analysis.limits import LimitReached
@@ -18,6 +19,8 @@ from torchlint.analysis.timing.timers import find_intervals
 from torchlint.analysis.transfers import chains, downloads, elements, lists, lost_moves, totals, uploads
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Evaluator, Ref
+
+T = TypeVar("T")
 
 
 class Module:
@@ -76,18 +79,18 @@ class Module:
 
     @cached_property
     def chains(self) -> list[chains.Chain]:
-        return [] if is_test_file(self.file) else list(chains.find_chains(self.scope, self._evaluator))
+        return list(self._outside_tests(chains.find_chains(self.scope, self._evaluator)))
 
     def moved_factories(self, *, large: bool) -> Iterator[uploads.Upload]:
-        return uploads.moved_factories(self.scope, self._evaluator, large=large)
+        return self._outside_tests(uploads.moved_factories(self.scope, self._evaluator, large=large))
 
     @property
     def widened_uploads(self) -> Iterator[uploads.Upload]:
-        return uploads.widened_uploads(self.scope, self._evaluator)
+        return self._outside_tests(uploads.widened_uploads(self.scope, self._evaluator))
 
     @property
     def repeated_uploads(self) -> Iterator[uploads.Upload]:
-        return uploads.repeated_uploads(self.scope, self._evaluator)
+        return self._outside_tests(uploads.repeated_uploads(self.scope, self._evaluator))
 
     @property
     def early_reads(self) -> Iterator[downloads.EarlyRead]:
@@ -95,7 +98,7 @@ class Module:
 
     @property
     def list_detours(self) -> Iterator[lists.ListDetour]:
-        return lists.find_list_detours(self.scope, self._evaluator)
+        return self._outside_tests(lists.find_list_detours(self.scope, self._evaluator))
 
     @property
     def lost_moves(self) -> Iterator[lost_moves.LostMove]:
@@ -112,6 +115,10 @@ class Module:
     @property
     def step_totals(self) -> Iterator[totals.StepTotals]:
         return totals.find_step_totals(self.scope, self._evaluator)
+
+    def _outside_tests(self, found: Iterator[T]) -> Iterator[T]:
+        """Nobody tunes a test's transfers."""
+        return iter(()) if is_test_file(self.file) else found
 
     def calls_to(self, qualified_names: Collection[str]) -> Iterator[Ref]:
         """The calls to these library functions, such as `torch.cuda.empty_cache`, under whatever alias."""

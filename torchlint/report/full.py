@@ -9,12 +9,27 @@ from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.places import shown_file
 from torchlint.report.concise import STYLES, heading
 from torchlint.report.text import Line, printable, width
+from torchlint.rule import Severity
 
 _GUTTER = "blue"
 _WIDEST = 160
+_MOST_NOTES_IN_FULL = 5
 
 
 def render(diagnostics: list[Diagnostic]) -> Iterator[Line]:
+    notes = [each for each in diagnostics if each.severity is Severity.NOTE and not each.verification]
+    is_narrowed = len({each.code for each in diagnostics}) == 1 and len({each.site.path for each in diagnostics}) == 1
+    if len(notes) <= _MOST_NOTES_IN_FULL or is_narrowed:
+        yield from _in_full(diagnostics)
+        return
+    brief = set(map(id, notes))
+    yield from _in_full([each for each in diagnostics if id(each) not in brief])
+    yield from map(heading, notes)
+    yield [(f"To see a note in full, name its file and its rule, as in `--select {notes[0].code}`.", "dim")]
+    yield []
+
+
+def _in_full(diagnostics: list[Diagnostic]) -> Iterator[Line]:
     for diagnostic in diagnostics:
         yield heading(diagnostic)
         site = diagnostic.site

@@ -16,6 +16,7 @@ from torchlint.probes import (
     FirstCallProbe,
     IntervalProbe,
     Measurable,
+    MoveProbe,
     StepProbe,
 )
 from torchlint.source.edits import Edit, apply_edits, insertion
@@ -49,6 +50,9 @@ def wraps_for(number: int, probe: Measurable) -> Iterator[Wrap]:
         yield Wrap(probe.site, f"({HOOKS}.read({number}) or ", ")")
         each_time = f"({HOOKS}.restart({number}) or (" if probe.is_while else f"{HOOKS}.restarting({number}, ("
         yield Wrap(probe.loop, each_time, "))")
+    elif isinstance(probe, MoveProbe):
+        yield Wrap(probe.site, f"{HOOKS}.convert({number}, ", ")")
+        yield Wrap(probe.tensor, "", ", lambda _torchlint_tensor_: _torchlint_tensor_")
     elif isinstance(probe, (FirstCallProbe, EventProbe)):
         yield Wrap(probe.site, f"{HOOKS}.watch_call({number}, lambda: ", ")")
     else:

@@ -15,7 +15,16 @@ from torchlint.analysis.files import File, Project
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.places import shown_path, shown_position
 from torchlint.errors import UsageError
-from torchlint.probes import DriftProbe, EventProbe, IntervalProbe, Measurable, Unmeasurable, WorkerSweep
+from torchlint.probes import (
+    ClonesProbe,
+    DriftProbe,
+    EventProbe,
+    IntervalProbe,
+    Measurable,
+    SharesProbe,
+    Unmeasurable,
+    WorkerSweep,
+)
 from torchlint.source.edits import Edit
 from torchlint.source.stack import on_large_stack
 from torchlint.verify import instrument
@@ -32,6 +41,7 @@ from torchlint.verify.snippets import save_snippet
 
 _MOST_LISTED = 5
 _FEW_SAMPLES = 5
+_NEED_NO_GPU = WorkerSweep, ClonesProbe, SharesProbe
 
 
 class Progress(Protocol):
@@ -106,7 +116,7 @@ class Verifier:
         for target in targets:
             if problem:
                 target.reasons.append(problem)
-            elif not self.machine.gpu and not isinstance(target.probe, WorkerSweep):
+            elif not self.machine.gpu and not isinstance(target.probe, _NEED_NO_GPU):
                 target.reasons.append("no CUDA device")
         targets = [each for each in targets if not each.reasons]
         if not targets:

@@ -81,6 +81,8 @@ def _volume(ref: Ref, *, is_shape: bool) -> float:
     node = ref.node
     if ref.known is not None:
         return _ANY_SHAPE if is_shape else _length(ref)
+    if literal(node) == 0:
+        return 0
     if isinstance(node, (cst.Tuple, cst.List)):
         parts = ((ref.at(each.value), type(each) is cst.StarredElement) for each in node.elements)
         return math.prod(_volume(part, is_shape=is_starred) for part, is_starred in parts)
@@ -109,7 +111,10 @@ def _length(ref: Ref) -> float:
     if ref.known is not None:
         return max([*numbers, _ANY_LENGTH])
     if type(node) is cst.BinaryOperation:
-        return _computed(ref.at(node.left), node.operator, ref.at(node.right))
+        sides = [ref.at(node.left), ref.at(node.right)]
+        computed = _computed(sides[0], node.operator, sides[1])
+        # Guesses that are multiplied together run away.
+        return computed if any(map(_numbers, sides)) else min(computed, max(_ANY_SHAPE, *map(_length, sides)))
     if type(node) is cst.Call and last_name(node.func) in ("int", "round", "ceil", "floor") and node.args:
         return _length(ref.at(node.args[0].value))
     if written := names.definitions(ref):

@@ -8,7 +8,7 @@ from typing import Any
 from .errors import describe
 from .missing import Missing
 from .plan import DONE, ENOUGH
-from .probe import NOT_ON_GPU, Probe, is_in_loader_worker, now_ms, torch, uses_gpu, wait
+from .probe import NOT_ON_GPU, Probe, Watcher, is_in_loader_worker, now_ms, torch, uses_gpu, wait
 from .stats import LEAST_MS, Measurement
 
 _WARM_UP = 3
@@ -17,6 +17,7 @@ _FEWEST_PAIRS = 7
 _BUDGET_MS = 2500
 _SHORTEST_SAMPLE_MS = 1.0
 _STEPS = 5
+_MOST_ELEMENTS = 4096
 
 
 class ExpressionProbe(Probe):
@@ -68,6 +69,28 @@ class ExpressionProbe(Probe):
         self.record.update(as_written=first, corrected=second, is_warm=True, is_complete=True)
         # A gap too small to notice alone may still be 1% of the enclosing step, so time a few of those.
         self.save(ENOUGH if abs(Measurement.of(first).median - Measurement.of(second).median) < LEAST_MS else DONE)
+
+
+class ElementsProbe(Watcher):
+    def watch(self, subject: Any) -> Any:
+        if not self.is_active:
+            return subject
+        if not torch().is_tensor(subject) or not subject.dim():
+            self.give_up(f"the value is a `{type(subject).__name__}`, not a tensor of several elements")
+        elif not uses_gpu():
+            self.give_up(NOT_ON_GPU)
+        else:
+            self.disturb()
+            column = subject.detach().reshape(len(subject), -1)[:_MOST_ELEMENTS, 0]
+            sides = interleaved(
+                lambda: [each.item() for each in column],
+                lambda: [each.item() for each in subject.detach().cpu().reshape(len(subject), -1)[:_MOST_ELEMENTS, 0]],
+                min(_BUDGET_MS, self.stage.share_ms()),
+            )
+            note = f"this reads one element for each of the tensor's first {len(column):,} rows"
+            self.record.update(as_written=sides[0], corrected=sides[1], is_warm=True, notes=[note])
+            self.save(DONE)
+        return subject
 
 
 def interleaved(

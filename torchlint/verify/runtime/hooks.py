@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from . import loaders, recording, timers, values
-from .expression import ExpressionProbe
+from .expression import ElementsProbe, ExpressionProbe
 from .importing import after_import
 from .interval import IntervalProbe
 from .plan import Plan
@@ -30,6 +30,10 @@ _KINDS: dict[str, type[Probe]] = {
     "host": loaders.HostLoadingProbe,
     "pinning": loaders.PinningProbe,
     "repeats": values.RepeatsProbe,
+    "clones": values.ClonesProbe,
+    "shares": values.SharesProbe,
+    "move": values.MoveProbe,
+    "elements": ElementsProbe,
     "agreement": values.AgreementProbe,
     "download": values.DownloadProbe,
     "order": values.OrderProbe,
@@ -148,6 +152,9 @@ class Hooks(recording.Builtin):
 
     def watch_call(self, number: int, evaluate: Callable[[], Any]) -> Any:
         return evaluate() if self._stands_aside(number) else self.probe(number, Watcher).watch(evaluate)
+
+    def convert(self, number: int, tensor: Any, conversion: Callable[[Any], Any]) -> Any:
+        return conversion(tensor) if self._stands_aside(number) else self.watch(number, (tensor, conversion))
 
     def step(self, number: int) -> bool:
         return not self._stands_aside(number) and self.probe(number, StepProbe).step()

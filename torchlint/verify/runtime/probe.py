@@ -39,11 +39,17 @@ def wait(device: Any = None) -> None:
     cuda.synchronize(device if is_gpu and device != -1 else None)
 
 
-def _rank() -> int:
+def _process_group() -> Any:
     distributed = sys.modules.get("torch.distributed")
-    if distributed is not None and distributed.is_available() and distributed.is_initialized():
-        return int(distributed.get_rank())
-    return int(os.environ.get("RANK") or 0)
+    return distributed if distributed and distributed.is_available() and distributed.is_initialized() else None
+
+
+def rank() -> int:
+    return int(group.get_rank() if (group := _process_group()) else os.environ.get("RANK") or 0)
+
+
+def world_size() -> int:
+    return int(group.get_world_size() if (group := _process_group()) else os.environ.get("WORLD_SIZE") or 1)
 
 
 class Stage:
@@ -78,7 +84,7 @@ class Probe:
         self.record: Record = {"kind": kind, "state": MEASURING}
         self._name = f"probe-{number}"
         self._thread: threading.Thread | None = None
-        self._process = os.getpid() if _rank() == 0 and claim(stage.folder, self._name) else None
+        self._process = os.getpid() if rank() == 0 and claim(stage.folder, self._name) else None
         if self.is_active:
             self.save(MEASURING)
 

@@ -98,10 +98,13 @@ class EventProbe(Watcher):
             return result
         self.disturb()
         start, end = _last_pair
+        start.synchronize()
         end.synchronize()
         corrected = start.elapsed_time(end)
         if self.is_active:
-            self.record.setdefault("corrected", []).append(corrected)
+            if result is not None and result < 0:
+                self.record["negative"] = result
+            self.record.setdefault("corrected", []).append(abs(corrected))
             self.save(DONE if len(self.record["corrected"]) >= _SAMPLES else ENOUGH)
         return corrected if result is None else result
 

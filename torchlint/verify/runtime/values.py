@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -11,7 +11,7 @@ from .errors import describe
 from .loaders import LoaderProbe, variant_of
 from .missing import Missing
 from .plan import MEASURING
-from .probe import NOT_ON_GPU, Watcher, now_ms, uses_gpu, wait
+from .probe import NOT_ON_GPU, Watcher, now_ms, torch, uses_gpu, wait, world_size
 from .stats import significant
 
 _READS = 20
@@ -112,6 +112,59 @@ class RepeatsProbe(ContentsProbe):
         same = sum(batches.are_equal(first, each) for each in others)
         outcome = f"{same} of the {len(others)} other workers start with the same batch as the first"
         self.count(same, max(1, len(others)), outcome, is_done=True)
+
+
+class ClonesProbe(ContentsProbe):
+    def check(self, loader: Any) -> None:
+        if loader.batch_sampler is None or loader.num_workers < 2:
+            self.give_up("it takes two workers and batches of indices to compare their draws")
+            return
+        # Each worker is asked for the same samples, twice. Their first answers differ only by their draws.
+        variant = variant_of(loader, loader.num_workers, False)
+        vars(variant)["batch_sampler"] = list(islice(loader.batch_sampler, 1)) * loader.num_workers * 2
+        first, *others = variant
+        if batches.are_equal(first, others[loader.num_workers - 1]):
+            self.give_up("asked twice, a worker gives the same samples, so no draw shows in them")
+            return
+        others = others[: loader.num_workers - 1]
+        same = sum(batches.are_equal(first, each) for each in others)
+        outcome = f"asked for the same samples, {same} of the {len(others)} other workers make the first one's draws"
+        if same:
+            self.count(same, len(others), outcome, is_done=True)
+        else:
+            self.give_up("the workers' samples differ, but draws from the global generators may hide the cloned ones")
+
+
+class SharesProbe(LoaderProbe):
+    def iterating(self, loader: Any, begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        """By now the process group is up, and a framework has put its own sampler in."""
+        ranks = world_size()
+        if ranks < 2:
+            self.give_up("it ran as a single rank; name a command that starts several after `--`")
+            return begin()
+        whole = len(loader.dataset)
+        own = sum(map(len, loader.batch_sampler)) if loader.batch_sampler is not None else len(loader.sampler)
+        share = -(-whole // ranks)
+        outcome = (
+            f"rank 0 loads {own:,} of the {whole:,} samples each epoch; its share among {ranks} ranks is {share:,}"
+        )
+        self.count(own > (whole + share) / 2, 1, outcome, is_done=True)
+        return begin()
+
+
+class MoveProbe(Watcher):
+    def watch(self, subject: Any) -> Any:
+        """`subject` is the tensor, and its conversion."""
+        kept, convert = subject
+        copy = convert(kept)
+        if self.is_active and not torch().is_tensor(kept):
+            self.give_up(f"the value is a `{type(kept).__name__}`, not a tensor")
+        elif self.is_active and copy is not kept:
+            was, became = (f"{str(each.dtype).partition('.')[2]} on {each.device}" for each in (kept, copy))
+            self.count(1, 1, f"the copy is {became}, and the code goes on with {was}", is_done=True)
+        elif self.is_active:
+            self.give_up("the tensor was there already in this run, which says nothing of other runs")
+        return copy
 
 
 class AgreementProbe(ContentsProbe):

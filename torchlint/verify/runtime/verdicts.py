@@ -32,6 +32,7 @@ _LABELS = {
     "drift": ("your timer reads", "started each time"),
     "first-call": ("the first call", "the later calls"),
     "events": ("your timer reads", "after a wait"),
+    "elements": ("one by one", "downloaded once"),
     "step": ("a step as written", "corrected"),
 }
 
@@ -168,6 +169,7 @@ def _busy(result: Verification, record: Record, run: Run) -> list[str]:
 
 
 def _remarks(result: Verification, record: Record, run: Run) -> Iterator[str]:
+    yield from record.get("notes", ())
     if record.get("is_shared"):
         yield "other threads run this code too, and may add to the figures"
     if result.kind != "drift" and any(each and each.is_noisy for each in (result.as_written, result.corrected)):
@@ -197,6 +199,9 @@ def _judge_events(found: Verification, record: Record) -> Verification | None:
     """A read that raises nothing gives the right time, so there are no two times to compare."""
     if "corrected" not in record:
         return None
+    if "negative" in record:
+        reason = f"it reads {record['negative']:.3g} ms, a negative time"
+        return replace(found, verdict=CONFIRMED, reason=reason, checked=len(record["corrected"]))
     if "error" not in record:
         count = len(record["corrected"])
         reason = f"0 of {count} reads came before the GPU had finished, which doesn't rule a race out"
