@@ -90,5 +90,9 @@ def _torch(machine):
         cuda=namespace(
             is_available=lambda: machine.gpus > 0, device_count=lambda: machine.gpus, synchronize=synchronize
         ),
-        accelerator=namespace(current_accelerator=lambda: device("cuda") if machine.gpus else None),
+        accelerator=namespace(
+            current_accelerator=lambda: device("cuda") if machine.gpus else None,
+            is_available=lambda: machine.gpus > 0,
+            synchronize=synchronize,
+        ),
     )

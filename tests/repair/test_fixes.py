@@ -41,15 +41,15 @@ def test_a_rule_s_example_is_fixed_if_its_page_speaks_of_a_fix(tmp_path, rule):
     [
         ("rows.to(device).to(device)", "rows.to(device)", True),
         ("rows.cuda().to('cuda')", "rows.to('cuda')", True),
-        ("rows.to(torch.half).to(device)", "rows.to(device, torch.half)", True),
+        ("rows.to(torch.half).to('cuda')", "rows.to('cuda', torch.half)", True),
         ("other.to(torch.half).cuda()", 'other.to("cuda", torch.half)', False),
         ("other.to(device).to(torch.half)", "other.to(device, torch.half, non_blocking=True)", False),
         ("other.to('cpu').to(torch.half)", "other.to('cpu', torch.half)", True),
         ("torch.ones(2).to(device).to(torch.half)", "torch.ones(2, device=device, dtype=torch.half)", True),
         ("torch.rand(2).to(device).to(torch.half)", "torch.rand(2, device=device, dtype=torch.half)", False),
         (
-            "torch.rand(2, generator=g).to(torch.half).to(device)",
-            "torch.rand(2, generator=g).to(device, torch.half)",
+            "torch.rand(2, generator=g).to(torch.half).to('cuda')",
+            "torch.rand(2, generator=g).to('cuda', torch.half)",
             True,
         ),
     ],

@@ -131,7 +131,7 @@ def test_colour_adds_only_its_own_escapes(tmp_path):
 
 
 def test_many_notes_take_a_line_each_after_what_matters(tmp_path):
-    chains = "".join(f"x{n} = torch.load('x').to('cuda').to('cuda')\n" for n in range(6))
+    chains = "".join(f"x{n} = torch.rand(2).to('cuda').to('cuda')\n" for n in range(6))
     write(tmp_path, {"a.py": "import torch\n" + chains, "b.py": TIMER})
     report = invoke(tmp_path).stdout
     assert report.index("warning TL101") < report.index("note TL301")
