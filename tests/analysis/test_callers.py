@@ -21,6 +21,6 @@ PROGRAM = """
 def test_a_method_of_the_same_name_hides_no_caller(tmp_path):
     project = Project(write(tmp_path, {"a.py": PROGRAM}))
     train = next(each for each in project.scope(tmp_path / "a.py").nested.values() if each.name == "train")
-    frame = Evaluator(project).frame(train)
+    frame = Evaluator(train.module.file).frame(train)
     (epochs,), (device,) = (parameters.values(each, frame) for each in train.positional)
     assert (epochs.value, device.place) == (3, Place.CPU)

@@ -61,6 +61,6 @@ def test_agrees_with_the_measured_table(tmp_path, row):
     write(tmp_path, {"probe.py": SET_UP + AS_STATEMENTS.get(row["expression"], row["expression"])})
     project = Project(tmp_path)
     function = next(each for each in project.scope(tmp_path / "probe.py").nested.values() if each.name == "measured")
-    events = queue.all_events(timeline_of(Evaluator(project).frame(function)).steps, into_models=True)
+    events = queue.all_events(timeline_of(Evaluator(function.module.file).frame(function)).steps, into_models=True)
     barriers = {type(event) for event in events} & {Wait, Opaque}
     assert barriers == ({Wait} if row["host_waits"] == "yes" else set())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import re
 import sys
 from collections import Counter
@@ -11,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from torchlint.analysis import limits
 from torchlint.libraries.registry import Vocabulary, known
 from torchlint.project.imports import ImportGraph
 from torchlint.source.file import SourceError, SourceFile
@@ -19,6 +17,7 @@ from torchlint.source.outline import Outline, import_lines, outline
 from torchlint.source.reading import read_source
 
 if TYPE_CHECKING:
+    from torchlint.analysis.queries import Queries
     from torchlint.analysis.semantic.scopes import ModuleScope
 
 _BYTES_LIKE_A_PARSED_LINE = 400
@@ -36,7 +35,24 @@ class File:
         self.path = source.path
         self._memo: dict[Hashable, Any] = {}
         self._kept = project.kept.setdefault((source.path, hash(source.raw)), {})
-        project.held_lines += len(source.raw) // _BYTES_LIKE_A_PARSED_LINE
+        self.evaluators: list[Queries] = []
+        self.held_lines = 0
+        self.hold(len(source.raw) // _BYTES_LIKE_A_PARSED_LINE)
+
+    def hold(self, lines: int) -> None:
+        self.held_lines += lines
+        self.project.held_lines += lines
+
+    def drop_answers(self) -> None:
+        self._memo.clear()
+        while self.evaluators:
+            self.evaluators.pop().close()
+
+    def close(self) -> None:
+        """No answer about any file may still be held, since it may refer to this one's tree."""
+        self.hold(-self.held_lines)
+        if "scope" in vars(self):
+            vars(self).pop("scope").close()
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._memo:
@@ -114,20 +130,32 @@ class Project(ImportGraph):
         """How much has been parsed, which is what takes the memory."""
         self.kept: dict[tuple[Path, int], dict[Hashable, Any]] = {}
         self._files: dict[Path, File | None] = {}
+        """The most recently used comes last."""
 
     def add(self, source: SourceFile) -> File:
         """The project's file for `source`, which replaces what is on disk."""
-        if self.held_lines > limits.HELD_LINES:
-            self._release()
         held = self._files.get(source.path)
         if held is None or held.source.raw != source.raw:
+            if held is not None:
+                self.drop_answers()
+                held.close()
             held = self._files[source.path] = File(self, source)
         return held
 
-    def _release(self) -> None:
-        """Syntax trees refer to each other across files, so they can only go all at once, between two checks."""
-        self._files, self.held_lines = {}, 0
-        gc.collect()
+    def note_use(self, file: File) -> None:
+        if self._files.get(file.path) is file:
+            self._files[file.path] = self._files.pop(file.path)
+
+    def drop_answers(self) -> None:
+        for file in filter(None, self._files.values()):
+            file.drop_answers()
+
+    def trim(self, lines: int) -> None:
+        """Between two checks, close the files that were used longest ago, until no more than this much is held."""
+        self.drop_answers()
+        while self._files and (self.held_lines > lines or not lines):
+            if oldest := self._files.pop(next(iter(self._files))):
+                oldest.close()
 
     def file(self, path: Path) -> File | None:
         """None if the file can't be read or outlined, which only makes its names unknown."""

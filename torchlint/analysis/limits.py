@@ -52,5 +52,5 @@ STEPS_TO_REPEAT_A_BODY = 2_000
 
 # Memory
 
-HELD_LINES = 120_000
-"""Once this much is parsed, all trees are dropped between two files."""
+HELD_LINES = 140_000
+"""Once this much is parsed, the trees that were used longest ago are dropped between two files."""

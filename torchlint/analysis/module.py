@@ -26,7 +26,7 @@ T = TypeVar("T")
 class Module:
     def __init__(self, file: File) -> None:
         self.file = file
-        self._evaluator = Evaluator(file.project)
+        self._evaluator = Evaluator(file)
         self._has_every_timer = True
 
     @property

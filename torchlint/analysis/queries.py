@@ -38,6 +38,13 @@ class Queries:
         self._local = _Mode()
         self._work_left = limits.WORK
         self._depth = self._cycles = self._mode_uses = 0
+        self.cyclic: list[object] = []
+        """Parts of answers that refer to each other."""
+
+    def close(self) -> None:
+        """Free the answers now. Finding them among the syntax trees would take the collector as long as making them."""
+        for each in (*self.cyclic, self):
+            vars(each).clear()
 
     @contextmanager
     def question(self, subject: object) -> Iterator[None]:
@@ -64,7 +71,7 @@ class Queries:
         elif (found := mode.open.get(key, _MISSING)) is not _MISSING:
             self._cycles += 1
             mode.in_cycles.add(key)
-        elif (found := mode.provisional.get(key, _MISSING)) is not _MISSING:
+        elif mode.provisional and (found := mode.provisional.get(key, _MISSING)) is not _MISSING:
             self._cycles += 1
         else:
             found = self._compute(key, compute, on_cycle)

@@ -24,7 +24,8 @@ from torchlint.source.reading import read_source
 from torchlint.source.stack import on_large_stack
 
 _KEPT_PROJECTS = 2
-_NEW_OBJECTS_FOR_A_COLLECTION = 200_000
+_DROPPED_LINES_FOR_A_COLLECTION = 500_000
+"""Little is left for the collector, which has to look at every tree to find it."""
 _MOST_SCREENED = 10
 """With more files, testing their triggers twice costs more than starting a worker."""
 
@@ -78,21 +79,24 @@ class Engine:
         def work() -> None:
             for path in paths:
                 record(path, self._result(path))
-                self._drop_earlier_projects()
-                if gc.get_count()[0] > _NEW_OBJECTS_FOR_A_COLLECTION:
-                    gc.collect(0)
+                self._free_memory()
 
         with _rare_collections():
             on_large_stack(work)
 
-    def _drop_earlier_projects(self) -> None:
-        """Their trees hold cycles, so they count towards the limit until the collector has run."""
-        is_full = self._dropped_lines + sum(each.held_lines for each in self._projects.values()) > limits.HELD_LINES
-        while len(self._projects) > (1 if is_full else _KEPT_PROJECTS):
-            self._dropped_lines += self._projects.pop(next(iter(self._projects))).held_lines
-        if is_full and self._dropped_lines:
+    def _free_memory(self) -> None:
+        held = self._held_lines()
+        while len(self._projects) > (1 if self._held_lines() > limits.HELD_LINES else _KEPT_PROJECTS):
+            self._projects.pop(next(iter(self._projects))).trim(0)
+        for project in self._projects.values() if self._held_lines() > limits.HELD_LINES else ():
+            project.trim(limits.HELD_LINES * 9 // 10)
+        self._dropped_lines += held - self._held_lines()
+        if self._dropped_lines > _DROPPED_LINES_FOR_A_COLLECTION:
             self._dropped_lines = 0
             gc.collect()
+
+    def _held_lines(self) -> int:
+        return sum(each.held_lines for each in self._projects.values())
 
     def _needs_libcst(self, paths: list[Path]) -> bool:
         if len(paths) > _MOST_SCREENED or any(map(is_notebook, paths)):
@@ -131,7 +135,9 @@ class Engine:
             source.unparsed_bodies = {}
             file = self._new_project(path).add(source)
             found = (checker := Checker(file, self.configuration)).diagnostics()
-        return [*found, *(checker.checked() if self.lists_checked else ())]
+        results = [*found, *(checker.checked() if self.lists_checked else ())]
+        file.drop_answers()
+        return results
 
     def _result(self, path: Path) -> FileResult:
         try:

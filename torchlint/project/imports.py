@@ -7,6 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from torchlint.project.configuration import ConfigurationFiles
@@ -17,6 +18,7 @@ from torchlint.source.outline import Import, import_lines, scan_imports
 from torchlint.source.reading import read_bytes
 
 _PATH_EDIT = re.compile(r"path(?:\.(?:insert|append|extend)\(|\s*\+=|\[:0\])|sys\.path\b|addsitedir")
+_DEFINITION = re.compile(rb"def ([^\s(]+)\(")
 _STRING = re.compile(r"""["']([\w./ -]+)["']""")
 
 
@@ -41,6 +43,7 @@ class ImportGraph:
         self._read: dict[Path, bytes] = {}
         self._code: dict[Path, str] = {}
         self._scans: dict[Path, list[Import]] = {}
+        self._definers: dict[tuple[str, int], list[Path]] = {}
         self._mentions: dict[str, list[Path]] = {}
 
     @cached_property
@@ -60,6 +63,22 @@ class ImportGraph:
             wanted = word.encode()
             self._mentions[word] = [path for path, content in self.contents.items() if wanted in content]
         return self._mentions[word]
+
+    def defining(self, function: str, most: int) -> list[Path]:
+        """Some of the files whose code defines a function or method of this name."""
+        if (function, most) not in self._definers:
+            possible = self._definitions.get(function.encode(), ())
+            sure = (each for each in possible if f"def {function}(" in self.code(each))
+            self._definers[function, most] = list(islice(sure, most))
+        return self._definers[function, most]
+
+    @cached_property
+    def _definitions(self) -> dict[bytes, list[Path]]:
+        found = defaultdict(list)
+        for path, content in self.contents.items():
+            for name in set(_DEFINITION.findall(content)):
+                found[name].append(path)
+        return found
 
     def importers_mentioning(self, path: Path, word: str) -> Iterator[Path]:
         importers, wanted = self.importers(path), word.encode()

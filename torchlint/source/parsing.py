@@ -8,6 +8,7 @@ import libcst as cst
 
 from torchlint.source.file import SourceError
 from torchlint.source.limits import check_limits
+from torchlint.source.tuning import unvalidated
 
 
 def is_accepted_by_libcst(text: str) -> bool:
@@ -21,7 +22,8 @@ def is_accepted_by_libcst(text: str) -> bool:
 def parse(text: str) -> cst.Module:
     check_limits(text)
     try:
-        return cst.parse_module(text)
+        with unvalidated():
+            return cst.parse_module(text)
     except cst.ParserSyntaxError as error:
         raise SourceError(f"libcst can't parse this: {error.message.splitlines()[0]}", error.raw_line) from error
     except (cst.CSTValidationError, cst.CSTLogicError, SyntaxError) as error:

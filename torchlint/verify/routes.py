@@ -72,7 +72,7 @@ def scope_at(project: Project, site: Location, *, is_decorator: bool = False) ->
 
 def routes_to(scope: Scope, checked: Container[Path]) -> list[Route]:
     """The best first: from a script, by plain calls, within one file, and short. Each starts in a checked file."""
-    evaluator = Evaluator(scope.module.file.project)
+    evaluator = Evaluator(scope.module.file)
     found = [Route(scope)]
     with evaluator.question(scope):
         found = [each.starting_in(checked) for each in islice(_extended(found[0], evaluator), _MAX_ROUTES)] or found

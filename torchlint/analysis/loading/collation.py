@@ -38,7 +38,7 @@ def _bound_in(file: File) -> list[GpuCollate]:
     """It has its own evaluator, so that the answer is the same whichever file asks."""
 
     def find() -> Iterator[GpuCollate]:
-        evaluator = Evaluator(file.project)
+        evaluator = Evaluator(file)
         for loader in find_loaders(file.scope, evaluator) if _binds(file) else ():
             with evaluator.question(loader):
                 if move := loader.collate_move:
@@ -74,7 +74,7 @@ def _unbound(file: File, binders: list[File]) -> Iterator[GpuCollate]:
     """A function named `collate_fn` that nothing in sight binds or calls."""
     if not re.search(r"\bdef collate_fn\b", file.source.code):
         return
-    evaluator = Evaluator(file.project)
+    evaluator = Evaluator(file)
     for scope in file.scope.search(MOVES):
         if not isinstance(scope, FunctionScope) or scope.name != "collate_fn":
             continue

@@ -85,7 +85,7 @@ def _caused_by(file: File) -> list[Hazard]:
     """It has its own evaluator, so that the answer is the same whichever file asks."""
 
     def find() -> Iterator[Hazard]:
-        evaluator = Evaluator(file.project)
+        evaluator = Evaluator(file)
         for loader in find_loaders(file.scope, evaluator):
             with evaluator.question(loader):
                 yield from _of(loader) if loader.has_workers else ()

@@ -89,6 +89,12 @@ class Scope:
             return False
         return name in self.parameters or any(each.how is not How.MOVED for each in index.bindings.get(name, ()))
 
+    def close(self) -> None:
+        """Free its tree now, without the collector."""
+        for each in vars(self).get("nested", {}).values():
+            each.close()
+        vars(self).clear()
+
     def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         parents = self.index.parents
         while (above := parents.get(node)) is not None:
@@ -101,7 +107,7 @@ class ModuleScope(Scope):
         self.file = file
         self.tree = Tree(file.source, file.outline)
         self.node = self.tree.skeleton.module
-        file.project.held_lines += self.tree.skeleton.text.count("\n")
+        file.hold(self.tree.skeleton.text.count("\n"))
         self.name = file.path.stem
         self.parent = None
         self.module = self
@@ -162,7 +168,7 @@ class _Definition(Scope):
                 found = self.module.tree.parse_body(
                     self.deferred, "class" if type(self.node) is cst.ClassDef else "function"
                 )
-                self.module.file.project.held_lines += found[0].text.count("\n")
+                self.module.file.hold(found[0].text.count("\n"))
                 return found
         return self.parent.parsed[0], self.node.body
 

@@ -44,8 +44,23 @@ def of_operation(ref: Ref) -> list[Event]:
 
 def of_test(ref: Ref) -> list[Event]:
     """Branching on a tensor reads it."""
+    if _is_a_bool(ref.node):
+        return []
     tensors = [tensor for tensor in of_kind(ref.values, Tensor) if not tensor.device.is_host]
     return [Wait(ref, is_sure=tensors[0].is_certain and tensors[0].device.is_gpu)] if tensors else []
+
+
+def _is_a_bool(node: cst.CSTNode) -> bool:
+    """Whatever its operands are."""
+    if type(node) is cst.BooleanOperation:
+        return _is_a_bool(node.left) and _is_a_bool(node.right)
+    if type(node) is cst.Comparison:
+        target = node.comparisons[0]
+        return (
+            type(target.operator) in (cst.Is, cst.IsNot, cst.In, cst.NotIn)
+            or type(target.comparator) is cst.SimpleString
+        )
+    return type(node) is cst.UnaryOperation and type(node.operator) is cst.Not
 
 
 def of_store(target: Ref, value: Ref) -> list[Event]:

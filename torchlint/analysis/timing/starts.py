@@ -44,12 +44,12 @@ def inheritance(interval: Interval) -> Inheritance | None:
         return None
     if any(map(excludes_gpu, interval.closing.guards)):
         return None
+    first = next(_decisive_events(interval), None)
+    if not isinstance(first, Wait) or not first.is_sure or _only_waits(interval):
+        return None
     queued = queue.backlog(interval.opening, lambda _: True, interval.counted).launches
     # A step's timer that holds its own last launch gains from the step before what it loses to the next.
     if not queued or any(interval.holds(step) for step, _ in queued):
-        return None
-    first = next(_decisive_events(interval), None)
-    if not isinstance(first, Wait) or not first.is_sure or _only_waits(interval):
         return None
     launch = interval.with_known_place(max((each for _, each in queued), key=lambda each: each.device.place))
     if not launch.device.is_gpu or interval.holds_whole_run or interval.unwaited_launch:

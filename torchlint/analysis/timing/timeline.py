@@ -56,6 +56,7 @@ class Timeline:
     """Loops are taken to run at least once, and exception handlers never."""
 
     def __init__(self, frame: Frame) -> None:
+        frame.evaluator.cyclic.append(self)
         self.frame = frame
         self.steps: list[Step] = []
         self.loops: list[Loop] = []
@@ -78,6 +79,7 @@ class Timeline:
     def add(self, ref: Ref, find_events: Callable[[], list[Event]] = list) -> Step:
         step = Step(ref, len(self.steps), [], self._guards, self._open_loops, self._use, find_events)
         self.frame.evaluator.spend(1)
+        self.frame.evaluator.cyclic.append(step)
         self._link(step)
         self.steps.append(step)
         self._tips = [step]

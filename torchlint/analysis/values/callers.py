@@ -44,7 +44,7 @@ def search(frame: Frame) -> Callers:
     while isinstance(outer, ClassScope):
         outer = outer.parent
     others = _other_files(function, name) if isinstance(outer, ModuleScope) else []
-    searched = others[: limits.CALLER_FILES] if others and evaluator.may_look_far() else []
+    searched = _worth_searching(others, function, evaluator) if others and evaluator.may_look_far() else []
     places = chain([outer], filter(None, map(evaluator.project.scope, searched)))
     found: dict[Frame, None] = {}
     for entry in (each for place in places for each in _entries(function, name, place, evaluator)):
@@ -52,6 +52,14 @@ def search(frame: Frame) -> Callers:
             return Callers(list(found), are_all=False)
         found[entry] = None
     return Callers(list(found), len(searched) == len(others))
+
+
+def _worth_searching(others: list[Path], function: FunctionScope, evaluator: Evaluator) -> list[Path]:
+    """Callers of callers are followed upwards. Who else uses what a file imports says little about that file."""
+    home, path = evaluator.home.path, function.module.file.path
+    if path == home or path in evaluator.project.importers(home):
+        return others[: limits.CALLER_FILES]
+    return [each for each in others if each == home]
 
 
 def contexts(scope: Scope, evaluator: Evaluator) -> list[Frame]:
@@ -91,14 +99,9 @@ def _entered_by(call: Ref, spellings: set[str], function: FunctionScope) -> Iter
 
 
 def _has_many_namesakes(function: FunctionScope) -> bool:
-    file, header = function.module.file, f"def {function.name}("
-
-    def count() -> int:
-        defining = (each for each in file.project.mentioning(header) if header in file.project.code(each))
-        return len(list(islice(defining, limits.NAMESAKES + 1)))
-
+    project = function.module.file.project
     is_method = function.owner is not None and function.name != "__init__"
-    return is_method and file.keep(("namesakes", header), count) > limits.NAMESAKES
+    return is_method and len(project.defining(function.name, limits.NAMESAKES + 1)) > limits.NAMESAKES
 
 
 def _surely_calls(call: Ref, node: cst.Call, function: FunctionScope) -> bool:

@@ -24,11 +24,6 @@ from torchlint.analysis.values.kinds import (
 from torchlint.source.nodes import NOT_LITERAL, literal
 
 
-def evaluate(node: cst.CSTNode, frame: Frame) -> Values:
-    handler = _HANDLERS.get(type(node))
-    return handler(node, frame) if handler else UNKNOWN
-
-
 def _literal(node: cst.CSTNode, frame: Frame) -> Values:
     value = literal(node)
     return NUMBER if value is NOT_LITERAL else (Const(value),)
@@ -79,7 +74,7 @@ def _comprehension(node: cst.ListComp | cst.SetComp | cst.GeneratorExp, frame: F
     return (Sequence((item,), False, item if type(node) is cst.GeneratorExp and type(node.elt) is cst.Call else None),)
 
 
-_HANDLERS: dict[type, Callable[[Any, Frame], Values]] = {
+HANDLERS: dict[type, Callable[[Any, Frame], Values]] = {
     cst.Name: _name,
     cst.Integer: _literal,
     cst.Float: _literal,

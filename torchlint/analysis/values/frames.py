@@ -12,10 +12,10 @@ from torchlint.analysis import limits
 from torchlint.analysis.limits import LimitReached
 from torchlint.analysis.queries import Queries
 from torchlint.analysis.semantic.scopes import FunctionScope, Scope, Site
-from torchlint.analysis.values.kinds import Config, Const, Function, Value, Values
+from torchlint.analysis.values.kinds import UNKNOWN, Config, Const, Function, Value, Values, hashed_once
 
 if TYPE_CHECKING:
-    from torchlint.analysis.files import Project
+    from torchlint.analysis.files import File
 
 
 class Ref(NamedTuple):
@@ -55,6 +55,7 @@ class Ref(NamedTuple):
         return values[0].value if len(values) == 1 and isinstance(values[0], Const) else None
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Arguments:
     positional: tuple[Ref, ...] = ()
@@ -97,6 +98,7 @@ class Frame:
         arguments: Arguments | None = None,
         call: Ref | None = None,
     ) -> None:
+        evaluator.cyclic.append(self)
         self.evaluator = evaluator
         self.scope = scope
         self.parent = parent
@@ -109,8 +111,10 @@ class Frame:
 
     def values(self, node: cst.CSTNode) -> Values:
         evaluator = self.evaluator
+        if (handler := evaluator.handlers.get(type(node))) is None:
+            return UNKNOWN
         # A cycle adds no alternative.
-        return evaluator.remember((self, node), lambda: evaluator.evaluate(node, self), on_cycle=())
+        return evaluator.remember((self, node), lambda: handler(node, self), on_cycle=())
 
     def callers(self) -> Iterator[Frame]:
         """This frame, then the one that called it, and so on."""
@@ -121,22 +125,29 @@ class Frame:
 
 
 class Evaluator(Queries):
-    def __init__(self, project: Project) -> None:
-        from torchlint.analysis.values.expressions import evaluate
+    def __init__(self, home: File) -> None:
+        from torchlint.analysis.values.expressions import HANDLERS
 
         super().__init__()
-        self.project = project
-        self.evaluate = evaluate
+        self.home = home
+        """The file that the questions are about."""
+        self.project = home.project
+        home.evaluators.append(self)
+        self.handlers = HANDLERS
         self._frames: dict[Hashable, Frame] = {}
+        self._own_frames: dict[Scope, Frame] = {}
 
     def frame(self, scope: Scope) -> Frame:
         """`scope` with no particular caller."""
-        return self.within(scope, self.frame(scope.parent) if scope.parent else None)
+        if (frame := self._own_frames.get(scope)) is None:
+            frame = self._own_frames[scope] = self.within(scope, self.frame(scope.parent) if scope.parent else None)
+        return frame
 
     def within(self, scope: Scope, parent: Frame | None, receiver: Value | None = None) -> Frame:
         key = (scope, parent, receiver)
         if (frame := self._frames.get(key)) is None:
             frame = self._frames[key] = Frame(self, scope, parent, receiver)
+            self.project.note_use(scope.module.file)
         return frame
 
     def enter(self, function: Function, arguments: Arguments | None, call: Ref | None) -> Frame | None:

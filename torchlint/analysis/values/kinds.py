@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from torchlint.analysis import limits
 
@@ -31,7 +31,23 @@ class Value:
 
 
 Values = tuple[Value, ...]
+T = TypeVar("T")
 V = TypeVar("V", bound=Value)
+
+
+def hashed_once(kind: type[T]) -> type[T]:
+    """Values nest deeply, and are the keys of most queries."""
+    compute = kind.__hash__
+
+    def cached(self: Any) -> int:
+        held = self.__dict__
+        if "_hash" not in held:
+            held["_hash"] = compute(self)
+        found: int = held["_hash"]
+        return found
+
+    kind.__hash__ = cached  # type: ignore[method-assign]
+    return kind
 
 
 class View(NamedTuple):
@@ -70,6 +86,7 @@ class Layer(NamedTuple):
     """Where it is placed."""
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Config(Unknown):
     """A table within the settings that configuration files give."""
@@ -153,6 +170,7 @@ class Symbol(Value):
     name: str
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Object(Mutable):
     """What a call to a library returned."""
@@ -176,6 +194,7 @@ class Method(Value):
     name: str
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Function(Value):
     scope: FunctionScope
@@ -189,6 +208,7 @@ class Class(Value):
     closure: Frame
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Instance(Mutable):
     cls: Class
@@ -215,6 +235,7 @@ class ProjectModule(Mutable):
     path: Path
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Sequence(Mutable):
     items: tuple[Ref, ...]
@@ -224,6 +245,7 @@ class Sequence(Mutable):
     """For a generator: its function's frame, or the call that makes each item."""
 
 
+@hashed_once
 @dataclass(frozen=True)
 class Mapping(Mutable):
     entries: tuple[tuple[object, Ref], ...]
