@@ -37,9 +37,10 @@ EFFECT
 
 ## Details
 
-The site is the loop's first such read. A loop of up to eight iterations is left alone, and so is one that also runs a
-model or other code, or that changes the tensor. It is a note when nothing shows that the device is a GPU. The fix
-downloads the tensor before the loop. It is unsafe, since the loop may read only a few elements of a large tensor.
+The site is the loop's first such read. A loop of up to eight iterations is left alone, and so is one that changes the
+tensor, slices or computes with other tensors, or runs other code. It is a note when nothing shows that the loop itself
+is repeated, or that the device is a GPU. The fix downloads the tensor before the loop. It is unsafe, since the loop may
+read only a few elements of a large tensor.
 """
 
 from __future__ import annotations
@@ -67,7 +68,7 @@ def check(module: Module, found: ElementRead) -> Iterator[Finding]:
         found.read.site,
         f"{'' if is_shown else 'if its device is a GPU, '}this waits for the GPU once for each element of `{name}`",
         help=f"download it once before the loop, with `{name}.tolist()` or `{name}.cpu()`",
-        severity=None if is_shown else Severity.NOTE,
+        severity=None if is_shown and found.is_repeated else Severity.NOTE,
         fix=fix,
         probe=probe,
     )

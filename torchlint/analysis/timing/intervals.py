@@ -152,7 +152,7 @@ class Interval:
             return max(found.launches, key=lambda pair: pair[1].device.place)
         # Light work matters only when it is all that the timer measures.
         light = [(step, launch) for step, launch in found.light if launch.device.place is Place.GPU]
-        if not light or found.barriers or self._draws_batches() or self.builds_a_model():
+        if not light or found.barriers or self._draws_batches() or any(self._constructors()):
             return None
         return max(light, key=lambda pair: pair[0].order)
 
@@ -162,8 +162,11 @@ class Interval:
 
     def builds_a_model(self) -> bool:
         """Initializing weights is loading time."""
+        return any(each.receiver and is_network(each.receiver) for each in self._constructors())
+
+    def _constructors(self) -> Iterator[Frame]:
         entered = (e.frame for e in queue.all_events(self.steps, into_models=False) if isinstance(e, Enter))
-        return any(each.scope.name == "__init__" and each.receiver and is_network(each.receiver) for each in entered)
+        return (each for each in entered if each.scope.name == "__init__")
 
     def _launch_on_another_device(self) -> tuple[Step, Launch] | None:
         barriers = queue.backlog(self.closing, self.holds, self.counted).barriers

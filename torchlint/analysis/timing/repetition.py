@@ -79,8 +79,9 @@ def _repetition_of(ref: Ref, always: bool, only_hot: bool, depth: int) -> Repeti
     if depth >= limits.CALLERS_UP or scope.name == "__init__" or any("cache" in name for name in scope.decorator_names):
         return None
     calls = (frame.call for frame in callers.frames_of(scope, ref.evaluator) if frame.call)
-    above = (_repetition_of(call, always, only_hot, depth + 1) for call in calls)
-    return next(filter(None, above), None)
+    found = next(filter(None, (_repetition_of(call, always, only_hot, depth + 1) for call in calls)), None)
+    own = timeline_of(ref.frame) if found and only_hot else None
+    return None if own and any(_repeats_a_model(each, own) for each in own.loops) else found
 
 
 def loops_around(ref: Ref) -> Iterator[cst.For | cst.While]:

@@ -13,7 +13,7 @@ from torchlint.analysis.semantic.testing import is_test_file
 from torchlint.analysis.timing import queue
 from torchlint.analysis.timing.events import Enter, Launch, Opaque
 from torchlint.analysis.timing.regularity import is_occasional
-from torchlint.analysis.timing.repetition import is_rebound_in, is_within
+from torchlint.analysis.timing.repetition import is_rebound_in, is_within, loops_around, repetition_of
 from torchlint.analysis.timing.timeline import timeline_of
 from torchlint.analysis.values import conditions, devices
 from torchlint.analysis.values.frames import Evaluator, Ref
@@ -30,6 +30,11 @@ class ElementRead(NamedTuple):
     loop: Ref
     """A `for` statement, or a comprehension."""
     device: Device
+
+    @property
+    def is_repeated(self) -> bool:
+        """One pass over a batch is over in a millisecond."""
+        return any(loops_around(self.loop)) or repetition_of(self.loop, always=False) is not None
 
 
 def find_element_reads(module: ModuleScope, evaluator: Evaluator) -> Iterator[ElementRead]:
@@ -124,12 +129,15 @@ def _is_short(over: Ref) -> bool:
 
 
 def _does_little_else(read: Ref, loop: cst.CSTNode, clause: cst.CSTNode) -> bool:
-    """Beside a model's call, or code that isn't in sight, a read an iteration is lost."""
+    """Beside work on each sample's tensors, or code that isn't in sight, a read an iteration is lost."""
     timeline = timeline_of(read.frame)
     own = next((each for each in timeline.loops if each.ref.node in (loop, clause)), None) if timeline else None
-    if timeline is None or own is None:
+    if timeline is None or own is None or any(type(each) is cst.Slice for each in walk(loop)):
         return False
     events = queue.all_events(queue.steps_of(own, timeline), into_models=False)
+    own_statement = read.site.statement.node
     return not any(
-        isinstance(each, (Opaque, Enter)) or (isinstance(each, Launch) and each.is_substantial) for each in events
+        isinstance(each, (Opaque, Enter))
+        or (isinstance(each, Launch) and (each.is_substantial or not is_within(each.ref, own_statement)))
+        for each in events
     )

@@ -21,7 +21,7 @@ LARGE = 65_536
 _COST_OF_A_RANDOM_ELEMENT = 8
 """Drawing a number takes the CPU several times as long as filling and copying one."""
 
-_FEW, _ANY_LENGTH, _POPULATION, _ANY_SHAPE = 4, 64, 10_000, 16_384
+_FEW, _BATCH, _ANY_LENGTH, _POPULATION, _ANY_SHAPE = 4, 32, 64, 10_000, 16_384
 """The guesses are low, since a wrong finding costs more than a missed one."""
 
 _HIGHEST_POWER = 32
@@ -140,6 +140,8 @@ def _guessed(ref: Ref) -> float:
     is_graph_code = not known.graph_packages.isdisjoint(ref.frame.scope.module.file.used_packages)
     if any(map(hints.POPULATION.fits, words)) or (is_graph_code and _counts_rows(ref.node)):
         return _POPULATION
+    if _counts_rows(ref.node):
+        return _BATCH
     return _FEW if any(map(hints.HANDFUL.fits, words[:1])) else _ANY_LENGTH
 
 
@@ -162,7 +164,7 @@ def _lasting_words(ref: Ref) -> list[str]:
 
 
 def _counts_rows(node: cst.CSTNode) -> bool:
-    """`x.size(0)` or `x.shape[0]`, which in a graph network is all the nodes or edges."""
+    """`x.size(0)` or `x.shape[0]`, which is the batch, or in a graph network all the nodes or edges."""
     if type(node) is cst.Call:
         return last_name(node) == "size" and [literal(arg.value) for arg in node.args] == [0]
     index = sole_index(node) if type(node) is cst.Subscript and _is_a_shape(node.value) else None
