@@ -54,18 +54,35 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.observations import GpuBatches
 from torchlint.probes import CollateProbe, Unmeasurable
-from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.loading.collation import GpuCollate
-    from torchlint.analysis.loading.loaders import Loader
     from torchlint.analysis.module import Module
 
 HELP = "return CPU tensors, and upload them in the loop: `batch = batch.to(device, non_blocking=True)`"
 
 
-@rule("TL201", "cuda-in-collate", Severity.WARNING, trigger=triggers.collation)
+def _observed(module: Module, seen: GpuBatches) -> Iterator[Finding]:
+    if seen.is_from_collate:
+        severity, consequence = _consequence(seen.has_workers, seen.is_pinned, not seen.has_workers)
+        yield from at_the_move(module, seen, f"collate function puts data on the GPU{consequence}", severity)
+
+
+def at_the_move(module: Module, seen: GpuBatches, message: str, severity: Severity) -> Iterator[Finding]:
+    from torchlint.analysis.running import call_on
+
+    move, loader = call_on(module.file.project, seen.site, ("to", "cuda")), call_on(module.file.project, seen.loader)
+    if move is not None:
+        related = [Related(loader, "this loader uses it")] if loader else []
+        yield Finding(move, message, help=HELP, related=related, severity=severity)
+
+
+@rule(
+    "TL201", "cuda-in-collate", Severity.WARNING, trigger=triggers.collation, observer=Observer(GpuBatches, _observed)
+)
 @for_each(lambda module: module.gpu_collates)
 def check(module: Module, collate: GpuCollate) -> Iterator[Finding]:
     from torchlint.analysis.values.kinds import Place
@@ -76,7 +93,7 @@ def check(module: Module, collate: GpuCollate) -> Iterator[Finding]:
         probe = Unmeasurable("no loader in the project uses this function")
         yield Finding(collate.move, message, help=HELP, severity=Severity.NOTE, probe=probe)
         return
-    severity, consequence = _consequence(loader)
+    severity, consequence = _consequence(loader.has_workers, loader.pins_memory, loader.has_no_workers)
     is_shown = collate.place is Place.GPU
     yield Finding(
         collate.move,
@@ -88,9 +105,9 @@ def check(module: Module, collate: GpuCollate) -> Iterator[Finding]:
     )
 
 
-def _consequence(loader: Loader) -> tuple[Severity, str]:
-    if loader.has_workers:
+def _consequence(has_workers: bool, is_pinned: bool, has_none: bool) -> tuple[Severity, str]:
+    if has_workers:
         return Severity.ERROR, " inside the loader's workers"
-    if loader.pins_memory:
+    if is_pinned:
         return Severity.ERROR, ", where `pin_memory=True` can't pin it"
-    return Severity.WARNING, ", which rules out workers and pinning" if loader.has_no_workers else ""
+    return Severity.WARNING, ", which rules out workers and pinning" if has_none else ""

@@ -61,17 +61,30 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.observations import GpuBatches
 from torchlint.probes import HostLoadingProbe, Unmeasurable
-from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
+
+from .cuda_in_collate import HELP, at_the_move
 
 if TYPE_CHECKING:
     from torchlint.analysis.loading.workers import Exposure, Hazard
     from torchlint.analysis.module import Module
 
-HELP = "return CPU tensors, and upload them in the loop: `batch = batch.to(device, non_blocking=True)`"
+
+def _observed(module: Module, seen: GpuBatches) -> Iterator[Finding]:
+    if seen.is_from_collate:
+        return
+    if seen.has_workers:
+        yield from at_the_move(module, seen, "this uses CUDA inside the loader's workers", Severity.ERROR)
+    else:
+        severity = Severity.ERROR if seen.is_pinned else Severity.WARNING
+        yield from at_the_move(
+            module, seen, "this puts samples on the GPU, which rules out workers and pinning", severity
+        )
 
 
-@rule("TL202", "cuda-in-worker", Severity.ERROR, trigger=triggers.sample_code)
+@rule("TL202", "cuda-in-worker", Severity.ERROR, trigger=triggers.sample_code, observer=Observer(GpuBatches, _observed))
 def check(module: Module) -> Iterator[Finding]:
     yield from _under_workers(module)
     yield from _in_a_library(module)

@@ -80,15 +80,26 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.observations import SlowLoader
 from torchlint.probes import Unmeasurable, WorkerSweep
-from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.loading.loaders import Loader
     from torchlint.analysis.module import Module
 
 
-@rule("TL203", "heavy-dataset-no-workers", Severity.WARNING, trigger=triggers.loaders)
+def _observed(module: Module, seen: SlowLoader) -> Iterator[Finding]:
+    return measured(module, seen, "a loader with no workers") if not seen.workers else iter(())
+
+
+@rule(
+    "TL203",
+    "heavy-dataset-no-workers",
+    Severity.WARNING,
+    trigger=triggers.loaders,
+    observer=Observer(SlowLoader, _observed),
+)
 @for_each(lambda module: module.loaders)
 def check(module: Module, loader: Loader) -> Iterator[Finding]:
     if not loader.has_no_workers or loader.is_in_test or loader.is_only_glanced_at:
@@ -118,13 +129,41 @@ def _obstacle(loader: Loader) -> str | None:
     return "keep the dataset's samples on the CPU" if loader.touches_gpu else None
 
 
+def _first_step(loader: Loader) -> str | None:
+    if obstacle := _obstacle(loader):
+        return obstacle
+    if loader.lacks_main_guard:
+        return 'put the script under `if __name__ == "__main__":`'
+    if any(dataset.is_of_a_local_class for dataset in loader.datasets):
+        return "define the dataset's class at the top level, where spawned workers can find it"
+    return None
+
+
+def measured(module: Module, seen: SlowLoader, what: str) -> Iterator[Finding]:
+    from torchlint.analysis.loading import observed
+    from torchlint.repair.loaders import add_workers
+
+    site, loader = observed.site_and_loader(module, seen)
+    if site is None:
+        return
+    outside = observed.advice_outside_the_code(module, seen, loader)
+    advice = outside or observed.advice_in_the_code(seen, loader)
+    first = _first_step(loader) if loader and not seen.workers else None
+    waiter = "the GPU idles" if seen.is_on_gpu else "the loop stands still"
+    share = "part" if seen.idle_share is None else f"{seen.idle_share:.0%}"
+    yield Finding(
+        site,
+        f"{waiter} for {share} of each step, waiting for {what}",
+        help=f"{first}, then {advice}" if first else advice,
+        fix=add_workers(loader, seen.best, written=seen.workers) if loader and not first and not outside else None,
+    )
+
+
 def _finding(loader: Loader, message: str, cause: Related, severity: Severity) -> Finding:
     from torchlint.repair.loaders import add_workers
 
     obstacle, setting = _obstacle(loader), loader.worker_setting
-    first = obstacle or ('put the script under `if __name__ == "__main__":`' if loader.lacks_main_guard else None)
-    if first is None and any(dataset.is_of_a_local_class for dataset in loader.datasets):
-        first = "define the dataset's class at the top level, where spawned workers can find it"
+    first = _first_step(loader)
     advice = f"raise `{setting.label}`" if setting and setting.entry else f"pass `{loader.worker_option}`"
     return Finding(
         loader.site,

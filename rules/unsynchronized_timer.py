@@ -60,17 +60,47 @@ events don't), where a repaired helper is used by other files, and where the dev
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.observations import EarlyStop
+from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
     from torchlint.analysis.timing.intervals import Interval
 
 
-@rule("TL101", "unsynchronized-timer", Severity.WARNING, trigger=triggers.clocks)
+def _observed(module: Module, seen: EarlyStop) -> Iterator[Finding]:
+    """The fix is unsafe, since reading can't tell which device the work is on."""
+    from torchlint.analysis import running
+    from torchlint.analysis.timing.events import Launch, Work
+    from torchlint.analysis.timing.observed import interval_of
+    from torchlint.analysis.values.kinds import CUDA
+    from torchlint.repair.timers import TimerRepair
+
+    project, interval = module.file.project, interval_of(module, seen)
+    start, stop = running.call_at(project, seen.start), running.call_at(project, seen.stop)
+    is_the_stop = seen.site == (seen.stop.path, seen.stop.span.start.row)
+    site = interval.stop if interval else stop if is_the_stop else running.call_on(project, seen.site)
+    repair = interval and TimerRepair(interval, Launch(interval.closing.site, CUDA, Work.KERNEL), module.intervals)
+    if site is not None:
+        fix = repair.fix() if repair else None
+        yield Finding(
+            site,
+            "timer stops while the GPU is still running its work",
+            help=repair.help if repair else "call `torch.cuda.synchronize()` before reading the clock",
+            related=[
+                Related(each, f"timer {verb} here") for each, verb in ((start, "starts"), (stop, "stops")) if each
+            ],
+            fix=fix and replace(fix, is_safe=False),
+        )
+
+
+@rule(
+    "TL101", "unsynchronized-timer", Severity.WARNING, trigger=triggers.clocks, observer=Observer(EarlyStop, _observed)
+)
 @for_each(lambda module: module.intervals)
 def check(module: Module, interval: Interval) -> Iterator[Finding]:
     from torchlint.analysis.values.kinds import Place

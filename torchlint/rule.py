@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from torchlint.probes import Probe
 from torchlint.source.edits import Edit
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from torchlint.analysis.module import Module
     from torchlint.analysis.semantic.scopes import Site
     from torchlint.analysis.triggers import Trigger
+    from torchlint.observations import Observation
     from torchlint.project.configuration import Entry
 
 T = TypeVar("T")
@@ -63,6 +64,13 @@ class Finding:
     """Where an earlier release reported it. A suppression or a baseline's entry there still holds."""
 
 
+class Observer(NamedTuple):
+    """How a rule makes findings of what `--verify -- COMMAND` sees in the site's module."""
+
+    kind: type[Observation]
+    judge: Callable[[Module, Any], Iterable[Finding]]
+
+
 @dataclass(frozen=True)
 class Rule:
     code: str
@@ -73,6 +81,7 @@ class Rule:
     check: Callable[[Module], Iterable[Finding]]
     trigger: Trigger
     is_opt_in: bool = False
+    observer: Observer | None = None
 
     @property
     def summary(self) -> str:
@@ -97,12 +106,18 @@ def for_each(
 
 
 def rule(
-    code: str, name: str, severity: Severity, *, trigger: Trigger, opt_in: bool = False
+    code: str,
+    name: str,
+    severity: Severity,
+    *,
+    trigger: Trigger,
+    opt_in: bool = False,
+    observer: Observer | None = None,
 ) -> Callable[[Callable[[Module], Iterable[Finding]]], Rule]:
     """Make a function a rule, with its module's docstring as its page."""
 
     def make(check: Callable[[Module], Iterable[Finding]]) -> Rule:
         page = inspect.cleandoc(sys.modules[check.__module__].__doc__ or "")
-        return Rule(code, name, severity, page, check, trigger, opt_in)
+        return Rule(code, name, severity, page, check, trigger, opt_in, observer)
 
     return make

@@ -78,8 +78,11 @@ def simulate(torch):
         def __init__(self, enable_timing=False):
             self.is_timed = enable_timing
 
-        def record(self):
+        def record(self, stream=None):
             self.reached_at = max(state["busy_until"], time.perf_counter())
+
+        def query(self):
+            return self.reached_at <= time.perf_counter()
 
         def synchronize(self):
             time.sleep(max(0.0, self.reached_at - time.perf_counter()))
@@ -91,7 +94,16 @@ def simulate(torch):
                 raise RuntimeError("Both events must be completed before calculating elapsed time.")
             return (end.reached_at - self.reached_at) * 1000
 
+    class Stream:
+        def query(self):
+            if state["is_capturing"]:
+                raise RuntimeError("operation not permitted when stream is capturing")
+            return state["busy_until"] <= time.perf_counter()
+
     torch.nn.Module.__call__ = launch
+    torch.cuda.current_stream = lambda device=None: Stream()
+    torch.cuda.current_device = lambda: 0
+    torch.cuda.memory_reserved = lambda device=None: 1
     torch.cuda.Event = Event
     torch.cuda.empty_cache = lambda: (synchronize(), time.sleep(WORK_SECONDS))
     for owner in (torch.Tensor, torch.nn.Module):

@@ -33,7 +33,7 @@ _NEEDS = {
 _CLASHES = {
     "config": ("isolated",),
     "add_ignore": ("fix", "verify"),
-    "write_baseline": ("fix", "diff", "add_ignore", "verify", "output_file"),
+    "write_baseline": ("fix", "diff", "add_ignore", "output_file"),
     "verify": ("stdin_filename",),
     "statistics": ("diff",),
     "show_checked": ("statistics", "fix", "diff", "add_ignore", "write_baseline"),

@@ -13,7 +13,7 @@ from torchlint.engine.outcome import Outcome
 from torchlint.engine.places import shown_position
 from torchlint.engine.selection import collect, is_excluded
 from torchlint.engine.settings import Configuration
-from torchlint.report.output import Style, report_stream, write_report
+from torchlint.report.output import TEXT_FORMATS, Style, report_stream, write_report
 from torchlint.report.progress import Progress
 from torchlint.report.text import counted, write_lines
 from torchlint.source.reading import unsaved
@@ -82,6 +82,8 @@ class Run:
                 outcome = self._fix(outcome) if request.fix or request.add_ignore else outcome
                 write_report(outcome, request.style, stream)
                 status = EXIT_FINDINGS if self._fails(outcome) else EXIT_CLEAN
+            if status == EXIT_CLEAN and outcome.job and outcome.job.has_failed:
+                status = EXIT_ERROR
         for failure in outcome.failures:
             self._progress.warn(failure)
         return EXIT_ERROR if outcome.failures and status != EXIT_INTERRUPTED else status
@@ -107,8 +109,17 @@ class Run:
         """Add the verdicts to `outcome`, and say whether the user interrupted."""
         from torchlint.verify.verifier import Verifier
 
-        verifier = Verifier(options, Engine(self._configuration).project_of, self._progress)
-        outcome.diagnostics = verifier.verify(outcome.diagnostics, self._paths)
+        verifier = Verifier(options, Engine(self._configuration), self._progress)
+        outcome.diagnostics, outcome.job = verifier.verify(outcome.diagnostics, self._paths), verifier.job
+        if outcome.job and outcome.job.watched and self._request.style.output_format not in TEXT_FORMATS:
+            self._progress.say(outcome.job.watched)
+        if self._baseline and not self._request.write_baseline:
+            from_run = [each for each in outcome.diagnostics if each.is_from_run]
+            new = self._baseline.without_known(Outcome(from_run))
+            outcome.diagnostics = [
+                each for each in outcome.diagnostics if not each.is_from_run or each in new.diagnostics
+            ]
+            outcome.baselined_count += new.baselined_count
         return verifier.was_interrupted
 
     def _fixer(self) -> Fixer:
@@ -149,6 +160,11 @@ class Run:
             self._progress.warn("the baseline wasn't written, as some files couldn't be checked")
             return EXIT_ERROR
         paths, settings = set(self._paths), self._configuration.for_folder
-        baseline.write(outcome.diagnostics, lambda path, code: path in paths and code in settings(path.parent).codes)
+        has_run = bool(outcome.job and outcome.job.command and not outcome.job.has_failed)
+        baseline.write(
+            outcome.diagnostics,
+            lambda path, code: path in paths and code in settings(path.parent).codes,
+            has_run=has_run,
+        )
         self._progress.say(f"the baseline {baseline.file} holds {counted(baseline.counts.total(), 'finding')}")
         return EXIT_CLEAN

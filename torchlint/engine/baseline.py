@@ -23,6 +23,11 @@ class Entry(NamedTuple):
     code: str
     definition: str
     source: str
+    is_from_run: bool = False
+    """Only `--verify -- COMMAND` finds it, so a run without one says nothing about it."""
+
+
+_TEXTS = Entry._fields[:4]
 
 
 class Baseline:
@@ -49,7 +54,9 @@ class Baseline:
 
     def without_known(self, outcome: Outcome) -> Outcome:
         """An entry stands for as many findings as its count, first in its own definition, then in a renamed one."""
-        unclaimed = Counter(self.counts)
+        unclaimed: Counter[Entry] = Counter()
+        for entry, count in self.counts.items():
+            unclaimed[entry._replace(is_from_run=False)] += count
         unmatched = [each for each in outcome.diagnostics if not _claim(unclaimed, self._entry(each))]
         unmatched = [each for each in unmatched if not self._claims_former_places(unclaimed, each)]
         anywhere: Counter[Entry] = Counter()
@@ -62,16 +69,18 @@ class Baseline:
         former = [replace(diagnostic, site=site, definition=name) for site, name in diagnostic.former_places]
         return bool(former) and all(_claim(unclaimed, self._entry(each)) for each in former)
 
-    def write(self, diagnostics: Iterable[Diagnostic], was_checked: Callable[[Path, str], bool]) -> None:
+    def write(
+        self, diagnostics: Iterable[Diagnostic], was_checked: Callable[[Path, str], bool], *, has_run: bool = False
+    ) -> None:
         """Entries for the files and rules that this run didn't check are kept, unless their file is gone."""
         from torchlint.source.rewriting import write_atomically
 
         kept: Counter[Entry] = Counter()
         for entry, count in self.counts.items():
             path = Path(os.path.normpath(self._folder / entry.path))
-            if os.path.lexists(path) and not was_checked(path, entry.code):
+            if os.path.lexists(path) and (not was_checked(path, entry.code) or (entry.is_from_run and not has_run)):
                 kept[entry] = count
-        self.counts = kept | Counter(map(self._entry, diagnostics))
+        self.counts = kept | Counter(self._entry(each)._replace(is_from_run=each.is_from_run) for each in diagnostics)
         try:
             self.file.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(self.file, serialize(self.counts))
@@ -91,7 +100,11 @@ def _claim(counts: Counter[Entry], entry: Entry) -> bool:
 
 def serialize(counts: Counter[Entry]) -> bytes:
     """One entry to a line, so that changes merge well."""
-    lines = [f"\n    {json.dumps({**entry._asdict(), 'count': count})}" for entry, count in sorted(counts.items())]
+    items = (
+        {**dict(zip(_TEXTS, entry, strict=False)), "count": count, **({"from_run": True} if entry.is_from_run else {})}
+        for entry, count in sorted(counts.items())
+    )
+    lines = [f"\n    {json.dumps(each)}" for each in items]
     return f'{{\n  "version": {VERSION},\n  "findings": [{",".join(lines)}\n  ]\n}}\n'.encode()
 
 
@@ -109,8 +122,8 @@ def parse(raw: bytes) -> Counter[Entry]:
         raise UsageError("it has no list of `findings`")
     counts: Counter[Entry] = Counter()
     for number, item in enumerate(document["findings"], 1):
-        has_text = isinstance(item, dict) and all(isinstance(item.get(name), str) for name in Entry._fields)
+        has_text = isinstance(item, dict) and all(isinstance(item.get(name), str) for name in _TEXTS)
         if not has_text or type(item.get("count")) is not int or item["count"] < 1:
-            raise UsageError(f"finding {number} needs {', '.join(Entry._fields)} as text, and a positive count")
-        counts[Entry(*(item[name] for name in Entry._fields))] += item["count"]
+            raise UsageError(f"finding {number} needs {', '.join(_TEXTS)} as text, and a positive count")
+        counts[Entry._make((*(item[name] for name in _TEXTS), item.get("from_run") is True))] += item["count"]
     return counts

@@ -23,6 +23,7 @@ from torchlint.source.file import SourceError, SourceFile, Span
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
     from torchlint.analysis.semantic.scopes import Site
+    from torchlint.observations import Observation
 
 
 class RuleError(Exception):
@@ -68,6 +69,14 @@ class Checker:
             for kind, site, verdict, start in survey(self._module)
             if site.scope.module.file is file
         ]
+
+    def observed(self, seen: Observation) -> Iterator[Diagnostic]:
+        for rule in self._rules() if self._file.parses else ():
+            if rule.observer and isinstance(seen, rule.observer.kind):
+                with self._module.evaluator().question(rule):
+                    for each in rule.observer.judge(self._module, seen):
+                        if self._is_wanted(rule, each.site.scope.module.file, each.site.span.start.row):
+                            yield replace(_diagnostic(rule, each), is_from_run=True)
 
     @cached_property
     def _module(self) -> Module:

@@ -18,6 +18,7 @@ from torchlint.engine.outcome import FileResult, Outcome, describe_failure
 from torchlint.engine.selection import is_excluded
 from torchlint.engine.settings import Configuration
 from torchlint.errors import UsageError
+from torchlint.observations import Observation
 from torchlint.project.roots import find_root
 from torchlint.source.file import SourceError, Span, is_notebook
 from torchlint.source.reading import read_source
@@ -138,6 +139,15 @@ class Engine:
         results = [*found, *(checker.checked() if self.lists_checked else ())]
         file.drop_answers()
         return results
+
+    def findings_for(self, seen: Observation) -> list[Diagnostic]:
+        file = self.project_of(seen.site.path).file(seen.site.path)
+        return on_large_stack(lambda: list(Checker(file, self.configuration).observed(seen))) if file else []
+
+    def observed_kinds(self, paths: Iterable[Path]) -> set[type[Observation]]:
+        """Those that some selected rule makes findings of."""
+        codes = {code for path in paths for code in self.configuration.for_folder(path.parent).codes_for(path)}
+        return {each.observer.kind for each in registry.installed_rules() if each.observer and each.code in codes}
 
     def _result(self, path: Path) -> FileResult:
         try:

@@ -86,6 +86,8 @@ class Diagnostic:
     """Of the content that the finding was made from."""
     former_places: tuple[tuple[Excerpt, str], ...] = ()
     """Where an earlier release reported it, each with its definition."""
+    is_from_run: bool = False
+    """Only `--verify -- COMMAND` finds it."""
 
     def is_fixable(self, *, allows_unsafe: bool = False) -> bool:
         return self.fix is not None and (self.fix.is_safe or allows_unsafe) and not self.is_cleared

@@ -7,18 +7,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from torchlint.engine.diagnostic import Diagnostic
-from torchlint.engine.outcome import Outcome
-from torchlint.source.file import Position, SourceError, digest_of
+from torchlint.engine.checking import distinct
+from torchlint.engine.diagnostic import Diagnostic, Excerpt
+from torchlint.engine.outcome import Job, Outcome
+from torchlint.source.file import Position, SourceError, Span, digest_of
 from torchlint.source.placing import PlacedEdit, moved
-from torchlint.source.reading import read_bytes, unsaved
+from torchlint.source.reading import decode_source, read_bytes, unsaved
 from torchlint.source.rewriting import CHANGED_SINCE_READ, RewriteError, rewritten, save_over
 from torchlint.source.stack import on_large_stack
-
-if TYPE_CHECKING:
-    from torchlint.verify.runtime.verdicts import Verification
 
 MAX_ROUNDS = 30
 """How often one file is edited before its fixes are taken to undo each other."""
@@ -55,11 +53,12 @@ class Fixer:
         self._editable = set(paths)
         self._failures: dict[str, None] = {}
         self._verified: list[Diagnostic] = []
+        self._job: Job | None = None
 
     def fix(self, outcome: Outcome) -> Outcome:
         """What remains of `outcome` once `changes` are made. Nothing is written."""
         self._verified = [each for each in outcome.diagnostics if each.verification]
-        is_whole = True
+        self._job, is_whole = outcome.job, True
         while True:
             edited = on_large_stack(lambda: self._round(outcome.diagnostics))  # noqa: B023  it is called at once
             if not edited and is_whole:
@@ -82,14 +81,31 @@ class Fixer:
 
         with unsaved({path: change.after for path, change in self.changes.items()}):
             outcome = self._check(paths)
-        verdicts: dict[tuple[Path, _Place], Verification | None] = {}
-        for each in self._verified:
-            place, change = _Place.of(each), self.changes.get(each.site.path)
-            for edits in change.history if change else ():
-                place = place.after(edits)
-            verdicts[each.site.path, place] = each.verification
-        found = [replace(d, verification=verdicts.get((d.site.path, _Place.of(d)))) for d in outcome.diagnostics]
-        return replace(outcome, diagnostics=found)
+        verified = {(each.site.path, self._place_now(each)): each for each in self._verified}
+        found = [_with_verdict(d, verified.pop((d.site.path, _Place.of(d)), None)) for d in outcome.diagnostics]
+        fixed = [each.identity for change in self.changes.values() for each in change.fixed]
+        unseen = (each for each in verified.values() if each.is_from_run and each.identity not in fixed)
+        return replace(outcome, diagnostics=distinct([*found, *map(self._carried, unseen)]), job=self._job)
+
+    def _place_now(self, diagnostic: Diagnostic) -> _Place:
+        place, change = _Place.of(diagnostic), self.changes.get(diagnostic.site.path)
+        for edits in change.history if change else ():
+            place = place.after(edits)
+        return place
+
+    def _carried(self, diagnostic: Diagnostic) -> Diagnostic:
+        """A finding that checking again can't make, where the edits have left it."""
+
+        def now(excerpt: Excerpt) -> Excerpt:
+            change, span = self.changes.get(excerpt.path), excerpt.span
+            if change is None:
+                return excerpt
+            for edits in change.history:
+                span = Span(*(moved(each, [placed.edit for placed in edits]) for each in span))
+            return Excerpt.of(decode_source(excerpt.path, change.after), span, excerpt.message)
+
+        placed = replace(diagnostic, site=now(diagnostic.site), related=tuple(map(now, diagnostic.related)))
+        return replace(placed, fix=None, edits=()) if diagnostic.site.path in self.changes else placed
 
     def _concluded(self, outcome: Outcome) -> Outcome:
         failures = list(dict.fromkeys([*outcome.failures, *self._failures]))
@@ -140,6 +156,17 @@ class Fixer:
         self._failures[f"didn't fix {path}: {reason}"] = None
         self._editable.discard(path)
         self.changes.pop(path, None)
+
+
+def _with_verdict(diagnostic: Diagnostic, verified: Diagnostic | None) -> Diagnostic:
+    if verified is None or verified.verification is None:
+        return diagnostic
+    if verified.verification.workers is None:
+        return replace(diagnostic, verification=verified.verification)
+    # Reading's own fix has a guessed count.
+    is_current = verified.digest == diagnostic.digest
+    fix, edits = (verified.fix, verified.edits) if is_current else (None, ())
+    return replace(diagnostic, verification=verified.verification, help=verified.help, fix=fix, edits=edits)
 
 
 def compatible(diagnostics: Iterable[Diagnostic]) -> tuple[list[Diagnostic], list[PlacedEdit]]:

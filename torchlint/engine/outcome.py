@@ -5,10 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from torchlint.engine.checked import Checked
 from torchlint.engine.checker import RuleError
 from torchlint.engine.diagnostic import Diagnostic
+
+
+class Job(NamedTuple):
+    """What `--verify` ran."""
+
+    command: str
+    """Empty where it ran scripts and snippets."""
+    machine: str
+    watched: str = ""
+    """What it saw of the command, as a sentence."""
+    has_failed: bool = False
+    """Before anything was measured."""
 
 
 @dataclass
@@ -21,6 +34,7 @@ class Outcome:
     baselined_count: int = 0
     checked: list[Checked] | None = None
     """Every timer and loader, if they were asked for."""
+    job: Job | None = None
 
 
 FileResult = Sequence[Diagnostic | Checked] | str

@@ -31,25 +31,25 @@ _ENDLESS = f'''def {_ENDLESS_NAME}(loader):
 '''
 
 
-def add_workers(loader: Loader) -> Fix | None:
+def add_workers(loader: Loader, count: int = SUGGESTED_WORKERS, *, written: int = 0) -> Fix | None:
     """Unsafe: where workers are spawned, they need a main guard and a dataset that can be pickled."""
     taking, given = loader.built.call if loader.built else loader.call, loader.option("num_workers")
     if taking is None or taking.site.source is not loader.site.source or not isinstance(call := taking.node, cst.Call):
         return None
-    site, title = taking.site, f"pass `{loader.worker_option}={SUGGESTED_WORKERS}`"
+    site, title = taking.site, f"pass `{loader.worker_option}={count}`"
     if given is None:
         is_direct = not calls.entered(taking) and not known.instantiators.has_any(calls.library_names(taking))
-        edits = layout.with_keywords(site, {loader.worker_option: str(SUGGESTED_WORKERS)}) if is_direct else []
+        edits = layout.with_keywords(site, {loader.worker_option: str(count)}) if is_direct else []
         return Fix(title, tuple(edits), is_safe=False) if edits else None
     if setting := loader.worker_setting:
         origin = setting.origin.site
         default = keyword_argument(origin.node, "default") if isinstance(origin.node, cst.Call) else None
-        zero = origin.at(default.value) if default else origin
+        number = origin.at(default.value) if default else origin
     else:
-        zero = given.site if any(arg.value is given.node for arg in call.args) else site
-    if literal(zero.node) != 0 or zero.source is not site.source:
+        number = given.site if any(arg.value is given.node for arg in call.args) else site
+    if literal(number.node) != written or number.source is not site.source:
         return None
-    return Fix(title, (Edit(zero.span, str(SUGGESTED_WORKERS)),), is_safe=False)
+    return Fix(title, (Edit(number.span, str(count)),), is_safe=False)
 
 
 def _is_direct(loader: Loader) -> bool:

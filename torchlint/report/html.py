@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import difflib
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 from html import escape
 
 from torchlint import __version__
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
+from torchlint.engine.outcome import Job
 from torchlint.engine.places import shown_position
 from torchlint.report import plots
 from torchlint.report.text import counted, printable
+from torchlint.source.file import SourceError, digest_of
+from torchlint.source.reading import decode_source, read_bytes
+from torchlint.source.rewriting import RewriteError, rewritten
 from torchlint.verify.runtime import display
 from torchlint.verify.runtime.verdicts import CONFIRMED, CRASHES, NOT_VERIFIED, Verification
 
@@ -24,14 +30,23 @@ pre { background: #8881; padding: .4rem .75rem; border-radius: 6px; overflow-x: 
 mark { background: #f5c54255; color: inherit } .soft { color: var(--soft); font-size: 13px }
 .verdict { color: #fff; background: var(--good); border-radius: 4px; padding: .1rem .5rem; font-weight: 600 }
 .confirmed, .crashes { background: var(--bad) } .not-verified { background: var(--warn) }
-svg { display: block; width: 100%; height: auto; margin: .75rem 0; font: 13px system-ui; fill: currentColor }
-svg .bad { fill: var(--bad) } svg .good { fill: var(--good) } svg .soft { fill: var(--soft) }
-svg line { stroke: currentColor } svg line.truth { stroke: var(--good); stroke-dasharray: 5 4 }
-svg polyline { fill: none; stroke: var(--bad); stroke-width: 2 } svg line.axis { stroke: var(--line) }
+dl { display: grid; grid-template-columns: auto 1fr; gap: .15rem 1rem } dt { color: var(--soft) }
+dd { margin: 0; overflow-wrap: anywhere } ins, del { text-decoration: none } ins { color: var(--good) }
+del { color: var(--bad) } figure { margin: .75rem 0 } figcaption { color: var(--soft); font-size: 13px }
+.bars { display: grid; grid-template-columns: 9.5rem 1fr minmax(0, 19rem); gap: .3rem .6rem; align-items: center }
+.bars i { display: block; height: 1.2rem; min-width: 2px; border-radius: 2px; background: var(--soft) }
+.bars i.bad { background: var(--bad) } .bars i.good { background: var(--good) }
+svg { display: block; width: 100%; height: 7rem; border-bottom: 1px solid var(--line) }
+svg * { fill: none; stroke-width: 2; vector-effect: non-scaling-stroke } svg polyline { stroke: var(--bad) }
+svg line { stroke: var(--good); stroke-dasharray: 5 4 }
+@media (max-width: 40rem) {
+  section { padding: .75rem } .bars { grid-template-columns: auto 1fr; grid-auto-flow: dense }
+  .bars i { grid-column: 1 / -1; height: .8rem } pre { white-space: pre-wrap; overflow-wrap: anywhere }
+}
 """
 
 
-def render(diagnostics: list[Diagnostic]) -> str:
+def render(diagnostics: list[Diagnostic], job: Job | None = None) -> str:
     verdicts = Counter(each.verification.verdict for each in diagnostics if each.verification)
     summary = ", ".join([counted(len(diagnostics), "finding"), *(f"{n} {name}" for name, n in verdicts.most_common())])
     sections = "\n".join("".join(_section(each)) for each in sorted(diagnostics, key=_rank))
@@ -41,8 +56,18 @@ def render(diagnostics: list[Diagnostic]) -> str:
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
         f"<title>torchlint report</title><style>{_STYLE}</style></head>\n"
         f'<body><h1>torchlint report</h1><p class="soft">{summary} · torchlint {__version__}</p>\n'
-        f"{sections}\n</body></html>\n"
+        f"{_about(job) if job else ''}{sections}\n</body></html>\n"
     )
+
+
+def _about(job: Job) -> str:
+    facts = {
+        "Command": job.command and f"<code>{_text(job.command)}</code>",
+        "Date": f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
+        "Machine": _text(job.machine),
+        "Run": "The job failed before anything was measured." if job.has_failed else _prose(job.watched),
+    }
+    return f"<dl>{''.join(f'<dt>{name}</dt><dd>{text}</dd>' for name, text in facts.items() if text)}</dl>\n"
 
 
 def _rank(diagnostic: Diagnostic) -> tuple[int, float]:
@@ -72,7 +97,25 @@ def _section(diagnostic: Diagnostic) -> Iterator[str]:
         yield from _measurement(result)
     for excerpt in sorted((diagnostic.site, *diagnostic.related), key=lambda each: (each.path, each.start)):
         yield from _source(excerpt)
-    yield f"<p><b>Help:</b> {_prose(diagnostic.help)}</p></section>"
+    yield f"<p><b>Help:</b> {_prose(diagnostic.help)}</p>"
+    yield from _diff(diagnostic) if diagnostic.is_fixable(allows_unsafe=True) else ()
+    yield "</section>"
+
+
+def _diff(diagnostic: Diagnostic) -> Iterator[str]:
+    path = diagnostic.site.path
+    try:
+        before = read_bytes(path)
+        after = rewritten(path, before, diagnostic.edits) if digest_of(before) == diagnostic.digest else before
+    except (SourceError, RewriteError):
+        return
+    old, new = (decode_source(path, each).lines for each in (before, after))
+    if lines := [each for each in list(difflib.unified_diff(old, new, n=1))[2:] if not each.startswith("@@")]:
+        yield f'<div class="soft">{"Fix" if diagnostic.is_fixable() else "Unsafe fix"}</div><pre>'
+        for line in lines:
+            tag = {"+": "ins", "-": "del"}.get(line[0], "span")
+            yield f"<{tag}>{_text(line.expandtabs(4))}</{tag}>\n"
+        yield "</pre>"
 
 
 def _source(excerpt: Excerpt) -> Iterator[str]:
@@ -90,11 +133,11 @@ def _measurement(result: Verification) -> Iterator[str]:
     if reason := result.reason_on_one_line:
         yield f"<p>{'As written: ' * (result.verdict == CRASHES)}{_prose(reason)}</p>"
     if result.samples:
-        yield plots.comparison(result) if result.corrected else ""
+        yield plots.comparison(result) if result.headline[1] else ""
         yield plots.series(result) if len(result.series) > 4 else ""
         yield plots.sweep(result) if result.trials else ""
         conditions = _text(display.conditions(result))
-        method = " Medians, with half the inter-quartile range." if result.corrected else ""
+        method = " Medians, with half the inter-quartile range." if result.headline[1] else ""
         yield f'<p class="soft">Measured on {conditions}.{method}</p>'
     yield from (f'<p class="soft">Stand-in: {_prose(each)}</p>' for each in result.stand_ins)
     yield from (f'<p class="soft">Note: {_prose(each)}</p>' for each in result.notes)

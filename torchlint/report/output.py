@@ -76,7 +76,7 @@ def _document(outcome: Outcome, style: Style) -> str:
     if style.output_format == "html":
         from torchlint.report import html
 
-        return html.render(diagnostics).encode("ascii", "xmlcharrefreplace").decode()
+        return html.render(diagnostics, outcome.job).encode("ascii", "xmlcharrefreplace").decode()
     if style.output_format == "sarif":
         return sarif.render(outcome)
     return {"json": json_format.render, "github": github.render, "gitlab": gitlab.render}[style.output_format](
@@ -100,7 +100,11 @@ def _summary(outcome: Outcome, style: Style) -> Iterator[Line]:
         if found
         else f"No findings{left} in {files}."
     )
+    if outcome.job and outcome.job.has_failed:
+        line = f"{line[:-1]}, but the job wasn't measured."
     yield [(line, "bold")]
+    if outcome.job and outcome.job.watched:
+        yield [(outcome.job.watched, "")]
     safe = sum(each.is_fixable() for each in outcome.diagnostics)
     unsafe = sum(each.is_fixable(allows_unsafe=True) for each in outcome.diagnostics) - safe
     offers = [f"{safe:,} fixable with `--fix`"] * bool(safe)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from torchlint.report.text import printable
 
@@ -23,33 +25,51 @@ class Progress:
     def warn(self, message: str) -> None:
         print(f"torchlint: {printable(message)}", file=sys.stderr, flush=True)
 
+    def quote(self, lines: list[str]) -> None:
+        for line in lines:
+            print(f"  | {printable(line.expandtabs(4))}", file=sys.stderr, flush=True)
+
     @contextmanager
-    def running(self, title: str, total: int, *, after: float = 0.0) -> Iterator[Callable[[int], None]]:
-        """A bar in a terminal, once the work has taken `after` seconds. Yields a function that takes the count done."""
+    def doing(self, activity: str) -> Iterator[Callable[[str], None]]:
+        """A spinner in a terminal. A log gets a line when the activity changes, other than in its count of steps."""
+        if sys.stderr.isatty() and not self._is_quiet:
+            with _display(activity, None) as update:
+                yield lambda text: update(description=printable(text))
+            return
+        said = {"measuring"}
+
+        def show(text: str) -> None:
+            if (kind := re.sub(r" step \d+|,.*", "", text)) not in said:
+                said.add(kind)
+                self.say(text)
+
+        yield show
+
+    @contextmanager
+    def checking(self, total: int) -> Iterator[Callable[[int], None]]:
+        """A bar in a terminal, once the work has taken a while. Yields a function that takes the count done."""
         began, is_seen = time.monotonic(), sys.stderr.isatty() and not self._is_quiet
         with ExitStack() as stack:
-            bars: list[Callable[[int], None]] = []
+            bars: list[Callable[..., None]] = []
 
             def show(done: int) -> None:
-                if not bars and is_seen and time.monotonic() - began >= after:
-                    bars.append(stack.enter_context(_bar(title, total)))
-                for bar in bars:
-                    bar(done)
+                if not bars and is_seen and time.monotonic() - began >= _QUIET_SECONDS:
+                    bars.append(stack.enter_context(_display("checking", total)))
+                for update in bars:
+                    update(completed=done)
 
-            show(0)
             yield show
-
-    def checking(self, total: int) -> AbstractContextManager[Callable[[int], None]]:
-        return self.running("checking", total, after=_QUIET_SECONDS)
 
 
 @contextmanager
-def _bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
+def _display(title: str, total: int | None) -> Iterator[Callable[..., None]]:
     from rich import progress
     from rich.console import Console
 
-    columns = (progress.SpinnerColumn(), progress.TextColumn("{task.description}", markup=False), progress.BarColumn())
-    counters = (progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
-    with progress.Progress(*columns, *counters, console=Console(stderr=True), transient=True) as display:
-        task = display.add_task(printable(title), total=total)
-        yield lambda done: display.update(task, completed=done)
+    columns = (progress.SpinnerColumn(), progress.TextColumn("{task.description}", markup=False))
+    counters = () if total is None else (progress.BarColumn(), progress.MofNCompleteColumn())
+    console = Console(stderr=True)
+    with progress.Progress(
+        *columns, *counters, progress.TimeElapsedColumn(), console=console, transient=True
+    ) as display:
+        yield partial(display.update, display.add_task(printable(title), total=total))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -107,10 +107,17 @@ def compatible(probes: Mapping[int, Measurable]) -> dict[int, Measurable]:
 
 
 def instrumented(
-    probes: Mapping[int, Measurable], texts: Mapping[Path, str], cuts: Mapping[Path, list[Edit]]
+    probes: Mapping[int, Measurable],
+    texts: Mapping[Path, str],
+    cuts: Mapping[Path, list[Edit]],
+    hooks: Iterable[Wrap] = (),
 ) -> dict[Path, str]:
-    """The text of each file that holds a probe or a cut."""
+    """The text of each file that holds a probe, a cut or a hook."""
     wraps = defaultdict(list)
+    rewritten = [probe.site for probe in probes.values() if isinstance(probe, ExpressionProbe)]
+    for hook in hooks:
+        if not any(each.path == hook.site.path and contains(each.span, hook.site.span) for each in rewritten):
+            wraps[hook.site.path].append(hook)
     for number, probe in probes.items():
         for wrap in wraps_for(number, probe):
             wraps[wrap.site.path].append(wrap)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import re
 import shlex
 import shutil
@@ -25,6 +26,10 @@ class Machine:
     """Why nothing can be measured here."""
     advice: str = ""
     gpu: str | None = None
+
+    @property
+    def description(self) -> str:
+        return f"{self.gpu or 'no GPU'}, {os.cpu_count()} CPU cores, {platform.system()}"
 
 
 def check_command(command: list[str], python: str | None) -> None:

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Protocol
 
 from torchlint.analysis.files import File, Project
+from torchlint.engine.checking import Engine
 from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.outcome import Job
 from torchlint.engine.places import shown_path, shown_position
 from torchlint.errors import UsageError
 from torchlint.probes import (
@@ -31,23 +33,30 @@ from torchlint.verify import instrument
 from torchlint.verify.given import CannotReachError
 from torchlint.verify.isolation import Isolation, import_name, needs_package, undefined_names
 from torchlint.verify.machine import Machine, check_command, inspect_machine
+from torchlint.verify.merging import advised, with_sightings
 from torchlint.verify.routes import routes_to, scope_at
 from torchlint.verify.runtime.denials import RefusedWrite
 from torchlint.verify.runtime.outcome import End, Run
-from torchlint.verify.runtime.plan import Plan, Record
+from torchlint.verify.runtime.plan import DONE, SLOW_LOADERS, Plan, Record
 from torchlint.verify.runtime.supervise import protection, supervise
 from torchlint.verify.runtime.verdicts import CONFIRMED, FEWEST_TO_CLEAR, NOT_VERIFIED, Verification, judge
 from torchlint.verify.snippets import save_snippet
+from torchlint.verify.watching import Sighting, Watch
 
 _MOST_LISTED = 5
 _FEW_SAMPLES = 5
+_NOT_INSTRUMENTED = (
+    "no Python process loaded the probes; start Python without `-I`, `-E` or `-S`, "
+    "and add to `PYTHONPATH` instead of replacing it"
+)
 _NEED_NO_GPU = WorkerSweep, ClonesProbe, SharesProbe
 
 
 class Progress(Protocol):
     def say(self, message: str) -> None: ...
     def warn(self, message: str) -> None: ...
-    def running(self, title: str, total: int) -> AbstractContextManager[Callable[[int], None]]: ...
+    def quote(self, lines: list[str]) -> None: ...
+    def doing(self, activity: str) -> AbstractContextManager[Callable[[str], None]]: ...
 
 
 @dataclass(frozen=True)
@@ -74,29 +83,37 @@ class Target:
     was_refused: bool = False
     """The script refused to run, or needs a write that was refused. A cut-down run would get around that."""
     next_step: str = ""
+    loop: Record = field(default_factory=dict)
+    """The job's loop over the flagged loader."""
 
 
 class Verifier:
-    def __init__(self, options: Options, project_of: Callable[[Path], Project], progress: Progress) -> None:
+    def __init__(self, options: Options, engine: Engine, progress: Progress) -> None:
         self.options = options
         self.was_interrupted = False
-        self._project_of = project_of
+        self.job: Job | None = None
+        self._engine = engine
+        self._project_of = engine.project_of
         self._progress = progress
+        self._sightings: list[Sighting] = []
 
     def verify(self, diagnostics: list[Diagnostic], checked: list[Path]) -> list[Diagnostic]:
-        """Only a script among the `checked` files is ever started."""
+        """With those that only the command's run finds. Only a script among the `checked` files is ever started."""
         check_command(self.options.command, self.options.python)
-        self._checked = set(checked)
+        self._checked = checked
         targets = {
             number: Target(number, each, each.probe, self._project_of(each.site.path))
             for number, each in enumerate(diagnostics, 1)
             if each.probe is not None and not isinstance(each.probe, Unmeasurable)
         }
-        if targets:
+        if targets or self.options.command:
             self._measure(list(targets.values()))
-        return [
-            replace(each, verification=self._outcome(each, targets.get(n))) for n, each in enumerate(diagnostics, 1)
-        ]
+        verified = []
+        for number, each in enumerate(diagnostics, 1):
+            target = targets.get(number)
+            each = replace(each, verification=self._outcome(each, target))
+            verified.append(advised(each, target.loop if target else {}, self.options.command, self._engine))
+        return with_sightings(verified, self._sightings, self._engine)
 
     def _outcome(self, diagnostic: Diagnostic, target: Target | None) -> Verification:
         if target is None:
@@ -111,7 +128,9 @@ class Verifier:
     def _measure(self, targets: list[Target]) -> None:
         options = self.options
         self.machine: Machine = inspect_machine(options.python, options.device, options.command)
+        self.job = Job(shlex.join(options.command), self.machine.description)
         if problem := self.machine.problem:
+            self.job = self.job._replace(has_failed=bool(options.command))
             self._progress.say(f"can't verify: {problem} in {self.machine.python}; {self.machine.advice}")
         for target in targets:
             if problem:
@@ -119,9 +138,11 @@ class Verifier:
             elif not self.machine.gpu and not isinstance(target.probe, _NEED_NO_GPU):
                 target.reasons.append("no CUDA device")
         targets = [each for each in targets if not each.reasons]
-        if not targets:
+        if problem or not (targets or options.command):
             return
-        self._roots = sorted({os.path.realpath(each.project.root) for each in targets})
+        in_each_folder = {each.parent: each for each in self._checked}.values() if options.command else ()
+        roots = [each.project.root for each in targets] + [self._project_of(each).root for each in in_each_folder]
+        self._roots = list(dict.fromkeys(map(os.path.realpath, roots or [Path.cwd()])))
         self._progress.say(f"verifying runs your code. {protection([shown_path(each) for each in options.writable])}")
         try:
             if options.command:
@@ -133,7 +154,34 @@ class Verifier:
 
     def _by_command(self, targets: list[Target]) -> None:
         command = self.options.command
-        self._attempt(targets, f"`{shlex.join(command)}`", command, Path.cwd())
+        title = f"`{shlex.join(command)}`"
+        watch = Watch(self._engine, self._checked, command, has_gpu=bool(self.machine.gpu))
+        watch.kinds = watch.kinds or [SLOW_LOADERS] * (not targets)  # the job always runs, up to its steps
+        run = self._attempt(targets, title, command, Path.cwd(), watch=watch)
+        self._sightings = list(watch.sightings(run))
+        has_figures = any(each.result for each in targets) or bool(self._sightings) or run.has_timed_steps
+        unreached = sum(str(each.number) not in run.records for each in targets)
+        account = watch.account(run, unreached) if watch.kinds and (has_figures or run.end is not End.FAILED) else ""
+        self.job = Job(
+            shlex.join(command), self.machine.description, account, run.end is End.FAILED and not has_figures
+        )
+        if run.end is End.FAILED:
+            self._progress.warn(f"{title} {run.ending}" + ". Its output ends:" * bool(run.last_lines))
+            self._progress.quote(run.last_lines)
+            if run.refused_write:
+                self._progress.warn(_how_to_allow(run.refused_write))
+        elif run.end is End.TIMED_OUT and not run.records:
+            self._progress.warn(f"{title} {run.ending} before its first step")
+        if not run.was_instrumented and not targets and run.end is End.FINISHED:
+            self._progress.warn(_NOT_INSTRUMENTED)
+        if run.end is End.INTERRUPTED:
+            raise KeyboardInterrupt
+        # A loop that is too short to try workers in leaves the loader to be timed alone.
+        unswept = [t for t in targets if isinstance(t.probe, WorkerSweep) and t.was_reached and t.result is None]
+        for target in unswept if watch.kinds and run.end is not End.TIMED_OUT else ():
+            if "obstacle" not in target.loop and not target.was_refused:
+                target.reasons.clear()
+        self._attempt([each for each in unswept if not each.reasons], title, command, Path.cwd())
 
     def _by_snippet(self, targets: list[Target]) -> None:
         plans: dict[Target, Isolation] = {}
@@ -142,7 +190,7 @@ class Verifier:
         def plan_each() -> None:
             for target in targets:
                 try:
-                    plans[target] = plan = _isolation(target, self._checked)
+                    plans[target] = plan = _isolation(target, set(self._checked))
                     script = plan.route.script
                     if script and not plan.given.code and not undefined_names(script.file):
                         by_script[script.file].append(target)
@@ -225,15 +273,14 @@ class Verifier:
         isolation: Record | None = None,
         cuts: Mapping[Path, list[Edit]] | None = None,
         wants_series: bool = True,
+        watch: Watch | None = None,
     ) -> Run:
-        if not targets:
+        if not targets and watch is None:
             return Run()
-        plan = replace(self._plan(targets, command, folder, isolation, cuts or {}), wants_series=wants_series)
+        plan = replace(self._plan(targets, command, folder, isolation, cuts or {}, watch), wants_series=wants_series)
         self._progress.say(f"running {title}")
-        with self._progress.running(title, len(plan.probes)) as show:
-            run = supervise(
-                plan, self.machine.python, lambda records: show(sum(r["state"] == "done" for r in records.values()))
-            )
+        with self._progress.doing(f"starting {title}") as show:
+            run = supervise(plan, self.machine.python, lambda records: show(_activity(records)))
         if run.end is End.NOT_STARTED and self.options.command:
             raise UsageError(f"{title} {run.ending}")
         if run.redirected:
@@ -243,7 +290,7 @@ class Verifier:
         for target in targets:
             self._conclude(target, title, plan, run)
         self._save(targets, plan)
-        if run.end is End.INTERRUPTED:
+        if run.end is End.INTERRUPTED and watch is None:
             raise KeyboardInterrupt
         return run
 
@@ -254,13 +301,15 @@ class Verifier:
         folder: Path,
         isolation: Record | None,
         cuts: Mapping[Path, list[Edit]],
+        watch: Watch | None,
     ) -> Plan:
-        project = targets[0].project
+        hooks = watch.wraps if watch else []
         probes = instrument.compatible({each.number: each.probe for each in targets})
         paths = {wrap.site.path for n, probe in probes.items() for wrap in instrument.wraps_for(n, probe)} | set(cuts)
+        paths |= {each.site.path for each in hooks}
         texts = {path: file.source.text for path in paths if (file := self._project_of(path).file(path))}
-        sources = instrument.instrumented(probes, texts, cuts)
-        root = os.path.realpath(project.root)
+        sources = instrument.instrumented(probes, texts, cuts, hooks)
+        root = os.path.realpath(targets[0].project.root) if targets else self._roots[0]
         return Plan(
             command,
             os.path.realpath(folder),
@@ -273,12 +322,14 @@ class Verifier:
             other_projects=self._roots,
             writable=[os.path.realpath(each) for each in self.options.writable],
             gpu=self.machine.gpu,
+            watched=watch.kinds if watch else [],
         )
 
     def _conclude(self, target: Target, title: str, plan: Plan, run: Run) -> None:
         record = run.records.get(str(target.number))
         result = record and judge(record, "command" if self.options.command else "snippet", run)
         target.was_reached = record is not None or str(target.number) not in plan.probes
+        target.loop = (record or {}).get("loop", {})
         target.has_timed_out = run.end is End.TIMED_OUT
         if result and (result.verdict != NOT_VERIFIED or result.samples):
             target.result = result
@@ -295,10 +346,7 @@ class Verifier:
         if run.refused_write:
             target.reasons.append(_how_to_allow(run.refused_write))
         elif not run.was_instrumented and run.end is not End.INTERRUPTED:
-            target.reasons.append(
-                "no Python process loaded the probes; start Python without `-I`, `-E` or `-S`, "
-                "and add to `PYTHONPATH` instead of replacing it"
-            )
+            target.reasons.append(_NOT_INSTRUMENTED)
         if (run.refused_write and run.end is End.FAILED) or run.was_refused_by_script:
             target.was_refused, target.next_step = True, ""
 
@@ -321,6 +369,13 @@ class Verifier:
             self._progress.say(f"can't save the snippet in {folder}: {error.strerror}")
         else:
             self._progress.say(f"saved {saved}")
+
+
+def _activity(records: Mapping[str, Record]) -> str:
+    open_ones = [each for each in records.values() if each["state"] != DONE]
+    doing = sorted(each["doing"] for each in open_ones if "doing" in each)
+    done = f"{len(records) - len(open_ones)} of {len(records)} measured"
+    return doing[0] if doing else f"measuring, {done}" if open_ones else "watching for anything new"
 
 
 def _listed(paths: list[str]) -> str:

@@ -33,7 +33,8 @@ def _is_test(definition: Definition, file: File) -> bool:
         return bool(known.test_bases.intersection(definition.bases)) or (is_collected and has_tests)
     if not definition.name.startswith("test_"):
         return False
-    if "__main__" in file.source.code and "assert" not in file.source.code_rows(definition.first, definition.last):
+    is_a_script = "__main__" in file.source.code or not any("test" in part for part in file.path.parts[-2:])
+    if is_a_script and "assert" not in file.source.code_rows(definition.first, definition.last):
         return False  # a script's way of trying something out
     # `test_epoch(model, loader)` is a part of the program that hands it those.
     return not definition.has_parameters or not (

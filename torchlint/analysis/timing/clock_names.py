@@ -77,6 +77,11 @@ def may_read_clock(file: File) -> bool:
     return file.keep("may read a clock", decide)
 
 
+def is_spelled_as_a_clock(file: File, callee: str) -> bool:
+    name = callee.rpartition(".")[2]
+    return name in known.clocks.endings or name in _aliases(file)
+
+
 def may_be_timed(file: File, text: str) -> bool:
     """A quick first test for `clock_pattern`, on some of the file's text."""
     if not file.project.use_triggers:

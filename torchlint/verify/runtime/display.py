@@ -36,7 +36,8 @@ def lines(result: Verification) -> Iterator[Line]:
             (f"  {series_remark(result)}", "dim"),
         ]
     if result.trials:
-        yield [(f"    {'workers':>7}  {'pinned':<6}  {'first batch':>11}  {'then, a batch':>13}", "dim")]
+        unit = "then, a step" if result.steps else "then, a batch"
+        yield [(f"    {'workers':>7}  {'pinned':<6}  {'first batch':>11}  {unit:>13}", "dim")]
         yield from (_row(each, is_written=not number) for number, each in enumerate(result.trials))
     for stand_in in result.stand_ins[:_MOST_LISTED]:
         yield [("    stand-in: ", "yellow"), (stand_in, "")]
@@ -46,6 +47,8 @@ def lines(result: Verification) -> Iterator[Line]:
 
 
 def conditions(result: Verification) -> str:
+    if result.steps:
+        return f"{result.device}, torch {result.torch_version}, your job, {result.steps.count:,} steps"
     source = "your command" if result.reached_by == "command" else "your code with your inputs"
     source = "your code with stand-ins" if result.stand_ins else source
     samples = f"{result.samples} sample{'s' * (result.samples != 1)}"
@@ -70,13 +73,13 @@ def series_remark(result: Verification) -> str:
 
 
 def _bars(result: Verification) -> Iterator[Line]:
-    sides = [(label, each) for label, each in zip(result.labels, (result.as_written, result.corrected)) if each]
+    sides = [(label, each) for label, each in zip(result.labels, result.headline) if each]
     longest = max((each.median for _, each in sides), default=0) or 1
     for label, each in sides:
         bar = "█" * max(1, round(_BAR_WIDTH * each.median / longest))
-        remark = effect(result) if each is result.corrected else ""
-        figure = f"    {label:<{max(map(len, result.labels))}}  {each.value_text:>9} {each.spread_text:<7} "
-        yield [(figure, ""), (bar, "green" if each is result.corrected else "red"), (f"  {remark}", "bold")]
+        is_corrected, unit = each is result.headline[1], "a step " * bool(result.steps)
+        figure = f"    {label:<{max(map(len, result.labels))}}  {each.value_text:>9} {unit}{each.spread_text:<7} "
+        yield [(figure, ""), (bar, "green" if is_corrected else "red"), (f"  {effect(result) * is_corrected}", "bold")]
 
 
 def _sparkline(result: Verification) -> str:
@@ -90,7 +93,8 @@ def _sparkline(result: Verification) -> str:
 def _row(trial: Trial, *, is_written: bool) -> Line:
     start = f"    {trial.workers:>7}  {'yes' if trial.is_pinned else 'no':<6}  "
     remark = "  as written" * is_written + "  best" * trial.is_best
-    if trial.error or trial.steady is None or trial.first_batch_ms is None:
+    pace = trial.step or trial.steady
+    if trial.error or pace is None or trial.first_batch_ms is None:
         return [(f"{start}{'fails':>11}  {'':>13}{remark or '  ' + str(trial.error)}", "red")]
-    figures = f"{milliseconds(trial.first_batch_ms):>11}  {trial.steady.value_text:>13}"
+    figures = f"{milliseconds(trial.first_batch_ms):>11}  {pace.value_text:>13}"
     return [(start + figures + remark, "bold" if trial.is_best else "")]

@@ -13,8 +13,12 @@ from . import loaders, recording, timers, values
 from .expression import ElementsProbe, ExpressionProbe
 from .importing import after_import
 from .interval import IntervalProbe
-from .plan import Plan
+from .live_loaders import LoaderWatch
+from .live_timers import TimerWatch
+from .marks import Marker
+from .plan import Plan, claim
 from .probe import Probe, Stage, Watcher, now_ms
+from .sites import Sites
 from .steps import StepProbe
 
 _KINDS: dict[str, type[Probe]] = {
@@ -62,8 +66,27 @@ class Hooks(recording.Builtin):
         after_import("torch._dynamo", lambda dynamo: dynamo.assume_constant_result(stands_aside))
         # Reading a clock ends the graph anyway, so a timer can be measured where it stands.
         self.never_compile("start", "stop", "mark", "read", "restart")
+        self._watch()
         if "events" in plan.probes.values():
             after_import("torch", timers.give_events_twins)
+
+    def _watch(self) -> None:
+        plan, sites, marker = self.plan, Sites(self.plan), Marker()
+        self._timers = TimerWatch(self.stage, sites, marker)
+        self.never_compile("clock", "later")
+        if plan.watched or ("workers" in plan.probes.values() and not plan.isolation):
+            watch = LoaderWatch(self.stage, sites, marker)
+            after_import("torch", lambda _: claim(self.stage.folder, "torch"))
+            after_import("torch", marker.attach)
+            after_import("torch.utils.data", lambda data: watch.attach(data.DataLoader))
+            after_import("torchdata.stateful_dataloader", lambda data: watch.attach(data.StatefulDataLoader))
+
+    def clock(self, number: int, value: Any, is_helper: bool = False) -> Any:
+        self._timers.read(number, value, is_helper)
+        return value
+
+    def later(self, value: Any) -> Any:
+        return self._timers.later(value)
 
     def probe(self, number: int, kind: type[P]) -> P:
         probes = self.stage.probes
@@ -143,7 +166,7 @@ class Hooks(recording.Builtin):
         *operands: Any,
         **traits: bool,
     ) -> Any:
-        if self._stands_aside(number):
+        if self._stands_aside(number) or self.probe(number, ExpressionProbe).gives_way:
             return written(*operands)
         return self.probe(number, ExpressionProbe).compare(written, corrected, operands, **traits)
 

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-Patch = Callable[[ModuleType], None]
+Patch = Callable[[ModuleType], object]
 
 
 class _Loader:

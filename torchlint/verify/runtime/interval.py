@@ -55,7 +55,7 @@ class IntervalProbe(Probe):
             stage.holder = None
         self._began, previous = None, self._last_tick
         stage.ticks = self._last_tick = stage.ticks + 1
-        if not self.is_active:
+        if not self.is_active or self.gives_way:
             return
         if self._wants_series:
             if self._disturbances != stage.disturbances or not self._series:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import multiprocessing
-import os
 import sys
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -13,17 +12,17 @@ from typing import Any
 from .batches import tensors
 from .errors import describe
 from .missing import Missing
+from .phases import most_workers
 from .plan import DONE, ENOUGH, MEASURING, Record
-from .probe import Probe, Watcher, now_ms, torch, wait
+from .probe import Watcher, now_ms, torch, wait
 
 _ROUNDS = 20
 _FEWEST_ROUNDS = 3
 _PREFETCH = 2
 _TRIAL_MS = 4000
 _SWEEP_MS = 60_000
-_OBSERVED_BATCHES = 12
-_OBSERVING_MS = 4000
-_MOST_WORKERS = 32
+ORIGIN = "_torchlint_origin"
+"""A watched loader's attribute."""
 
 Consumer = Callable[[Any], None]
 
@@ -50,11 +49,14 @@ class LoaderProbe(Watcher):
         self.loader, iterate = loader, base.__iter__
 
         def watched(each: Any) -> Any:
-            is_ours = self.is_active and not self.is_measuring and each.dataset is loader.dataset
+            is_ours = self.is_active and not self.is_measuring and self.stands_for(each)
             return self.iterating(each, lambda: iterate(each)) if is_ours else iterate(each)
 
         base.__iter__ = watched
         self.made()
+
+    def stands_for(self, loader: Any) -> bool:
+        return self.loader is not None and loader.dataset is self.loader.dataset
 
     def made(self) -> None:
         """The loader has been constructed."""
@@ -80,51 +82,39 @@ class LoaderProbe(Watcher):
 
 
 class WorkerSweep(LoaderProbe):
+    """The loader alone. The job's loop over it is timed by a `Loop`, which has the last word."""
+
+    _builder: Any = None
+
+    def watch(self, subject: Any) -> Any:
+        is_built_later = (
+            not isinstance(subject, (Missing, torch().utils.data.DataLoader)) and not self.stage.plan.isolation
+        )
+        if is_built_later and self.is_active:
+            self._builder = subject
+            return subject
+        return super().watch(subject)
+
+    def stands_for(self, loader: Any) -> bool:
+        """Or for a library's trainer, which holds the dataset and makes the loader later."""
+        held = getattr(self._builder, "__dict__", {}).values()
+        return super().stands_for(loader) or any(each is loader.dataset for each in (self._builder, *held))
+
     def made(self) -> None:
-        """Sweep at once, so that the rest of the program needn't work."""
+        """Without a command, sweep at once, so that the rest of the program needn't work."""
         loader = self.loader
-        counts = [loader.num_workers, *_worker_counts()]
-        self._sweep([variant_of(loader, count, loader.pin_memory) for count in counts], needs_first=True)
-        if error := self.record["trials"][0].get("error"):
-            self.record["problem"] = f"the loader fails with {error}"
+        if not self.stage.plan.watched:
+            counts = [loader.num_workers, *_worker_counts()]
+            self._sweep([variant_of(loader, count, loader.pin_memory) for count in counts], needs_first=True)
+            if error := self.record["trials"][0].get("error"):
+                self.record["problem"] = f"the loader fails with {error}"
         self.save(ENOUGH)
 
     def iterating(self, loader: Any, begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         if self.record.pop("problem", None):  # the dataset may have been completed since
             self.loader = loader
             self.made()
-        return _Observed(begin(), self)
-
-
-class _Observed:
-    """The program's own iterator, with the time spent inside it."""
-
-    def __init__(self, batches: Iterator[Any], probe: Probe) -> None:
-        self._batches, self._probe = batches, probe
-        self._asked: list[float] = []
-        self._waited: list[float] = []
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._batches, name)
-
-    def __len__(self) -> int:
-        return len(self._batches)  # type: ignore[arg-type]
-
-    def __iter__(self) -> _Observed:
-        return self
-
-    def __next__(self) -> Any:
-        if not self._probe.is_active:
-            return next(self._batches)
-        self._asked.append(now_ms())
-        if len(self._asked) > 3:  # the first two steps warm the model up
-            spent = self._asked[-1] - self._asked[2]
-            self._probe.record["waiting_share"] = sum(self._waited[2:]) / spent
-            self._probe.save(DONE if len(self._asked) > _OBSERVED_BATCHES or spent > _OBSERVING_MS else ENOUGH)
-        try:
-            return next(self._batches)
-        finally:
-            self._waited.append(now_ms() - self._asked[-1])
+        return begin()
 
 
 class CollateProbe(LoaderProbe):
@@ -135,9 +125,13 @@ class CollateProbe(LoaderProbe):
     def iterating(self, loader: Any, begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         """Whether it crashes depends on CUDA's state when the workers fork, so this can't be measured any earlier."""
         del self.record["problem"]
+        self.compare(loader)
+        return begin()
+
+    def compare(self, loader: Any) -> None:
+        self.loader = loader
         self._sweep(self._variants(loader), _upload)
         self.save(DONE)
-        return begin()
 
     def _variants(self, loader: Any) -> list[Any]:
         counts = _worker_counts()[:3]
@@ -207,13 +201,14 @@ def _upload(batch: Any) -> None:
 
 
 def _worker_counts() -> list[int]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return [*(count for count in (2, 4, 8, 16) if count < cores), min(cores, _MOST_WORKERS)] if cores > 3 else [1, 2]
+    most = most_workers()
+    return [*(count for count in (2, 4, 8, 16) if count < most), most] if most > 3 else [1, 2]
 
 
 def variant_of(loader: Any, workers: int, is_pinned: bool) -> Any:
     variant = copy.copy(loader)
     vars(variant).update(num_workers=workers, pin_memory=is_pinned, persistent_workers=False, _iterator=None)
+    vars(variant).pop(ORIGIN, None)
     if workers:
         variant.prefetch_factor = loader.prefetch_factor or _PREFETCH
         if _must_fork(loader):
@@ -232,6 +227,10 @@ def _must_fork(loader: Any) -> bool:
             return b"__main__" not in script.read()
     except OSError:
         return True
+
+
+def timed_alone(loader: Any, budget_ms: float) -> Record:
+    return _trial(loader, lambda batch: None, now_ms() + budget_ms)
 
 
 def _trial(loader: Any, consume: Consumer, deadline: float) -> Record:

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from .denials import RefusedWrite
 from .plan import Record
 
+_LAST_LINES = 15
+
 
 class End(enum.Enum):
     MEASURED = enum.auto()
@@ -38,10 +40,28 @@ class Run:
     refused_write: RefusedWrite | None = None
     was_instrumented: bool = True
     """Whether any Python process loaded the probes."""
+    imported_torch: bool = False
+    """Known only for a watched run."""
+    output: str = ""
+    errors: str = ""
+    """The ends of its two streams."""
 
     @property
     def was_refused_by_script(self) -> bool:
         return bool(self.error and self.error["is_refusal"])
+
+    @property
+    def has_timed_steps(self) -> bool:
+        return any(each.get("phases") for each in self.records.values())
+
+    @property
+    def last_lines(self) -> list[str]:
+        """A progress bar's earlier states are left out, as in a terminal."""
+        output, errors = (
+            [shown for line in text.split("\n") if (shown := line.rstrip().rpartition("\r")[2])]
+            for text in (self.output, self.errors)
+        )
+        return [*output[-_LAST_LINES // 3 :], *errors[-_LAST_LINES:]]
 
     @property
     def lacked_file(self) -> bool:

@@ -17,6 +17,8 @@ NOTEBOOK_NAMES = ("display", "get_ipython")
 MEASURING, ENOUGH, DONE = "measuring", "enough", "done"
 """A probe that has `ENOUGH` would still learn something from a little more of the run."""
 
+TIMERS, SLOW_LOADERS, GPU_BATCHES = "timers", "slow loaders", "GPU batches"
+
 Record = dict[str, Any]
 
 
@@ -37,11 +39,14 @@ class Plan:
     """A loop of only a few calls is better spent on samples."""
     environment: dict[str, str] = field(default_factory=dict)
     other_projects: list[str] = field(default_factory=list)
-    """More folders that no cache may open to writes."""
+    """More folders with the user's code, which no cache may open to writes."""
     writable: list[str] = field(default_factory=list)
     """What the user lets the program write to."""
     gpu: str | None = None
     """Its name. A probe can't ask before the program has set CUDA up."""
+
+    watched: list[str] = field(default_factory=list)
+    """What the run looks for by itself, anywhere in the project."""
 
     def save(self, folder: str) -> None:
         write_record(folder, "plan", asdict(self))
@@ -52,7 +57,8 @@ class Plan:
 
 
 def is_project_file(real_path: str, plan: Plan) -> bool:
-    return real_path.startswith(plan.project + os.sep) and "site-packages" not in real_path
+    roots = tuple(each + os.sep for each in (plan.project, *plan.other_projects))
+    return real_path.startswith(roots) and "site-packages" not in real_path
 
 
 def project_frames(error: BaseException, plan: Plan) -> list[traceback.FrameSummary]:

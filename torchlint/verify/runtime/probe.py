@@ -10,6 +10,7 @@ from typing import Any
 
 from .plan import DONE, ENOUGH, MEASURING, Plan, Record, claim, read_record, write_record
 
+_BEAT_MS = 1000
 NOT_ON_GPU = "the code never used the GPU in this run; give it the flags that do, after `--`"
 
 
@@ -59,6 +60,7 @@ class Stage:
         self.folder = folder
         self.plan = plan
         self.probes: dict[int, Probe] = {}
+        """Those for the findings that reading made."""
         self.disturbances = 0
         """Counts what probes have added to the program. A sample across someone else's addition is void."""
         self.holder: Probe | None = None
@@ -66,22 +68,44 @@ class Stage:
         self.stepper: Probe | None = None
         """The probe that is alternating its loop's steps."""
         self.ticks = 0
+        self.trying: Probe | None = None
+        """The loop whose steps are being timed."""
+        self._reserved_until = self._beaten = 0.0
+
+    def reserve(self, loop: Probe, step_ms: float) -> None:
+        """Until the loop's next step, if one comes."""
+        self.trying, self._reserved_until = loop, now_ms() + _BEAT_MS + 3 * step_ms
+
+    @property
+    def is_reserved(self) -> bool:
+        return self.trying is not None and now_ms() < self._reserved_until
+
+    def beat(self) -> None:
+        """Tell the supervisor that the job is taking steps, and isn't still setting up or compiling."""
+        if (now := now_ms()) - self._beaten > _BEAT_MS:
+            self._beaten = now
+            write_record(self.folder, "beat", {"at": time.time(), "used_gpu": uses_gpu()})
+
+    def waiting(self) -> int:
+        records = (read_record(self.folder, f"probe-{number}") or {} for number in self.plan.probes)
+        return sum(each.get("state") != DONE and not each.get("is_complete") for each in records)
+
+    def left_ms(self) -> float:
+        return 1000 * max(0.0, float((read_record(self.folder, "deadline") or {})["at"]) - time.time())
 
     def share_ms(self) -> float:
         """One probe's part of the time that is left, so that a slow one can't starve the others."""
-        records = (read_record(self.folder, f"probe-{number}") or {} for number in self.plan.probes)
-        waiting = sum(each.get("state") != DONE and not each.get("is_complete") for each in records)
-        left = (read_record(self.folder, "deadline") or {})["at"] - time.time()
-        return 1000 * max(0.0, float(left)) / max(1, waiting)
+        return self.left_ms() / max(1, self.waiting())
 
 
 class Probe:
     is_open = False
     """Whether the work that it measures is running just now."""
 
-    def __init__(self, stage: Stage, number: int, kind: str) -> None:
+    def __init__(self, stage: Stage, number: int | str, kind: str, **details: Any) -> None:
+        """What a run finds by itself has a name in place of a number."""
         self.stage = stage
-        self.record: Record = {"kind": kind, "state": MEASURING}
+        self.record: Record = {"kind": kind, "state": MEASURING, **details}
         self._name = f"probe-{number}"
         self._thread: threading.Thread | None = None
         self._process = os.getpid() if rank() == 0 and claim(stage.folder, self._name) else None
@@ -92,6 +116,11 @@ class Probe:
     def is_active(self) -> bool:
         """Only the first process to get here measures, on rank 0. A process forked from it does not."""
         return self._process == os.getpid() and self.record["state"] != DONE
+
+    @property
+    def gives_way(self) -> bool:
+        """A probe that has something to show adds no waits to a loop whose steps are being timed."""
+        return self.record["state"] == ENOUGH and self.stage.is_reserved
 
     def save(self, state: str) -> None:
         self.record["state"] = state

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,7 +18,8 @@ from typing import IO
 from . import denials, environment, landlock, load, permissions, processes
 from .outcome import End, Run, describe_exit
 from .overlay import Overlay
-from .plan import DONE, ENOUGH, Plan, Record, is_claimed, read_record, write_record
+from .plan import Plan, Record, is_claimed, read_record, write_record
+from .stopping import Stopping
 
 PACKAGE = "_torchlint_runtime"
 _ENTRIES = {
@@ -26,8 +28,6 @@ _ENTRIES = {
     "_torchlint_isolated": ("bootstrap", "run_isolated"),
     "_torchlint_watchdog": ("processes", "run_watchdog"),
 }
-_PATIENCE_SECONDS = 8.0
-"""How long a run that has something for every probe may go on without adding to it."""
 _LOAD_SECONDS = 2.0
 """The CPU's load is taken from at least this long before the first probe starts."""
 _TAIL_BYTES = 16_000
@@ -87,11 +87,13 @@ class _Supervisor:
             child = self._start()
         except OSError as failure:
             return Run(End.NOT_STARTED, f"can't be started: {failure.strerror}")
-        tail = bytearray()
-        reader = threading.Thread(target=_keep_tail, args=(child.stderr, tail), daemon=True)
+        output, errors = bytearray(), bytearray()
+        streams = (child.stdout, output), (child.stderr, errors)
+        readers = [threading.Thread(target=_keep_tail, args=each, daemon=True) for each in streams]
         try:
             entrust(child.pid)
-            reader.start()
+            for reader in readers:
+                reader.start()
             run = Run(self._watch(child, on_progress))
         except KeyboardInterrupt:
             run = Run(End.INTERRUPTED)
@@ -105,10 +107,12 @@ class _Supervisor:
         finally:
             processes.stop(self._folder, child.pid)
             child.wait()
-        reader.join(2)
+        for reader in readers:
+            reader.join(1)
         is_gpu_busy = was_gpu_busy or (bool(run.records) and load.is_gpu_busy(self._environment))
         run.busy = ["GPU"] * is_gpu_busy + ["CPU"] * is_cpu_busy
-        self._describe(run, child.returncode, error, tail.decode(errors="replace"))
+        run.output, run.errors = output.decode(errors="replace"), errors.decode(errors="replace")
+        self._describe(run, child.returncode, error)
         return run
 
     def _start(self) -> subprocess.Popen[bytes]:
@@ -126,7 +130,7 @@ class _Supervisor:
                 cwd=plan.working_folder,
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 start_new_session=True,
             )
@@ -134,46 +138,47 @@ class _Supervisor:
         return landlock.confined(start, self._permissions.writable) if self._permissions.is_enforced else start()
 
     def _records(self) -> dict[str, Record]:
-        return {n: record for n in self._plan.probes if (record := read_record(self._folder, f"probe-{n}"))}
+        files = (re.fullmatch(r"probe-(.*)\.json", each) for each in sorted(os.listdir(self._folder)))
+        records = {each[1]: read_record(self._folder, f"probe-{each[1]}") or {} for each in files if each}
+        for loop in sorted(records.values(), key=lambda each: each.get("drawn", 0)):
+            if str(loop.get("probe")) in records:
+                records[str(loop["probe"])]["loop"] = loop
+        return records
 
     def _cpu_times(self, child: subprocess.Popen[bytes]) -> load.CpuTimes:
         return load.cpu_times(processes.of_run(self._folder, child.pid) if os.name == "posix" else ())
 
     def _watch(self, child: subprocess.Popen[bytes], on_progress: OnProgress) -> End:
-        began = changed = sampled = time.monotonic()
-        longest_gap, next_cpu_times = 0.0, self._cpu_before
-        records: dict[str, Record] = {}
+        began = sampled = time.monotonic()
+        stopping, next_cpu_times = Stopping(self._plan), self._cpu_before
         while child.poll() is None:
-            now, latest = time.monotonic(), self._records()
-            if latest != records:
-                longest_gap = max(longest_gap, now - changed) if records else 0.0
-                records, changed = latest, now
-                on_progress(records)
-            if not records and now - sampled > _LOAD_SECONDS:
+            now = time.monotonic()
+            if stopping.update(self._records()):
+                on_progress(stopping.records)
+            if not stopping.records and now - sampled > _LOAD_SECONDS:
                 self._cpu_before, next_cpu_times, sampled = next_cpu_times, self._cpu_times(child), now
-            states = [records.get(number, {}).get("state") for number in self._plan.probes]
-            is_stalled = now - changed > _PATIENCE_SECONDS + longest_gap
-            if all(state == DONE or (state == ENOUGH and is_stalled) for state in states):
+            if stopping.is_due(read_record(self._folder, "beat")):
                 return End.MEASURED
             if now - began > self._plan.timeout:
                 return End.TIMED_OUT
             time.sleep(processes.POLL_SECONDS)
         return End.FAILED if child.returncode else End.FINISHED
 
-    def _describe(self, run: Run, status: int, error: Record | None, stderr: str) -> None:
+    def _describe(self, run: Run, status: int, error: Record | None) -> None:
         overlay = Overlay(self._folder, self._permissions)
         run.stand_ins = (read_record(self._folder, "stand-ins") or {}).get("listed", [])
         run.redirected, run.changed = overlay.redirected()
         run.was_instrumented = is_claimed(self._folder, "python")
+        run.imported_torch = is_claimed(self._folder, "torch")
         if run.end is End.INTERRUPTED:
             run.ending = "was interrupted"
         elif run.end is End.TIMED_OUT:
             run.ending = f"hit the time limit of {self._plan.timeout:g} s (`--verify-timeout`)"
         elif run.end is not End.MEASURED:
             run.error = error if error and (status or error["is_refusal"]) else None
-            run.ending = describe_exit(status, run.error, stderr)
+            run.ending = describe_exit(status, run.error, run.errors)
         if run.end in (End.FAILED, End.FINISHED):
-            run.refused_write = denials.refused_write(stderr, self._plan.working_folder, overlay)
+            run.refused_write = denials.refused_write(run.errors, self._plan.working_folder, overlay)
 
 
 def _keep_tail(stream: IO[bytes], tail: bytearray) -> None:

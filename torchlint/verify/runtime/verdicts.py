@@ -9,13 +9,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .outcome import End, Run
+from .phases import best_of, overall_ms
 from .plan import DONE, Record
 from .stats import Measurement, differ
 
 CONFIRMED, NO_DIFFERENCE, CRASHES = "confirmed", "no-difference", "crashes"
 FIX_IS_SLOWER, NOT_VERIFIED = "fix-is-slower", "not-verified"
 
-_PREDICTED_CRASH = re.compile(r"re-initialize CUDA|cannot pin|CUDA.*initialization error|CUDA driver initialization")
+PREDICTED_CRASH = re.compile(r"re-initialize CUDA|cannot pin|CUDA.*initialization error|CUDA driver initialization")
 _UNREADABLE_EVENTS = re.compile(r"must be completed|enable_timing|not ready|invalid resource handle")
 FEWEST_TO_CLEAR = 3
 """Warm samples."""
@@ -49,6 +50,19 @@ class Trial:
     """For each batch, with the start-up shared out over an epoch."""
     error: str | None = None
     is_best: bool = False
+    step: Measurement | None = None
+    """The job's, with this setting."""
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The job's own loop over a loader."""
+
+    as_written: Measurement
+    corrected: Measurement
+    count: int
+    idle_share: float | None
+    """How much of a step as written the GPU, or without one the loop, spends waiting for the batch."""
 
 
 @dataclass(frozen=True)
@@ -71,9 +85,19 @@ class Verification:
     """For a probe of values: how many it compared. `reason` then says what it found."""
     is_cut_short: bool = False
     """For a sweep: an untried setting may be better, so the gain is a lower bound and none is the best."""
+    workers: int | None = None
+    """For a sweep: the fewest that are as good as any that were tried."""
+    steps: Steps | None = None
+
+    @property
+    def headline(self) -> tuple[Measurement | None, Measurement | None]:
+        """The job's gain, where it is known."""
+        return (self.steps.as_written, self.steps.corrected) if self.steps else (self.as_written, self.corrected)
 
     @property
     def labels(self) -> tuple[str, str]:
+        if self.steps:
+            return "as written", f"with {self.workers} worker{'s' * (self.workers != 1)}"
         if self.is_cut_short and self.kind == "workers":
             return "a batch as written", "with workers"
         return _LABELS.get(self.kind, ("as written", "corrected"))
@@ -84,13 +108,14 @@ class Verification:
 
     @property
     def samples(self) -> int:
-        return min((each.count for each in (self.as_written, self.corrected) if each), default=self.checked)
+        return min((each.count for each in self.headline if each), default=self.checked)
 
     @property
     def ratio(self) -> float | None:
-        if self.as_written is None or self.corrected is None:
+        written, corrected = self.headline
+        if written is None or corrected is None:
             return None
-        low, high = sorted((self.as_written.median, self.corrected.median))
+        low, high = sorted((written.median, corrected.median))
         return high / low if low > 0 else None
 
     @property
@@ -99,9 +124,10 @@ class Verification:
 
     @property
     def brief(self) -> str:
-        if self.verdict == NOT_VERIFIED or self.as_written is None or self.corrected is None:
+        written, corrected = self.headline
+        if self.verdict == NOT_VERIFIED or written is None or corrected is None:
             return f"{self.verdict}: {self.reason_on_one_line}"
-        return f"{self.verdict}: {self.as_written.value_text} against {self.corrected.value_text}"
+        return f"{self.verdict}: {written.value_text} against {corrected.value_text}"
 
     def as_dict(self) -> dict[str, Any]:
         def rounded(value: float | None) -> float | None:
@@ -118,6 +144,9 @@ class Verification:
             "reason": self.reason_on_one_line,
             "as_written_spread_ms": self.as_written and rounded(self.as_written.spread),
             "corrected_spread_ms": self.corrected and rounded(self.corrected.spread),
+            "step_as_written_ms": self.steps and rounded(self.steps.as_written.median),
+            "step_corrected_ms": self.steps and rounded(self.steps.corrected.median),
+            "workers": self.workers,
             "torch": self.torch_version,
             "notes": self.notes,
             "series_ms": [rounded(each) for each in self.series],
@@ -127,6 +156,7 @@ class Verification:
                     "pin_memory": each.is_pinned,
                     "first_batch_ms": rounded(each.first_batch_ms),
                     "steady_ms": each.steady and rounded(each.steady.median),
+                    "step_ms": each.step and rounded(each.step.median),
                     "error": each.error,
                     "best": each.is_best,
                 }
@@ -149,8 +179,14 @@ def judge(record: Record, reached_by: str, run: Run) -> Verification | None:
     )
     if found.reason:
         return found
-    if "checked" in record:
-        judged: Verification | None = _judge_values(found, record)
+    loop = record if found.kind == "loop" else record.get("loop", {})
+    if len(loop.get("phases", ())) > 1:
+        record, found = {**loop, "trials": record.get("trials", [])}, replace(found, kind="workers")
+        judged: Verification | None = _judge_loop(found, record)
+    elif "obstacle" in loop:
+        return replace(found, reason=loop["obstacle"])
+    elif "checked" in record:
+        judged = _judge_values(found, record)
     elif found.kind == "events":
         judged = _judge_events(found, record)
     else:
@@ -165,14 +201,14 @@ def judge(record: Record, reached_by: str, run: Run) -> Verification | None:
 def _busy(result: Verification, record: Record, run: Run) -> list[str]:
     """Other work changes times, and not values."""
     relevant = (each for each in run.busy if each == "CPU" or record.get("used_gpu"))
-    return [f"the {each} was busy with other work" for each in relevant] if result.corrected else []
+    return [f"the {each} was busy with other work" for each in relevant] if result.headline[1] else []
 
 
 def _remarks(result: Verification, record: Record, run: Run) -> Iterator[str]:
     yield from record.get("notes", ())
     if record.get("is_shared"):
         yield "other threads run this code too, and may add to the figures"
-    if result.kind != "drift" and any(each and each.is_noisy for each in (result.as_written, result.corrected)):
+    if result.kind != "drift" and any(each and each.is_noisy for each in result.headline):
         yield "the samples are noisy"
     yield from _busy(result, record, run)
 
@@ -189,7 +225,7 @@ def _doubts(result: Verification, record: Record, run: Run) -> Iterator[str]:
         yield f"the run {run.ending} before the measurement was complete"
     if result.kind == "first-call":
         yield "a first call gives only one cold sample, which can't clear a finding"
-    if result.corrected and result.samples < FEWEST_TO_CLEAR:
+    if result.headline[1] and result.samples < FEWEST_TO_CLEAR:
         count = "one sample is" if result.samples == 1 else f"{result.samples} samples are"
         yield f"{count} too few to clear a finding; {more_time if result.trials else 'let the code run more often'}"
     yield from (f"{each}; run it again on an idle machine" for each in _busy(result, record, run))
@@ -284,8 +320,9 @@ def _judge_loader(found: Verification, record: Record) -> Verification | None:
     untried = record.get("planned", 0) - len(record["trials"])
     winner = None if untried > 0 else written if is_best_as_written else best
     trials = [replace(each, is_best=each is winner) for each in (written, *others)]
-    share = record.get("waiting_share")
-    notes = [f"your loop spends {share:.0%} of its time waiting for this loader"] if share is not None else []
+    notes = ["this is the loader alone; the job gains less, or nothing if its GPU is busy meanwhile"] * (
+        found.kind == "workers"
+    )
     if record.get("is_forked_instead") and any(each.workers for each in others):
         notes.append("these workers were forked; yours start anew, so they need a main guard and a picklable dataset")
     if untried > 0:
@@ -293,8 +330,47 @@ def _judge_loader(found: Verification, record: Record) -> Verification | None:
     if found.kind == "pinning":
         notes.append("this leaves out your model, whose work a pinned upload can overlap")
     found = replace(found, trials=trials, corrected=best.overall, notes=notes, is_cut_short=untried > 0)
+    found = replace(found, workers=best.workers if found.kind == "workers" else None)
     if written.overall is not None and not written.error:
         return _compared(found, written.overall, best.overall, None)
-    if _PREDICTED_CRASH.search(written.error or ""):
+    if PREDICTED_CRASH.search(written.error or ""):
         return replace(found, verdict=CRASHES, reason=written.error)
     return replace(found, reason=f"as written, the loader fails in another way: {written.error}")
+
+
+def _judge_loop(found: Verification, record: Record) -> Verification:
+    written, *others = phases = record["phases"]
+    best = best_of(others)
+    is_cut_short = record.get("is_cut_short", True)
+    swept = {each["workers"]: each.get("steady") for each in record["trials"]}
+    before, after = (Measurement.of(each["steps"]) for each in (written, best))
+    overall = (replace(step, median=overall_ms(each)) for step, each in ((before, written), (after, best)))
+    verdict = _compared(found, next(overall), next(overall), None).verdict
+    winner = None if is_cut_short else best if overall_ms(best) < overall_ms(written) else written
+
+    def alone(phase: Record) -> Measurement | None:
+        samples = swept.get(phase["workers"]) or phase.get("alone")
+        return Measurement.of(samples) if samples else None
+
+    trials = [
+        Trial(each["workers"], record["pinned"], each["first"], alone(each), None, None, each is winner, step)
+        for each in sorted(phases, key=lambda each: each["workers"])
+        for step in [Measurement.of(each["steps"])]
+    ]
+    idle = written["idle_share"] if record["is_in_main_thread"] else None
+    notes = [record["obstacle"]] if "obstacle" in record else []
+    if is_cut_short:
+        notes.append("the run ended before every promising count was tried")
+    if best["start_up_share"] > after.median / 10:
+        notes.append("starting the workers takes a tenth of an epoch or more; `persistent_workers=True` keeps them")
+    return replace(
+        found,
+        verdict=verdict,
+        as_written=alone(written),
+        corrected=alone(best),
+        trials=trials,
+        notes=notes,
+        is_cut_short=is_cut_short,
+        workers=best["workers"],
+        steps=Steps(before, after, sum(each["count"] for each in phases), idle),
+    )

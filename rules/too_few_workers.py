@@ -1,0 +1,48 @@
+"""Checks a running job for a loader that has workers, but too few to keep the GPU busy.
+
+## Why it matters
+
+With workers, loading overlaps with the GPU's work, but a step still takes as long as the slower of the two. How many it
+takes depends on the samples, the model and the machine, so only a run can show it.
+
+## Example
+
+```console
+$ torchlint --verify . -- python train.py --workers 1
+```
+
+## Measured effect
+
+EFFECT
+
+## Details
+
+Only `--verify -- COMMAND` [finds it](../verify.md#finding-what-reading-cant), and only when the job's own step is
+measured to be shorter with more workers. The help gives the fewest that are as good as any. If the count is a number in
+the code, an unsafe fix replaces it. Otherwise the help names the flag or the setting.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.observations import SlowLoader
+from torchlint.rule import Finding, Observer, Severity, rule
+
+from .heavy_dataset_no_workers import measured
+
+if TYPE_CHECKING:
+    from torchlint.analysis.module import Module
+
+
+def _observed(module: Module, seen: SlowLoader) -> Iterator[Finding]:
+    if seen.workers:
+        yield from measured(module, seen, f"a loader with {seen.workers} worker{'s' * (seen.workers != 1)}")
+
+
+@rule(
+    "TL210", "too-few-workers", Severity.WARNING, trigger=lambda file: False, observer=Observer(SlowLoader, _observed)
+)
+def check(module: Module) -> Iterator[Finding]:
+    return iter(())

@@ -1,0 +1,221 @@
+"""What `--verify -- COMMAND` finds by itself: loaders for real on the CPU, and timers on the simulated queue."""
+
+import json
+import os
+import re
+
+import pytest
+from support import SIMULATED_GPU, run, snapshot, write
+
+from torchlint.verify.runtime import phases
+
+SLOW = """
+import sys, time
+import torch
+from torch.utils.data import DataLoader
+
+class Slow(torch.utils.data.Dataset):
+    def __len__(self):
+        return 100_000
+
+    def __getitem__(self, index):
+        time.sleep(0.08)
+        return torch.zeros(4)
+
+def train(loader):
+    for batch in loader:
+        time.sleep(0.005)
+"""
+HIDDEN = """
+import importlib, sys, time
+import torch
+
+stage, rows = importlib.import_module(sys.argv[1]).made()
+"""
+STAGES = "import torch\ndef made():\n    return torch.nn.Linear(4, 4).cuda(), torch.rand(2, 4).cuda()\n"
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+
+
+def main(body):
+    return SLOW + f'if __name__ == "__main__":\n    {body}\n'
+
+
+def watched(folder, *command, flags=(), env=ONE_THREAD):
+    done = run(folder, "--verify", "--output-format", "json", *flags, ".", "--", *command, env=env)
+    assert done.returncode in (0, 1), done.stderr
+    return json.loads(done.stdout), done.stderr
+
+
+def places(findings):
+    return [(each["code"], each["filename"], each["location"]["row"]) for each in findings]
+
+
+def test_a_slow_loader_is_found_measured_and_fixed_with_the_measured_count(tmp_path):
+    write(tmp_path, {"a.py": main("train(DataLoader(Slow(), num_workers=0))")})
+    done = run(tmp_path, "--verify", "--fix", "--unsafe-fixes", ".", "--", "python", "a.py", env=ONE_THREAD)
+    (count,) = re.findall(r"num_workers=(\d+)", (tmp_path / "a.py").read_text())
+    assert f"trying {count} workers" in done.stderr and int(count) >= 2
+    assert re.search(r"watching step \d+", done.stderr) and "fixed a.py:17:11: TL203 [confirmed" in done.stderr
+    assert done.returncode == 0
+
+
+def test_a_count_from_the_command_is_named_and_not_edited(tmp_path):
+    before = snapshot(write(tmp_path, {"a.py": main("train(DataLoader(Slow(), num_workers=int(sys.argv[2])))")}))
+    (found,), _ = watched(tmp_path, "python", "a.py", "--workers", "1")
+    result = found["verification"]
+    assert (found["code"], result["verdict"], found["fix"]) == ("TL210", "confirmed", None)
+    assert found["help"] == f"pass `--workers {result['workers']}`"
+    assert result["step_corrected_ms"] < 0.7 * result["step_as_written_ms"]
+    assert result["corrected_ms"] < result["as_written_ms"]
+    assert snapshot(tmp_path) == before
+
+
+def test_a_library_s_loader_is_reported_at_the_call_and_kept_in_a_baseline(tmp_path):
+    library = "from torch.utils.data import DataLoader\ndef fit(data, step, workers):\n"
+    library += "    step(DataLoader(data, num_workers=workers))\n"
+    program = main("import json, trainer\n    trainer.fit(Slow(), train, json.load(open(sys.argv[1]))['n_workers'])")
+    project = write(tmp_path / "project", {"a.py": program, "run.json": '{"n_workers": 0}'})
+    env = {**ONE_THREAD, "PYTHONPATH": str(write(tmp_path / "library", {"trainer.py": library}))}
+    command = (".", "--", "python", "a.py", "run.json")
+    (found,), _ = watched(project, *command[2:], env=env)
+    assert places([found]) == [("TL203", "a.py", 18)]
+    assert found["help"] == f'set `"n_workers": {found["verification"]["workers"]}` in run.json'
+    run(project, "--verify", "--baseline", "b.json", "--write-baseline", *command, env=env)
+    run(project, "--baseline", "b.json", "--write-baseline")
+    done = run(project, "--verify", "--baseline", "b.json", *command, env=env)
+    assert (done.returncode, "1 more in the baseline" in done.stdout) == (0, True)
+
+
+def test_what_reading_found_too_appears_once_with_the_job_s_gain(tmp_path):
+    program = main("train(DataLoader(Slow()))").replace("time.sleep(0.08)", "time.sleep(0.08); torch.load('x.pt')")
+    write(tmp_path, {"a.py": program.replace("    train(Data", "    torch.save(0, 'x.pt'); train(Data")})
+    (found,), _ = watched(tmp_path, "python", "a.py")
+    assert "for every sample" in found["message"]
+    assert found["help"] == f"pass `num_workers={found['verification']['workers']}`"
+    assert found["verification"]["step_as_written_ms"] > 80
+
+
+def test_ranks_stay_in_step_while_workers_are_tried(tmp_path):
+    body = """torch.distributed.init_process_group("gloo")
+    for epoch in range(1000):
+        for batch in DataLoader(torch.utils.data.Subset(Slow(), range(40))):
+            torch.distributed.all_reduce(batch)
+        torch.distributed.barrier()"""
+    write(tmp_path, {"a.py": main(body)})
+    (found,), _ = watched(tmp_path, "torchrun", "--standalone", "--nproc-per-node", "2", "a.py")
+    assert (found["code"], found["verification"]["verdict"]) == ("TL203", "confirmed")
+
+
+def test_a_stream_that_workers_would_repeat_gets_no_advice(tmp_path):
+    program = (
+        SLOW
+        + """
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        for number in range(10**6):
+            time.sleep(0.05)
+            yield number
+if __name__ == "__main__":
+    train(DataLoader(Stream()))
+"""
+    )
+    found, said = watched(write(tmp_path, {"a.py": program}), "python", "a.py")
+    assert (found, "each worker would deliver the whole stream" in said) == ([], True)
+
+
+def test_loading_that_hides_behind_the_gpu_is_no_finding(tmp_path):
+    program = main("net = torch.nn.Linear(4, 4).cuda()\n    for batch in DataLoader(Slow()):\n        net(batch)")
+    env = {**SIMULATED_GPU, "SIMULATED_GPU_MS": "120"}
+    found, said = watched(write(tmp_path, {"a.py": program}), "python", "a.py", env=env)
+    assert found == []
+    assert re.search(r"Watched \d+ steps of 120 ms; 1 loader is fine; no timer of the project ran", said)
+
+
+def test_only_the_timers_that_stop_early_are_found(tmp_path):
+    program = (
+        HIDDEN
+        + """
+import contextlib, datetime
+@contextlib.contextmanager
+def section(name):
+    began = datetime.datetime.now()
+    yield
+    print(name, datetime.datetime.now() - began)
+started = end = time.time()
+while True:
+    before = time.perf_counter()
+    stage(rows)
+    print(time.perf_counter() - before)  # wrong
+    torch.cuda.synchronize()
+    with section("early"):  # wrong
+        stage(rows)
+    torch.cuda.synchronize()
+    with section("awaited"):
+        stage(rows)
+        torch.cuda.synchronize()
+    before = time.perf_counter()
+    stage(rows)
+    print(time.perf_counter() - before)  # torchlint: ignore[TL101]
+    print("now", time.time(), "so far", time.time() - started, "lap", time.time() - end)
+    if time.perf_counter() - before > 1000:
+        break
+    end = time.time()
+    torch.cuda.synchronize()
+"""
+    )
+    write(tmp_path, {"a.py": program, "stages.py": STAGES})
+    found, said = watched(tmp_path, "python", "a.py", "stages", env=SIMULATED_GPU)
+    rows = [row for row, line in enumerate((tmp_path / "a.py").read_text().split("\n"), 1) if "# wrong" in line]
+    assert places(found) == [("TL101", "a.py", row) for row in rows]
+    assert all(each["verification"]["as_written_ms"] < 10 < each["verification"]["corrected_ms"] for each in found)
+    assert {each["fix"]["applicability"] for each in found} == {"unsafe"}
+    assert "1 timer is fine; no loader of the project ran" in said
+
+
+def test_a_timer_that_runs_once_is_found_and_outlasts_another_fix(tmp_path):
+    program = HIDDEN + "began = time.time()\nfor _ in range(5):\n    stage(rows)\nprint(time.time() - began)\n"
+    program = "import torch\ndef unused():\n    return (torch.rand(2).cuda()\n        .cuda())\n" + program
+    write(tmp_path, {"a.py": program, "stages.py": STAGES})
+    found, _ = watched(tmp_path, "python", "a.py", "stages", flags=["--fix"], env=SIMULATED_GPU)
+    lines = (tmp_path / "a.py").read_text().splitlines()
+    assert len(lines) < len(program.splitlines())
+    assert places(found) == [("TL101", "a.py", len(lines))]
+
+
+@pytest.mark.parametrize(
+    ("program", "status", "said"),
+    [
+        (None, 2, "can't open file"),
+        ("print('loading shards')\nraise ValueError('no such split')", 2, "loading shards.*ValueError: no such split"),
+        ("print(1)", 0, "never imported torch"),
+        ("import torch", 0, "No loader of the project ran; timers weren't watched"),
+    ],
+)
+def test_a_job_with_nothing_to_show_says_why(tmp_path, program, status, said):
+    write(tmp_path, {"a.py": program} if program else {})
+    done = run(tmp_path, "--verify", ".", "--", "python", "a.py", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert (done.returncode, bool(re.search(said, done.stdout + done.stderr, re.DOTALL))) == (status, True)
+
+
+def test_the_html_report_stands_by_itself(tmp_path):
+    write(tmp_path, {"a.py": main("train(DataLoader(Slow(), num_workers=1))")})
+    page = run(tmp_path, "--verify", "--output-format", "html", ".", "--", "python", "a.py", env=ONE_THREAD).stdout
+    assert re.search(r"Command</dt><dd><code>python a.py</code>.*Date</dt><dd>\d{4}-", page)
+    assert f"{os.cpu_count()} CPU cores" in page and "A step of the job" in page
+    assert re.search(r"<del>-.*num_workers=1\)\)</del>\n<ins>\+.*num_workers=\d+", page)
+
+
+@pytest.mark.parametrize(
+    ("load", "own", "written", "expected"),
+    [(360, 47, 0, 8), (350, 37, 1, 12), (3000, 150, 0, 16), (30, 40, 0, 1), (100, 45, 2, 3)],
+)
+def test_the_search_ends_at_the_fewest_workers_that_are_enough(load, own, written, expected):
+    def phase(workers):
+        step = max(own, load / workers) if workers else load + own
+        figures = {"steps": [step], "waited": [step - own], "idle_share": 1 - own / step}
+        return {"workers": workers, "start_up_share": 0, **figures}
+
+    trials = []
+    while count := phases.next_count(phase(written), trials, 16):
+        trials.append(phase(count))
+    assert (phases.best_of(trials)["workers"], len(trials) <= 3) == (expected, True)

@@ -1,0 +1,53 @@
+"""What a run of the user's job has shown. A rule makes a finding of it. The observations know no rules."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from torchlint.source.file import Location
+
+
+class Row(NamedTuple):
+    """A running frame knows its line, and not its column."""
+
+    path: Path
+    row: int
+
+
+@dataclass(frozen=True)
+class Observation:
+    site: Row
+
+
+@dataclass(frozen=True)
+class EarlyStop(Observation):
+    """A timer that stops with its work still queued. For a timer helper, the site is its use."""
+
+    start: Location
+    stop: Location
+
+
+@dataclass(frozen=True)
+class GpuBatches(Observation):
+    """A loader whose batches are on the GPU. The site is the move."""
+
+    loader: Row
+    is_from_collate: bool
+    has_workers: bool
+    is_pinned: bool
+
+
+@dataclass(frozen=True)
+class SlowLoader(Observation):
+    """A loader with which more workers are faster."""
+
+    callee: str
+    """What the site calls: the loader's class, or a library's function."""
+    library: str | None
+    workers: int
+    best: int
+    idle_share: float | None
+    is_on_gpu: bool
+    command: tuple[str, ...] = ()
