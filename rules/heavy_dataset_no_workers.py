@@ -156,6 +156,7 @@ def measured(module: Module, seen: SlowLoader, what: str) -> Iterator[Finding]:
         f"{waiter} for {share} of each step, waiting for {what}",
         help=f"{first}, then {advice}" if first else advice,
         fix=add_workers(loader, seen.best, written=seen.workers) if loader and not first and not outside else None,
+        former_site=loader.site if loader and loader.site != site else None,
     )
 
 

@@ -58,7 +58,9 @@ def test_verdicts_are_the_marked_ones(tmp_path, case):
     }
 
 
-@pytest.mark.parametrize("rule", [each for each in RULES.values() if each.code != "TL001"], ids=lambda rule: rule.code)
+@pytest.mark.parametrize(
+    "rule", [each for each in RULES.values() if "```python" in each.page], ids=lambda rule: rule.code
+)
 def test_a_rule_flags_its_example_and_spares_its_advice(tmp_path, rule):
     wrong, right = re.findall(r"```python\n(.*?)```", rule.page, re.DOTALL)[:2]
     (tmp_path / "wrong.py").write_text(wrong)

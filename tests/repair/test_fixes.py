@@ -28,7 +28,7 @@ def test_fixes_parse_remove_their_findings_and_cause_no_others(tmp_path, case):
 
 
 @pytest.mark.parametrize(
-    "rule", [each for each in installed_rules() if "## Example" in each.page], ids=lambda r: r.code
+    "rule", [each for each in installed_rules() if "## Example\n\n```python" in each.page], ids=lambda r: r.code
 )
 def test_a_rule_s_example_is_fixed_if_its_page_speaks_of_a_fix(tmp_path, rule):
     write(tmp_path, {"a.py": re.search(r"```python\n(.*?)```", rule.page, re.DOTALL)[1]})

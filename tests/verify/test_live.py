@@ -219,3 +219,23 @@ def test_the_search_ends_at_the_fewest_workers_that_are_enough(load, own, writte
     while count := phases.next_count(phase(written), trials, 16):
         trials.append(phase(count))
     assert (phases.best_of(trials)["workers"], len(trials) <= 3) == (expected, True)
+
+
+def test_memory_does_not_grow_with_the_steps(tmp_path):
+    program = """
+import time, tracemalloc
+import torch
+torch.ones(1).cuda()
+tracemalloc.start()
+held = []
+for step, _ in enumerate(torch.utils.data.DataLoader(range(10**6), batch_size=None)):
+    began = time.time()
+    torch.cuda.last = time.time() - began
+    if step in (6_000, 30_000):
+        held.append(tracemalloc.get_traced_memory()[0])
+    if len(held) == 2:
+        raise SystemExit(f"grew by {held[1] - held[0]}")
+"""
+    write(tmp_path, {"a.py": program})
+    done = run(tmp_path, "--verify", "--select", "TL101,TL201", ".", "--", "python", "a.py", env=SIMULATED_GPU)
+    assert int(re.search(r"grew by (-?\d+)", done.stderr)[1]) < 24_000  # a byte a step

@@ -282,7 +282,7 @@ def test_bad_usage_is_named(tmp_path, arguments, said):
 def test_a_saved_snippet_runs_without_torchlint_after_the_project_has_moved(tmp_path):
     project = write(tmp_path / "project", {"a.py": SET_UP + "'''\\\\n'''\n" + LOOP})
     page = run(project, "--verify", "--save-snippets", "kept", "--output-format", "html", env=SIMULATED_GPU).stdout
-    assert (page.count("<svg"), re.search(r"src=|href=|<script", page)) == (2, None)
+    assert (page.count("<figure"), re.search(r"src=|href=|<script", page)) == (2, None)
     (snippet,) = (project.rename(tmp_path / "moved") / "kept").iterdir()
     write(tmp_path / "blocked", {"torchlint.py": "raise ImportError"})
     env = environment({"PYTHONPATH": f"{tmp_path / 'blocked'}:{SIMULATED_GPU['PYTHONPATH']}"})

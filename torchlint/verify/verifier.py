@@ -182,6 +182,8 @@ class Verifier:
             if "obstacle" not in target.loop and not target.was_refused:
                 target.reasons.clear()
         self._attempt([each for each in unswept if not each.reasons], title, command, Path.cwd())
+        if any(each.result for each in targets):
+            self.job = self.job._replace(has_failed=False)
 
     def _by_snippet(self, targets: list[Target]) -> None:
         plans: dict[Target, Isolation] = {}
@@ -375,7 +377,7 @@ def _activity(records: Mapping[str, Record]) -> str:
     open_ones = [each for each in records.values() if each["state"] != DONE]
     doing = sorted(each["doing"] for each in open_ones if "doing" in each)
     done = f"{len(records) - len(open_ones)} of {len(records)} measured"
-    return doing[0] if doing else f"measuring, {done}" if open_ones else "watching for anything new"
+    return doing[0] if doing else f"measuring, {done}"
 
 
 def _listed(paths: list[str]) -> str:

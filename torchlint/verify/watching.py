@@ -16,7 +16,7 @@ from torchlint.source.file import Location, is_notebook
 from torchlint.source.stack import on_large_stack
 from torchlint.verify.instrument import Wrap
 from torchlint.verify.runtime.outcome import Run
-from torchlint.verify.runtime.phases import NOTICEABLE_IDLING
+from torchlint.verify.runtime.phases import NOTICEABLE_IDLING, steps_as_written
 from torchlint.verify.runtime.plan import GPU_BATCHES, HOOKS_NAME, SLOW_LOADERS, TIMERS, Record
 from torchlint.verify.runtime.stats import milliseconds
 from torchlint.verify.runtime.verdicts import CONFIRMED, CRASHES, FEWEST_TO_CLEAR, Verification, judge
@@ -84,7 +84,7 @@ class Watch:
         timers = [each for each in _own_records(run) if each["kind"] == "interval" and _is_judged(each)]
         if not run.imported_torch:
             return "The job never imported torch, so there was nothing to watch."
-        timed = [(loop, figures) for loop in loops if (figures := (loop["phases"] or [loop.get("unfinished")])[0])]
+        timed = [(loop, figures) for loop in loops if (figures := steps_as_written(loop))]
         parts = []
         if timed:
             loop, figures = max(timed, key=lambda each: each[0]["drawn"])
@@ -116,7 +116,7 @@ class Watch:
     def _doubt(self, loop: Record, run: Run) -> str | None:
         """Why a loader that gave no finding can't be called fine."""
         name = f"the loader at {shown_path(Path(loop['site'][0]))}:{loop['site'][1]}"
-        figures = (loop["phases"] or [loop.get("unfinished")])[0]
+        figures = steps_as_written(loop)
         if _is_slow(loop, run):
             return None if "probe" in loop or self._row(loop["site"]) else f"{name} is slow, but its file isn't checked"
         if figures is None or len(figures["steps"]) < FEWEST_TO_CLEAR:

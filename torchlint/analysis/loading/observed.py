@@ -15,7 +15,7 @@ from torchlint.analysis.semantic.scopes import Site
 from torchlint.libraries.registry import known
 from torchlint.observations import SlowLoader
 from torchlint.project.configuration import SUFFIXES, Table
-from torchlint.source.nodes import literal
+from torchlint.source.nodes import last_name, literal
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
@@ -25,10 +25,12 @@ def site_and_loader(module: Module, seen: SlowLoader) -> tuple[Site | None, Load
     """A trainer makes its loader when it is started, which may be lines below where it is made."""
     site = running.call_on(module.file.project, seen.site, (seen.callee,))
     loaders = [each for each in module.loaders if each.site.scope.module is module.scope]
+    on_the_row = [each for each in loaders if each.site.span.start.row == seen.site.row]
+    if on_the_row and (site is None or last_name(site.node) != seen.callee):
+        return on_the_row[0].site, on_the_row[0]
     exact = [each for each in loaders if site and each.site.node is site.node]
     built = [each for each in loaders if site and each.built and seen.library and each.site.scope is site.scope]
-    loader = next(iter(exact or built * (len(built) == 1)), None)
-    return loader.site if loader else site, loader
+    return site, next(iter(exact or built * (len(built) == 1)), None)
 
 
 def advice_outside_the_code(module: Module, seen: SlowLoader, loader: Loader | None) -> str | None:

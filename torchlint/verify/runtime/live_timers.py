@@ -51,11 +51,20 @@ class TimerWatch:
         self._reads: dict[object, _Read] = {}
         """By the value that the program got."""
         self._counts: dict[int, int] = {}
+        self._is_reading = False
         self._meters: set[int] = set()
         self._timers: dict[object, _Timer] = {}
 
     def read(self, clock: int, value: Any, is_helper: bool) -> None:
         """A helper that only hands a reading on counts as the clock."""
+        if not self._is_reading:  # the job may have replaced the very clock that is read here
+            self._is_reading = True
+            try:
+                self._note(clock, value, is_helper)
+            finally:
+                self._is_reading = False
+
+    def _note(self, clock: int, value: Any, is_helper: bool) -> None:
         count = self._counts[clock] = self._counts.get(clock, 0) + 1
         self._stage.beat()
         if count > _READS_OF_A_CLOCK or not _may_be_a_reading(value) or (is_helper and value not in self._reads):

@@ -69,7 +69,7 @@ class LoaderProbe(Watcher):
         self.disturb()
         self.is_measuring, deadline = True, now_ms() + min(_SWEEP_MS, self.stage.share_ms())
         trials: list[Record] = []
-        self.record.update(trials=trials, planned=len(variants), is_forked_instead=_must_fork(self.loader))
+        self.record.update(trials=trials, planned=len(variants), is_forked_instead=must_fork(self.loader))
         for number, variant in enumerate(variants):
             began = now_ms()
             trials.append(_trial(variant, consume, began + (deadline - began) / (len(variants) - number)))
@@ -211,12 +211,12 @@ def variant_of(loader: Any, workers: int, is_pinned: bool) -> Any:
     vars(variant).pop(ORIGIN, None)
     if workers:
         variant.prefetch_factor = loader.prefetch_factor or _PREFETCH
-        if _must_fork(loader):
+        if must_fork(loader):
             variant.multiprocessing_context = "fork"
     return variant
 
 
-def _must_fork(loader: Any) -> bool:
+def must_fork(loader: Any) -> bool:
     """Workers that are added to a script with no main guard would each run all of it again, unless they are forked."""
     methods = multiprocessing.get_all_start_methods()
     chosen = multiprocessing.get_start_method(allow_none=True) or methods[0]

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import batches
 from .errors import describe
-from .loaders import timed_alone, variant_of
+from .loaders import must_fork, timed_alone, variant_of
 from .marks import Mark, Marker
 from .phases import FEWEST_ROUNDS, NOTICEABLE_IDLING, Phase, best_of, most_workers, next_count, overall_ms
 from .plan import DONE, ENOUGH, Record, read_record
@@ -29,7 +29,9 @@ class Loop(Probe):
 
     def __init__(self, stage: Stage, name: str, marker: Marker, loader: Any, **details: Any) -> None:
         super().__init__(stage, name, "loop", phases=[], **details)
-        self.record.update(workers=loader.num_workers, pinned=bool(loader.pin_memory))
+        self.record.update(
+            workers=loader.num_workers, pinned=bool(loader.pin_memory), is_forked_instead=must_fork(loader)
+        )
         self.marker = marker
         self.phase: Phase | None = None
         self.workers: int | None = None
@@ -124,7 +126,12 @@ class Loop(Probe):
 
     def ended(self) -> None:
         """The epoch is over, and the job may be too."""
-        if self.phase is not None and self.phase.rounds >= FEWEST_ROUNDS and now_ms() - self._saved > _SAVING_MS / 5:
+        if (
+            self.phase
+            and not self.record["phases"]
+            and self.phase.rounds >= FEWEST_ROUNDS
+            and now_ms() - self._saved > _SAVING_MS / 5
+        ):
             self.record["unfinished"] = self.phase.figures()
             self._publish(ENOUGH)
 

@@ -107,6 +107,11 @@ def most_workers() -> int:
     return max(2, min(cores // int(os.environ.get("LOCAL_WORLD_SIZE") or 1), _COUNTS[-1]))
 
 
+def steps_as_written(loop: Record) -> Record | None:
+    figures: Record | None = (loop.get("phases") or [loop.get("unfinished")])[0]
+    return figures
+
+
 def overall_ms(phase: Record) -> float:
     """A step, with the workers' start shared out over an epoch."""
     return float(statistics.median(phase["steps"]) + phase["start_up_share"])

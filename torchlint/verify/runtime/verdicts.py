@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .outcome import End, Run
-from .phases import best_of, overall_ms
+from .phases import NOTICEABLE_IDLING, best_of, overall_ms, steps_as_written
 from .plan import DONE, Record
 from .stats import Measurement, differ
 
@@ -23,6 +23,7 @@ FEWEST_TO_CLEAR = 3
 _CLEARLY_LONGER = 1.2
 _READINGS = ("inherited", "drift", "first-call")
 """These compare two readings of a timer, so the corrected one can't be the slower code."""
+_FORKED = "these workers were forked; yours start anew, so they need a main guard and a picklable dataset"
 _LABELS = {
     "interval": ("your timer reads", "the work takes"),
     "inherited": ("your timer reads", "its own work takes"),
@@ -320,11 +321,10 @@ def _judge_loader(found: Verification, record: Record) -> Verification | None:
     untried = record.get("planned", 0) - len(record["trials"])
     winner = None if untried > 0 else written if is_best_as_written else best
     trials = [replace(each, is_best=each is winner) for each in (written, *others)]
-    notes = ["this is the loader alone; the job gains less, or nothing if its GPU is busy meanwhile"] * (
-        found.kind == "workers"
-    )
-    if record.get("is_forked_instead") and any(each.workers for each in others):
-        notes.append("these workers were forked; yours start anew, so they need a main guard and a picklable dataset")
+    idle = (steps_as_written(record.get("loop", {})) or {}).get("idle_share")
+    bound = "less, or nothing if its GPU is busy meanwhile" if idle is None else f"at most the {idle:.0%} that it waits"
+    notes = [f"this is the loader alone; the job gains {bound}"] * (found.kind == "workers")
+    notes += [_FORKED] * bool(record.get("is_forked_instead") and any(each.workers for each in others))
     if untried > 0:
         notes.append(f"the sweep ran out of time with {untried} of its settings untried; raise `--verify-timeout`")
     if found.kind == "pinning":
@@ -332,7 +332,9 @@ def _judge_loader(found: Verification, record: Record) -> Verification | None:
     found = replace(found, trials=trials, corrected=best.overall, notes=notes, is_cut_short=untried > 0)
     found = replace(found, workers=best.workers if found.kind == "workers" else None)
     if written.overall is not None and not written.error:
-        return _compared(found, written.overall, best.overall, None)
+        found = _compared(found, written.overall, best.overall, None)
+        is_hidden = found.verdict == CONFIRMED and idle is not None and idle < NOTICEABLE_IDLING
+        return replace(found, verdict=NO_DIFFERENCE) if is_hidden else found
     if PREDICTED_CRASH.search(written.error or ""):
         return replace(found, verdict=CRASHES, reason=written.error)
     return replace(found, reason=f"as written, the loader fails in another way: {written.error}")
@@ -359,8 +361,11 @@ def _judge_loop(found: Verification, record: Record) -> Verification:
     ]
     idle = written["idle_share"] if record["is_in_main_thread"] else None
     notes = [record["obstacle"]] if "obstacle" in record else []
-    if is_cut_short:
-        notes.append("the run ended before every promising count was tried")
+    notes += [_FORKED] * record["is_forked_instead"]
+    if record.get("is_cut_short"):
+        notes.append("the sweep ran out of time; raise `--verify-timeout`")
+    elif is_cut_short:
+        notes.append("the loop ended before every promising count was tried")
     if best["start_up_share"] > after.median / 10:
         notes.append("starting the workers takes a tenth of an epoch or more; `persistent_workers=True` keeps them")
     return replace(
