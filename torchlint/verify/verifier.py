@@ -178,8 +178,11 @@ class Verifier:
             raise KeyboardInterrupt
         # A loop that is too short to try workers in leaves the loader to be timed alone.
         unswept = [t for t in targets if isinstance(t.probe, WorkerSweep) and t.was_reached and t.result is None]
-        for target in unswept if watch.kinds and run.end is not End.TIMED_OUT else ():
-            if "obstacle" not in target.loop and not target.was_refused:
+        for target in unswept if watch.kinds else ():
+            if run.end in (End.MEASURED, End.TIMED_OUT):
+                target.reasons = [f"{title} made the loader, but drew too few batches from it while it was watched"]
+                target.next_step = "name a command that gets to its loop sooner, or leave the command out"
+            elif not target.was_refused:
                 target.reasons.clear()
         self._attempt([each for each in unswept if not each.reasons], title, command, Path.cwd())
         if any(each.result for each in targets):
