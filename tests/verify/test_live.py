@@ -7,6 +7,9 @@ import re
 import pytest
 from support import SIMULATED_GPU, run, snapshot, write
 
+from torchlint.engine.checking import Engine
+from torchlint.engine.settings import Configuration
+from torchlint.observations import Row, SlowLoader
 from torchlint.verify.runtime import phases
 
 SLOW = """
@@ -84,6 +87,20 @@ def test_a_library_s_loader_is_reported_at_the_call_and_kept_in_a_baseline(tmp_p
     run(project, "--baseline", "b.json", "--write-baseline")
     done = run(project, "--verify", "--baseline", "b.json", *command, env=env)
     assert (done.returncode, "1 more in the baseline" in done.stdout) == (0, True)
+
+
+def test_the_help_names_the_file_that_the_command_does(tmp_path, monkeypatch):
+    program = """
+        import sys, torch, transformers, yaml
+        options = transformers.TrainingArguments(**yaml.safe_load(open(sys.argv[1])))
+        trainer = transformers.Trainer(args=options, train_dataset=torch.load("rows.pt"))
+        trainer.train()
+    """
+    files = {"a.py": program, "debug.yaml": "output_dir: a", "full.yaml": "output_dir: a\ndataloader_num_workers: 12"}
+    monkeypatch.chdir(write(tmp_path, files))
+    seen = SlowLoader(Row(tmp_path / "a.py", 4), "train", "transformers", 0, 8, 0.9, True, ("a.py", "debug.yaml"))
+    (found,) = Engine(Configuration(is_isolated=True)).findings_for(seen)
+    assert (found.site.start.row, found.help, found.fix) == (4, "set `dataloader_num_workers: 8` in debug.yaml", None)
 
 
 def test_what_reading_found_too_appears_once_with_the_job_s_gain(tmp_path):

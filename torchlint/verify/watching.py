@@ -88,11 +88,12 @@ class Watch:
         parts = []
         if timed:
             loop, figures = max(timed, key=lambda each: each[0]["drawn"])
-            parts.append(f"watched {loop['drawn']:,} steps of {milliseconds(statistics.median(figures['steps']))}")
+            pace = f" of {milliseconds(statistics.median(figures['steps']))}" * (len(loop["phases"]) < 2)
+            parts.append(f"watched {loop['drawn']:,} steps{pace}")
         verdicts = [judge(each, "command", run) for each in timers]
         fine_timers = len({(r["start"], r["stop"]) for r, v in zip(timers, verdicts, strict=True) if _is_fine(v)})
         doubts = {loop["site"][1]: self._doubt(loop, run) for loop in loops}
-        fine_loaders = sum(not self._doubt(each, run) and not _is_slow(each, run) for each in loops)
+        fine_loaders = sum(self._doubt(each, run) is None and not _is_slow(each, run) for each in loops)
         fine = [_counted(count, noun) for count, noun in ((fine_timers, "timer"), (fine_loaders, "loader")) if count]
         if fine:
             parts.append(f"{' and '.join(fine)} {'is' if fine_timers + fine_loaders == 1 else 'are'} fine")
@@ -119,6 +120,8 @@ class Watch:
         figures = steps_as_written(loop)
         if _is_slow(loop, run):
             return None if "probe" in loop or self._row(loop["site"]) else f"{name} is slow, but its file isn't checked"
+        if any(each.get("origin") == loop["site"] for each in run.records.values()) and figures is None:
+            return ""  # it crashed, which is a finding
         if figures is None or len(figures["steps"]) < FEWEST_TO_CLEAR:
             return f"{name} gave too few batches to tell"
         if figures["idle_share"] < NOTICEABLE_IDLING:

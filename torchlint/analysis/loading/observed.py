@@ -44,11 +44,11 @@ def advice_outside_the_code(module: Module, seen: SlowLoader, loader: Loader | N
         return None
     if advice := next(_in_the_command(module, seen), None):
         return advice
-    if setting and setting.entry:
+    files = list(_named_files(seen))
+    if setting and setting.entry and setting.entry.value == seen.workers:
         return _set_in(setting.label, seen.best, setting.entry.source.path)
     if setting and setting.is_flag and setting.label.startswith("-"):
         return f"pass `{setting.label} {seen.best}`"
-    files = list(_named_files(seen))
     if seen.library and len(files) == 1 and (option := _option_of(seen.library)):
         return _set_in(option, seen.best, files[0])
     return None
@@ -56,7 +56,7 @@ def advice_outside_the_code(module: Module, seen: SlowLoader, loader: Loader | N
 
 def advice_in_the_code(seen: SlowLoader, loader: Loader | None) -> str:
     setting, given = (loader.worker_setting, loader.option("num_workers")) if loader else (None, None)
-    if setting:
+    if setting and not setting.entry:
         return f"set `{setting.label}` to {seen.best}"
     if loader and given and given.known is None and not loader.built and literal(given.node) != seen.workers:
         return f"set `{given.site.text}` to {seen.best}"

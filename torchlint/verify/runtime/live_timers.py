@@ -32,6 +32,8 @@ class _Read(NamedTuple):
     row: int
     caller: tuple[str, int] | None
     """The project's line that called the function which reads."""
+    left: float
+    """When the program went on. What the hook itself takes is no part of a reading."""
 
 
 class _Later:
@@ -60,11 +62,11 @@ class TimerWatch:
         if not self._is_reading:  # the job may have replaced the very clock that is read here
             self._is_reading = True
             try:
-                self._note(clock, value, is_helper)
+                self._note(clock, value, is_helper, now_ms())
             finally:
                 self._is_reading = False
 
-    def _note(self, clock: int, value: Any, is_helper: bool) -> None:
+    def _note(self, clock: int, value: Any, is_helper: bool, entered: float) -> None:
         count = self._counts[clock] = self._counts.get(clock, 0) + 1
         self._stage.beat()
         if count > _READS_OF_A_CLOCK or not _may_be_a_reading(value) or (is_helper and value not in self._reads):
@@ -72,10 +74,10 @@ class TimerWatch:
         frame = next(self._sites.in_project(sys._getframe()), None)
         if frame is None or is_in_loader_worker():
             return
-        mark = self._reads[value].mark if is_helper else self._marker.mark()
-        self._reads[value] = _Read(clock, mark, frame.f_code, frame.f_lineno, self._caller_of(frame))
         if len(self._reads) > _KEPT_READS:
             self._reads = dict(list(self._reads.items())[_KEPT_READS // 2 :])
+        mark = self._reads[value].mark if is_helper else self._marker.mark()._replace(at=entered)
+        self._reads[value] = _Read(clock, mark, frame.f_code, frame.f_lineno, self._caller_of(frame), now_ms())
 
     def _caller_of(self, frame: FrameType) -> tuple[str, int] | None:
         above = next((each for each in outwards(frame.f_back) if each.f_globals.get("__name__") != "contextlib"), None)
@@ -95,7 +97,7 @@ class TimerWatch:
         if key not in self._timers and len(self._timers) < _MOST_TIMERS:
             self._timers[key] = _Timer(self._stage, record_name("timer", key), start, stop)
         if key in self._timers:
-            self._timers[key].add(start.mark, stop.mark)
+            self._timers[key].add(start, stop)
 
     def _note_meter(self, stop: int) -> None:
         """Its first start is read before its loop, which looks like a timer that runs once."""
@@ -116,13 +118,13 @@ class _Timer(Probe):
         is_in_helper = start.code is not stop.code or stop.code.co_flags & _IS_SUSPENDED
         use = stop.caller if is_in_helper else None
         super().__init__(stage, name, "interval", start=start.clock, stop=stop.clock, use=use)
-        self._pending: deque[tuple[Mark, Mark]] = deque()
-        self._last: tuple[Mark, Mark] | None = None
+        self._pending: deque[tuple[_Read, _Read]] = deque()
+        self._last: tuple[_Read, _Read] | None = None
         self._readings: list[float] = []
         self._durations: list[float] = []
         self._began = self._saved = now_ms()
 
-    def add(self, start: Mark, stop: Mark) -> None:
+    def add(self, start: _Read, stop: _Read) -> None:
         last, self._last = self._last, (start, stop)
         if not self.is_active or (last and last[1] is stop):
             return
@@ -132,15 +134,16 @@ class _Timer(Probe):
             return
         self._pending.append((start, stop))
         count = len(self._readings) + len(self._pending)
-        is_done = count >= _SAMPLES or (count >= _FEWEST_SAMPLES and stop.at - self._began > _SAMPLING_MS)
+        is_done = count >= _SAMPLES or (count >= _FEWEST_SAMPLES and stop.left - self._began > _SAMPLING_MS)
         if last is None or is_done:  # it may run only once
-            stop.wait()
-        while self._pending and self._pending[0][1].is_reached():
+            stop.mark.wait()
+        while self._pending and self._pending[0][1].mark.is_reached():
             start, stop = self._pending.popleft()
-            start.wait()
-            is_early = stop.is_busy and start.event is not None
-            self._readings.append(stop.at - start.at)
-            self._durations.append(stop.since(start) if is_early else stop.at - start.at)
+            start.mark.wait()
+            reading = stop.mark.at - start.left
+            is_early = stop.mark.is_busy and start.mark.event is not None
+            self._readings.append(reading)
+            self._durations.append(stop.mark.since(start.mark) if is_early else reading)
         if last is None or is_done or count & (count - 1) == 0 or now_ms() - self._saved > _SAVING_MS:
             self.record.update(as_written=self._readings, corrected=self._durations, series=self._readings)
             self.save(DONE if is_done else ENOUGH)

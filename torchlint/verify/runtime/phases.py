@@ -138,5 +138,5 @@ def next_count(written: Record, trials: Sequence[Record], most: int) -> int | No
     if best["workers"] == max(tried) and best["idle_share"] > NOTICEABLE_IDLING and counts[-1] > best["workers"]:
         return next((each for each in counts if each >= 1.5 * best["workers"]), counts[-1])
     too_few = max((each for each in tried if each < best["workers"]), default=0)
-    possible = (each for each in counts if load / each <= overall_ms(best) * _AS_GOOD)
+    possible = (each for each in counts if load / each <= statistics.median(best["steps"]) * _AS_GOOD)
     return next((each for each in possible if too_few < each < best["workers"]), None)
