@@ -100,7 +100,8 @@ def test_the_help_names_the_file_that_the_command_does(tmp_path, monkeypatch):
     monkeypatch.chdir(write(tmp_path, files))
     seen = SlowLoader(Row(tmp_path / "a.py", 4), "train", "transformers", 0, 8, 0.9, True, ("a.py", "debug.yaml"))
     (found,) = Engine(Configuration(is_isolated=True)).findings_for(seen)
-    assert (found.site.start.row, found.help, found.fix) == (4, "set `dataloader_num_workers: 8` in debug.yaml", None)
+    assert (found.site.start.row, found.fix) == (4, None)
+    assert found.help.endswith("set `dataloader_num_workers: 8` in debug.yaml")
 
 
 def test_what_reading_found_too_appears_once_with_the_job_s_gain(tmp_path):

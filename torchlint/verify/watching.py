@@ -22,6 +22,7 @@ from torchlint.verify.runtime.stats import milliseconds
 from torchlint.verify.runtime.verdicts import CONFIRMED, CRASHES, FEWEST_TO_CLEAR, Verification, judge
 
 _KINDS = {EarlyStop: TIMERS, SlowLoader: SLOW_LOADERS, GpuBatches: GPU_BATCHES}
+_MOST_DOUBTS = 3
 _CLEARLY_LONGER = 1.2
 """Nothing in the code points at such a timer, so the tail of one last launch isn't worth a finding."""
 
@@ -92,12 +93,13 @@ class Watch:
             parts.append(f"watched {loop['drawn']:,} steps{pace}")
         verdicts = [judge(each, "command", run) for each in timers]
         fine_timers = len({(r["start"], r["stop"]) for r, v in zip(timers, verdicts, strict=True) if _is_fine(v)})
-        doubts = {loop["site"][1]: self._doubt(loop, run) for loop in loops}
+        doubts = list(dict.fromkeys(filter(None, (self._doubt(each, run) for each in loops))))
         fine_loaders = sum(self._doubt(each, run) is None and not _is_slow(each, run) for each in loops)
         fine = [_counted(count, noun) for count, noun in ((fine_timers, "timer"), (fine_loaders, "loader")) if count]
         if fine:
             parts.append(f"{' and '.join(fine)} {'is' if fine_timers + fine_loaders == 1 else 'are'} fine")
-        parts += filter(None, doubts.values())
+        parts += doubts[:_MOST_DOUBTS]
+        parts += [f"{len(doubts) - _MOST_DOUBTS} more loaders are in doubt"] * (len(doubts) > _MOST_DOUBTS)
         parts += self._absences(run, has_loader=bool(loops), has_timer=bool(timers))
         parts += [f"{_counted(unreached, 'finding')} {'was' if unreached == 1 else 'were'} not reached"] * bool(
             unreached
