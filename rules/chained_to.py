@@ -42,7 +42,8 @@ benchmarks/effects.py TL301` reproduces it.
 | Download, then cast | `.to("cpu", dtype)` | If the dtype is written out, and isn't float64, which MPS lacks |
 
 Timed code gets no fix that removes the upload's wait. Uploading a narrow dtype and then widening it, and casting before
-a download, are the fast forms, and are left alone, as are modules and chains of two dtypes.
+a download, are the fast forms, and are left alone, as are modules and chains of two dtypes. So are test files, and a
+16-bit cast before a move that may be a download.
 """
 
 from __future__ import annotations

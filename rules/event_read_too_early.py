@@ -46,6 +46,8 @@ benchmarks/effects.py TL103` reproduces it.
 Any wait after the end event is recorded will do, but a wait for the start event will not. Code that polls with
 `query()` is left alone, and so is an event that another function records. The fix waits for the end event, and adds
 `enable_timing=True`.
+
+`end.elapsed_time(start)`, with the events swapped, gives a negative time and is reported too.
 """
 
 from __future__ import annotations

@@ -39,7 +39,8 @@ for epoch in range(10):
 
 ## Measured effect
 
-EFFECT
+For the example on two CPU ranks with PyTorch 2.13, rank 0 loads all 4,096 samples each epoch, where its share is 2,048.
+`torchlint --verify . -- torchrun --nproc-per-node 2 example.py` reproduces it.
 
 ## Details
 

@@ -50,7 +50,8 @@ if __name__ == "__main__":
 
 ## Measured effect
 
-EFFECT
+For the example with PyTorch 2.13, all four workers make the same draws.
+`python benchmarks/effects.py TL211` reproduces it.
 
 ## Details
 

@@ -35,11 +35,12 @@ benchmarks/effects.py TL302` reproduces it.
 This covers `zeros`, `ones`, `full`, `empty`, `eye`, `arange`, `linspace` and the random factories, in a loop that
 runs a model, in a `forward`, in what those call, or in a timed interval that doesn't also make a model. One-off set-up,
 values that are cached, the set-up for many calls of one model (as in a benchmark over batch sizes), a model that its
-project never uses, and a self-test of up to ten steps in a `__main__` block are left alone.
+project never uses, test files, and a self-test of up to ten steps in a `__main__` block are left alone.
 
 A tensor is large from 65,536 elements, or 8,192 random ones. Smaller ones are left to TL309, which is opt-in. A
-dimension that the code doesn't give counts as 64, or as 4 for layers or heads, or as 10,000 for a vocabulary, a graph's
-nodes, or any tensor's rows in a file that imports a graph library. An unknown whole shape counts as 16,384 elements.
+dimension that the code doesn't give counts as 64: as 32 for a batch, 4 for layers or heads, and 10,000 for a
+vocabulary, a graph's nodes, or any tensor's rows in a file that uses a graph library.
+An unknown whole shape counts as 16,384 elements.
 `--verify` measures the real tensor.
 
 The fix is unsafe for random factories, since the GPU has another stream of numbers, for fractional steps, for a

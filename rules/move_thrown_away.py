@@ -27,7 +27,8 @@ print((rows @ rows).device)
 
 ## Measured effect
 
-EFFECT
+For the example on an H100 with PyTorch 2.11, the copy is on `cuda:0`, and the code goes on with the tensor on the CPU.
+`python benchmarks/effects.py TL310` reproduces it.
 
 ## Details
 

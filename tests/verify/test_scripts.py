@@ -1,9 +1,11 @@
 """Which scripts are started, and which are not run again in part."""
 
 import ast
+import re
+import textwrap
 
 import pytest
-from support import LOOP, SET_UP, SIMULATED_GPU, run, write
+from support import LOOP, SET_UP, SIMULATED_GPU, run, verify, write
 
 from torchlint.verify.runtime.refusals import output_checks
 
@@ -74,3 +76,26 @@ def test_an_exit_for_want_of_input_is_no_refusal(tmp_path, check):
 )
 def test_a_check_for_output_is_told_from_one_for_input(code, expected):
     assert bool(output_checks(ast.parse(code))) is expected
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        ("rows = torch.load('rows.pt').cuda()\nnet = torch.load('net.pt').cuda()\n" + LOOP),
+        (
+            "def main():\n    rows = torch.load('rows.pt').cuda()\n    net = torch.load('net.pt').cuda()\n"
+            + textwrap.indent(LOOP, "    ")
+            + "main()\n"
+        ),
+    ],
+    ids=["module", "function"],
+)
+def test_the_next_step_for_missing_data_works_as_written(tmp_path, program):
+    values = {"rows": "torch.rand(2, 4).cuda()", "net": "torch.nn.Linear(4, 4).cuda()"}
+    program = "import time, torch\n" + program
+    (result,) = verify(write(tmp_path, {"a.py": program}), "--select", "TL101", env=SIMULATED_GPU)
+    comment = re.search(r"add `(# torchlint: given .*?)` to", result["reason"])[1]
+    filled = re.sub(r"(\w+) = \.\.\.", lambda each: f"{each[1]} = {values[each[1]]}", comment)
+    write(tmp_path, {"a.py": re.sub(r"( *)rows = ", rf"\1{filled}\n\1rows = ", program, count=1)})
+    (result,) = verify(tmp_path, "--select", "TL101", env=SIMULATED_GPU)
+    assert result["verdict"] == "confirmed"

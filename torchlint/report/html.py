@@ -135,7 +135,7 @@ def _measurement(result: Verification) -> Iterator[str]:
     if result.samples:
         yield plots.comparison(result) if result.headline[1] else ""
         yield plots.series(result) if len(result.series) > 4 else ""
-        yield plots.sweep(result) if result.trials else ""
+        yield plots.sweep(result) if len(result.trials) > 2 * bool(result.steps) else ""
         conditions = _text(display.conditions(result))
         method = " Medians, with half the inter-quartile range." if result.headline[1] else ""
         yield f'<p class="soft">Measured on {conditions}.{method}</p>'

@@ -103,6 +103,7 @@ class Isolation:
             "module": name if needs_package(file) else file.path.stem,
             "search": [os.path.realpath(each) for each in dict.fromkeys([file.path.parent, folder, file.project.root])],
             "function": ".".join(owners) or None,
+            "flagged_in": [os.path.realpath(self.route.scope.module.file.path), self.route.scope.name],
             "given": self.given.code,
             "given_names": sorted(self.given.names),
             "given_row": min([*users, *loops], default=None) if is_module and self.given.code else None,

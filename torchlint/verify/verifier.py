@@ -243,8 +243,11 @@ class Verifier:
         for target in targets if len(targets) > 1 else ():
             if target.result is None and target.was_reached and not target.was_refused:
                 self._attempt([target], title, command, folder)
+        start = f"-m {name}" if needs_package(script) else shlex.quote(title)
+        where = f" from {shown_path(top)}" * (needs_package(script) and top != Path.cwd())
+        advice = f"run it{where} with `-- python {start}` and the arguments that it needs"
         for target in targets if script.path.suffix != ".ipynb" else ():
-            target.next_step = "" if target.was_refused else f"run it with `-- python {shlex.quote(title)} ...`"
+            target.next_step = "" if target.was_refused else advice
 
     def _in_isolation(self, target: Target, plan: Isolation) -> None:
         try:
@@ -258,16 +261,19 @@ class Verifier:
             and not any(each.content != "True" for cuts in plan.cuts.values() for each in cuts)
         ):
             return  # nothing was cut, so this would be the same run
-        names = "; ".join(f"{name} = ..." for name in plan.parameters)
-        supply = f"add `# torchlint: given {names}`" if names else "supply what it lacks with `# torchlint: given`"
-        target.next_step = f"{supply}, or {target.next_step or 'name the real command after `--`'}"
+        by_command = target.next_step or "name the real command after `--`"
         name = os.path.basename(details["path"])
         title = (
             f"`{details['function']}` in {name} alone"
             if details["function"]
             else f"the part of {name} that leads to it"
         )
-        self._attempt([target], title, [], Path(details["path"]).parent, details, plan.cuts)
+        run = self._attempt([target], title, [], Path(details["path"]).parent, details, plan.cuts)
+        names = "; ".join(f"{each} = ..." for each in dict.fromkeys([*plan.parameters, *run.lacking]))
+        scope = plan.route.scope
+        place = f"`{scope.name}`" if scope.parent else scope.module.file.path.name
+        if not target.was_refused:
+            target.next_step = f"add `# torchlint: given {names}` to {place}, or {by_command}" if names else by_command
 
     def _attempt(
         self,

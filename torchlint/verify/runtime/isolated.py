@@ -4,6 +4,7 @@
 - `path`, `module` and `search`: the file to import, its name, and the folders to put on `sys.path`;
 - `function`: the dotted name to call in it, or None if importing it is enough;
 - `given`: code that supplies inputs, and `given_row`, the row to run it before if it is for module-level code;
+- `flagged_in`: the file and the function where such code can be given;
 - `imports`: what a pasted fragment means by the names that it never imports;
 - `files`: for each file on the way, the arguments of `Lenient`.
 """
@@ -22,7 +23,7 @@ import os
 import pkgutil
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from . import stand_ins, timers
@@ -66,6 +67,7 @@ class Helper(Builtin):
     def __init__(self, hooks: Hooks) -> None:
         self._hooks = hooks
         self._listed: list[str] = []
+        self._lacking: dict[str, None] = {}
         self._replays: dict[int, tuple[float, int]] = {}
         self.given: dict[str, Any] = {}
         self.never_compile("skipped", "towards", "manager", "again")
@@ -85,7 +87,7 @@ class Helper(Builtin):
     def skipped_work(self, subject: str) -> None:
         self.note(f"calls that depend on {subject} did nothing")
 
-    def skipped(self, error: BaseException, used: list[str]) -> Missing:
+    def skipped(self, error: BaseException, used: list[str], targets: Sequence[str] = ()) -> Missing:
         if is_refusal(error, project_frames(error, self._hooks.plan), any_exit=False):
             raise error
         frame = _calling_frame()
@@ -104,7 +106,14 @@ class Helper(Builtin):
         is_set_up = not self._hooks.stage.probes  # what fails after the flagged code doesn't shape it
         if is_set_up and (is_on_route or frame.f_code.co_name != "<module>"):
             self.note(f"{place} was skipped: {describe(error)}")
+        if is_set_up and self._can_be_given_in(frame):
+            self._lacking.update(dict.fromkeys(filter(str.isidentifier, targets)))
+            write_record(self._hooks.stage.folder, "lacking", {"names": list(self._lacking)})
         return Missing(f"the result of {place}, which fails with {describe(error)}")
+
+    def _can_be_given_in(self, frame: types.FrameType) -> bool:
+        path, function = (self._hooks.plan.isolation or {})["flagged_in"]
+        return frame.f_code.co_name in ("<module>", function) and os.path.realpath(frame.f_code.co_filename) == path
 
     def towards(self, test: Callable[[], Any], outcome: bool) -> Any:
         """A test that can't be answered goes the way of the flagged code."""

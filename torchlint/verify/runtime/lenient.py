@@ -114,8 +114,9 @@ def _skipped_on_failure(statement: ast.stmt, rebinds: bool = False) -> ast.stmt:
     read = (each for each in ast.walk(statement) if isinstance(getattr(each, "ctx", None), ast.Load))
     used = sorted({getattr(each, "id", "") or getattr(each, "attr", "") for each in read})
     lines = ["try: pass", "except (Exception, SystemExit) as _torchlint_error_:"]
-    lines.append(f" _torchlint_missing_ = {HELPER}.skipped(_torchlint_error_, {used!r})")
-    for target in dict.fromkeys(_targets(statement)):
+    targets = list(dict.fromkeys(_targets(statement)))
+    lines.append(f" _torchlint_missing_ = {HELPER}.skipped(_torchlint_error_, {used!r}, {targets!r})")
+    for target in targets:
         assignment = f"{target} = {HELPER}.given.get({target!r}, _torchlint_missing_)"
         lines += [f" {assignment}"] if rebinds else [f" try: {target}", f" except Exception: {assignment}"]
     return _filled("\n".join(lines), statement, [statement])

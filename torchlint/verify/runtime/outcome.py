@@ -31,6 +31,8 @@ class Run:
     error: Record | None = None
     """What stopped the program, as `bootstrap` recorded it."""
     stand_ins: list[str] = field(default_factory=list)
+    lacking: list[str] = field(default_factory=list)
+    """The variables whose set-up failed, and that a `given` comment could supply."""
     busy: list[str] = field(default_factory=list)
     """`GPU` and `CPU`, where other work kept them busy."""
     redirected: list[str] = field(default_factory=list)

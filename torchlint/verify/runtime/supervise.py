@@ -167,6 +167,7 @@ class _Supervisor:
     def _describe(self, run: Run, status: int, error: Record | None) -> None:
         overlay = Overlay(self._folder, self._permissions)
         run.stand_ins = (read_record(self._folder, "stand-ins") or {}).get("listed", [])
+        run.lacking = (read_record(self._folder, "lacking") or {}).get("names", [])
         run.redirected, run.changed = overlay.redirected()
         run.was_instrumented = is_claimed(self._folder, "python")
         run.imported_torch = is_claimed(self._folder, "torch")
