@@ -64,18 +64,18 @@ For the example on an H200 with PyTorch 2.11, the loader alone takes 190 ms a ba
 
 ## Details
 
-Both facts must be shown: the count is 0 (written, omitted, a default or a setting), and each sample reads a file, decodes media
-or is augmented at random. Cached data, tests, and anything that touches CUDA while loading are left alone. So is a
-loader that nothing waits for: one that is unused, gives a single batch, stops at a window for each batch, or is only
-printed in a notebook or a module's self-test. A literal `num_workers=0` over an unresolved dataset that is given a path
-and a transform is a note.
+Both facts must be shown: the count is 0 (written, omitted, a default or a setting), and each sample reads a file,
+decodes media or is augmented at random. Cached data, tests, and anything that touches CUDA while loading are left
+alone. So is a loader that nothing waits for: one that is unused, gives a single batch, stops at a window for each
+batch, or is only printed in a notebook or a module's self-test. A literal `num_workers=0` over an unresolved dataset
+that is given a path and a transform is a note.
 
 The fix is unsafe: where workers aren't forked, the dataset must pickle. They also need a main guard, so a script
 without one gets no fix.
 
 Loaders that libraries make count too, such as those of Hugging Face's `Trainer`, timm, mmengine and detectron2. With
-`--verify`, the help and the fix have the measured count, and a command's run [finds](../verify.md#finding-what-reading-cant)
-the loaders that reading can't.
+`--verify`, the help and the fix have the measured count, and a command's run
+[finds](../verify.md#finding-what-reading-cant) the loaders that reading can't.
 """
 
 from __future__ import annotations

@@ -7,8 +7,8 @@ takes depends on the samples, the model and the machine, so only a run can show 
 
 ## Measured effect
 
-For `examples/few_workers` on an H100 with 16 cores and PyTorch 2.11, a step takes 290 ms with one worker, and 37 ms with
-eight. `torchlint --verify . -- python fit.py` in that folder reproduces it.
+For `examples/few_workers` on an H100 with 16 cores and PyTorch 2.11, a step takes 290 ms with one worker, and 37 ms
+with eight. `torchlint --verify . -- python fit.py` in that folder reproduces it.
 
 ## Details
 

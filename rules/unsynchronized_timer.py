@@ -45,13 +45,12 @@ benchmarks/effects.py TL101` reproduces it.
 
 GPU work is a model's call, a backward pass, a heavy operation or a Triton kernel's launch.
 
-Where a stopwatch, decorator, context manager, wrapper or hook holds the clock, the finding is at its use. A function that
-times the step it is handed is reported at its stopping read. A wait counts only for the backend that it waits for.
-Anything that reads a
-result on the host counts as a wait (`.item()`, printing a tensor, a blocking copy), if it follows the last
-substantial launch on every step. Clocks around a whole epoch or run, step meters in a loop that waits once a step,
-time-outs and the time to build a model are left alone. The finding is a note when nothing shows that the model is on
-a GPU.
+Where a stopwatch, decorator, context manager, wrapper or hook holds the clock, the finding is at its use. A function
+that times the step it is handed is reported at its stopping read. A wait counts only for the backend that it waits for.
+Anything that reads a result on the host counts as a wait (`.item()`, printing a tensor, a blocking copy), if it follows
+the last substantial launch on every step. Clocks around a whole epoch or run, step meters in a loop that waits once a
+step, time-outs and the time to build a model are left alone. The finding is a note when nothing shows that the model is
+on a GPU.
 
 The fix waits before the start and before the stop, with the project's own function for that if the file has one at
 hand, and still runs without a GPU wherever the code did. A timer helper in the same file is repaired once; for one in

@@ -68,7 +68,9 @@ def test_an_integration_uses_hooks_inputs_and_flags_that_exist(tmp_path, block):
     document = yaml.safe_load(block)
     hooks = [hook["id"] for repo in document.get("repos", ()) for hook in repo["hooks"]]
     assert set(hooks) <= {hook["id"] for hook in yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())}
-    inputs = [step["with"] for job in document.get("jobs", {}).values() for step in job["steps"] if "with" in step]
+    steps = [step for job in document.get("jobs", {}).values() for step in job["steps"]]
+    assert all(step["if"] == "always()" for step in steps if "upload-sarif" in step["uses"])
+    inputs = [step["with"] for step in steps if "torchlint" in step["uses"]]
     assert {key for each in inputs for key in each} <= set(yaml.safe_load((ROOT / "action.yml").read_text())["inputs"])
     lines = [each["args"] for each in inputs] + re.findall(r"- torchlint (.*)", block)
     assert hooks or lines

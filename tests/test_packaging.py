@@ -1,5 +1,6 @@
 """torchlint as its users get it: from a wheel, from a git URL, as an action and through pre-commit."""
 
+import json
 import os
 import re
 import shutil
@@ -47,25 +48,78 @@ def install(environment_folder, *requirements):
     return scripts / "torchlint"
 
 
+def assert_it_serves(torchlint, folder):
+    def framed(**message):
+        body = json.dumps({"jsonrpc": "2.0", **message}).encode()
+        return b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+
+    document = {"uri": (folder / "new.py").as_uri(), "languageId": "python", "version": 1, "text": TIMER}
+    with subprocess.Popen([torchlint, "--lsp"], cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        server.stdin.write(framed(id=1, method="initialize", params={"capabilities": {}}))
+        server.stdin.write(framed(method="textDocument/didOpen", params={"textDocument": document}))
+        server.stdin.flush()
+        said = b""
+        while b"publishDiagnostics" not in said and (more := server.stdout.read1()):
+            said += more
+        server.stdin.close()
+    assert b"TL101" in said
+
+
+def test_the_source_distribution_lints_serves_and_holds_what_its_tests_need(tmp_path):
+    unneeded = shutil.ignore_patterns(".*_cache", ".git", ".venv", "build", "*.egg-info", "node_modules", ".hypothesis")
+    call(
+        sys.executable,
+        "-m",
+        "build",
+        "--sdist",
+        "-o",
+        tmp_path,
+        shutil.copytree(ROOT, tmp_path / "all", ignore=unneeded),
+        cwd=tmp_path,
+    )
+    (archive,) = tmp_path.glob("*.tar.gz")
+    shutil.unpack_archive(archive, tmp_path / "unpacked")
+    (unpacked,) = (tmp_path / "unpacked").iterdir()
+    folders = ("tests", "fixtures", "docs", "examples", "benchmarks")
+    needed = [each for name in folders for each in (ROOT / name).rglob("*") if each.is_file() and each.suffix != ".pyc"]
+    assert [each for each in needed if not (unpacked / each.relative_to(ROOT)).exists()] == []
+    call(
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "tests/test_layout.py",
+        "tests/test_docs.py",
+        "-k",
+        "not prints",
+        cwd=unpacked,
+    )
+    assert_it_serves(install(tmp_path / "env", f"{archive}[lsp]"), tmp_path)
+
+
 def test_the_wheel_holds_every_module_and_takes_a_third_party_s_rule(tmp_path, clone):
     call(*PIP, "wheel", "--no-deps", "-w", tmp_path, clone, cwd=tmp_path)
     (wheel,) = tmp_path.glob("*.whl")
     modules = {path.relative_to(ROOT).as_posix() for name in SHIPPED[:2] for path in (ROOT / name).rglob("*.py")}
     assert {name.replace("torchlint_rules", "rules") for name in zipfile.ZipFile(wheel).namelist()} >= modules
-    torchlint = install(tmp_path / "env", wheel, shutil.copytree(ROOT / "examples" / "plugin", tmp_path / "plugin"))
+    torchlint = install(
+        tmp_path / "env", f"{wheel}[lsp]", shutil.copytree(ROOT / "examples" / "plugin", tmp_path / "plugin")
+    )
     program = "from torch.autograd import set_detect_anomaly as debug\ndebug(True)\n"
     project = write(tmp_path / "project", {"a.py": program})
     assert "a.py:2:1: warning EX001" in call(torchlint, cwd=project, check=False).stdout
     call(torchlint, "--select", "EX", "--fix", "--unsafe-fixes", cwd=project)
     assert (project / "a.py").read_text() == program.replace("True", "False")
+    assert_it_serves(torchlint, project)
 
 
 def test_a_copy_from_a_git_url_lints_the_example(tmp_path, clone):
-    torchlint = install(tmp_path / "env", f"git+{clone.as_uri()}")
+    torchlint = install(tmp_path / "env", f"torchlint[lsp] @ git+{clone.as_uri()}")
     shutil.copy(ROOT / "examples" / "latency.py", write(tmp_path / "project", {}))
     done = call(torchlint, "--verify", cwd=tmp_path / "project", check=False)
     assert (done.returncode, "latency.py:16:28: warning TL101" in done.stdout) == (1, True)
     assert done.stderr.count("pip install torch") == 1
+    assert_it_serves(torchlint, tmp_path / "project")
 
 
 def test_the_action_s_script_annotates_and_fails(tmp_path, clone):

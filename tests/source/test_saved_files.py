@@ -142,7 +142,9 @@ def test_a_closed_pipe_prints_no_traceback(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_a_full_disk_is_an_error(tmp_path):
     with open("/dev/full", "w") as full:
-        done = subprocess.run(command(), cwd=tmp_path, env=environment(), stdout=full, stderr=subprocess.PIPE)
+        done = subprocess.run(
+            command("-"), input=b"", cwd=tmp_path, env=environment(), stdout=full, stderr=subprocess.PIPE
+        )
     assert (done.returncode, done.stderr) == (2, b"torchlint: [Errno 28] No space left on device\n")
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from torchlint.analysis.semantic.scopes import ModuleScope
 
 _BYTES_LIKE_A_PARSED_LINE = 400
+_OF_ONE_FILE = ("outline", "definitions", "constructed globals", "clock aliases", "launches block", "parses")
 _WORD = re.compile(r"\w+")
 
 T = TypeVar("T")
@@ -142,6 +143,18 @@ class Project(ImportGraph):
             held = self._files[source.path] = File(self, source)
         return held
 
+    def refresh(self, path: Path) -> None:
+        self.drop_answers()
+        if stale := self._files.pop(path, None):
+            stale.close()
+        super().refresh(path)
+        for key, kept in list(self.kept.items()):  # any of these may have looked into that file
+            own = {name: kept[name] for name in _OF_ONE_FILE if name in kept}
+            kept.clear()
+            kept.update(own)
+            if key[0] == path:
+                del self.kept[key]
+
     def note_use(self, file: File) -> None:
         if self._files.get(file.path) is file:
             self._files[file.path] = self._files.pop(file.path)
@@ -171,6 +184,9 @@ class Project(ImportGraph):
     def scope(self, path: Path) -> ModuleScope | None:
         file = self.file(path)
         return file.scope if file is not None and file.parses else None
+
+    def paths_read(self) -> list[Path]:
+        return [*self._files, *super().paths_read()]
 
     def text(self, path: Path) -> str:
         file = self._files.get(path)

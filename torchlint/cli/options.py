@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from torchlint import __version__
+from torchlint.cli import help_page
 from torchlint.cli.run import EXIT_CLEAN, EXIT_ERROR, EXIT_FINDINGS, EXIT_INTERRUPTED, Request, Run
 from torchlint.engine import registry
 from torchlint.engine.scheduling import default_jobs
@@ -26,18 +27,17 @@ from torchlint.source.discovery import SUFFIXES
 if TYPE_CHECKING:
     from torchlint.verify.verifier import Options
 
-_NEEDS = {
-    **dict.fromkeys(("verify_timeout", "verify_allow_write", "python", "device", "save_snippets"), "verify"),
-    "write_baseline": "baseline",
-}
+_NEEDS = dict.fromkeys(("verify_timeout", "verify_allow_write", "python", "device", "save_snippets"), "verify")
 _CLASHES = {
     "config": ("isolated",),
     "add_ignore": ("fix", "verify"),
     "write_baseline": ("fix", "diff", "add_ignore", "output_file"),
     "verify": ("stdin_filename",),
+    "lsp": ("verify", "fix", "diff", "add_ignore", "write_baseline", "stdin_filename", "output_file"),
     "statistics": ("diff",),
     "show_checked": ("statistics", "fix", "diff", "add_ignore", "write_baseline"),
 }
+_FORMAT_BY_SUFFIX = {".html": "html", ".htm": "html", ".json": "json", ".sarif": "sarif"}
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
@@ -67,6 +67,9 @@ class Command(click.Command):
             raise click.UsageError(f"`-- {shlex.join(args[split + 1 :])}` is a command, which needs `--verify`", ctx)
         return super().parse_args(ctx, args[:split] if ctx.meta["command"] else args)
 
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        help_page.write_options(self.get_params(ctx), ctx, formatter)
+
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "[-- COMMAND]"]
 
@@ -77,20 +80,36 @@ class Command(click.Command):
     "--select",
     multiple=True,
     callback=_comma_separated,
+    shell_complete=help_page.complete_rules,
     metavar="RULES",
     help="Run only these rules: codes, prefixes or names.",
 )
-@click.option("--extend-select", multiple=True, callback=_comma_separated, metavar="RULES", help="Run these rules too.")
-@click.option("--ignore", multiple=True, callback=_comma_separated, metavar="RULES", help="Don't run these rules.")
+@click.option(
+    "--extend-select",
+    multiple=True,
+    callback=_comma_separated,
+    shell_complete=help_page.complete_rules,
+    metavar="RULES",
+    help="Run these rules too.",
+)
+@click.option(
+    "--ignore",
+    multiple=True,
+    callback=_comma_separated,
+    shell_complete=help_page.complete_rules,
+    metavar="RULES",
+    help="Don't run these rules.",
+)
 @click.option(
     "--fail-on", type=click.Choice([str(each) for each in Severity]), help="The lowest severity that exits 1."
 )
+@click.option("--exit-zero", is_flag=True, help="Exit 0 even with findings.")
 @click.option("--fix", is_flag=True, help="Apply the safe fixes.")
 @click.option("--unsafe-fixes", is_flag=True, help="Include the fixes that may change what the code does.")
 @click.option("--diff", is_flag=True, help="Print the fixes as a patch, and write nothing.")
 @click.option("--add-ignore", is_flag=True, help="Add a suppression comment for each finding.")
 @click.option("--baseline", type=_FILE, help="Report only the findings that this file doesn't list.")
-@click.option("--write-baseline", is_flag=True, help="Record the current findings in the --baseline file.")
+@click.option("--write-baseline", is_flag=True, help="Record the current findings in the baseline.")
 @click.option(
     "--exclude",
     multiple=True,
@@ -103,7 +122,9 @@ class Command(click.Command):
 @click.option("--stdin-filename", type=_FILE, help="Check standard input as the content of this file.")
 @click.option("--config", type=_FILE, help="Use this settings file for every file.")
 @click.option("--isolated", is_flag=True, help="Ignore all settings files.")
-@click.option("--output-format", type=click.Choice(FORMATS), default="full", show_default=True)
+@click.option(
+    "--output-format", type=click.Choice(FORMATS), help="[default: by the output file's extension, else full]"
+)
 @click.option("--output-file", "-o", type=_FILE, help="Write the report here.")
 @click.option("--show-checked", is_flag=True, help="List every timer and loader that was seen, and why it passed.")
 @click.option("--statistics", is_flag=True, help="Count the findings of each rule.")
@@ -139,7 +160,9 @@ class Command(click.Command):
     metavar="DIR",
     help="Keep each measured run as a script.",
 )
-@click.option("--explain", metavar="RULE", help="Show a rule's page.")
+@click.option("--lsp", is_flag=True, help="Serve an editor, on standard input and output.")
+@click.option("--completion", type=click.Choice(["bash", "zsh", "fish"]), help="Print the shell's completion script.")
+@click.option("--explain", metavar="RULE", shell_complete=help_page.complete_rules, help="Show a rule's page.")
 @click.option("--list-rules", is_flag=True, help="List the installed rules.")
 @click.version_option(__version__, "--version", "-V", message="torchlint %(version)s")
 def main(**options: Any) -> None:
@@ -179,12 +202,18 @@ def _run(options: dict[str, Any]) -> int:
     if options["explain"] or options["list_rules"]:
         _describe_rules(options["explain"])
         return EXIT_CLEAN
+    if options["completion"]:
+        click.echo(help_page.completion_script(main, options["completion"]))
+        return EXIT_CLEAN
+    options["output_format"] = options["output_format"] or _format_for(options["output_file"])
     if options["stdin_filename"] is None and Path("-") in options["paths"]:
         options["stdin_filename"] = Path("-")
     _check_combination(options)
     keys = ("select", "extend_select", "ignore", "exclude", "extend_exclude", "fail_on")
     flags = {key.replace("_", "-"): options[key] for key in keys if options[key] is not None}
     configuration = Configuration(flags, options["isolated"], options["config"])
+    if options["lsp"]:
+        return _serve(configuration, options["baseline"])
     configuration.for_folder(Path.cwd())
     style = Style(*(options[key] for key in ("output_format", "statistics", "quiet", "unsafe_fixes", "add_ignore")))
     as_given = (
@@ -197,6 +226,7 @@ def _run(options: dict[str, Any]) -> int:
         "baseline",
         "write_baseline",
         "show_checked",
+        "exit_zero",
     )
     request = Request(
         paths=options["paths"] or (Path(),),
@@ -207,6 +237,24 @@ def _run(options: dict[str, Any]) -> int:
         **{key: options[key] for key in as_given},
     )
     return Run(request).status()
+
+
+def _format_for(report: Path | None) -> str:
+    suffix = report.suffix.lower() if report else ""
+    return "sarif" if report and report.name.endswith(".sarif.json") else _FORMAT_BY_SUFFIX.get(suffix, "full")
+
+
+def _serve(configuration: Configuration, baseline: Path | None) -> int:
+    try:
+        from torchlint.lsp.server import serve
+    except ModuleNotFoundError as error:
+        if error.name not in ("pygls", "lsprotocol"):
+            raise
+        raise UsageError(
+            '`--lsp` needs pygls: install torchlint with its extra, as in `pip install ".[lsp]"`'
+        ) from error
+    serve(configuration, baseline)
+    return EXIT_CLEAN
 
 
 def _check_combination(options: dict[str, Any]) -> None:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from torchlint.engine.checking import Engine
 from torchlint.engine.outcome import Outcome
-from torchlint.engine.places import shown_position
+from torchlint.engine.places import shown_path, shown_position
 from torchlint.engine.selection import collect, is_excluded
 from torchlint.engine.settings import Configuration
+from torchlint.errors import UsageError
 from torchlint.report.output import TEXT_FORMATS, Style, report_stream, write_report
 from torchlint.report.progress import Progress
 from torchlint.report.text import counted, write_lines
+from torchlint.source.discovery import SUFFIXES
 from torchlint.source.reading import unsaved
 
 if TYPE_CHECKING:
@@ -43,6 +46,7 @@ class Request:
     baseline: Path | None
     write_baseline: bool
     show_checked: bool
+    exit_zero: bool
     verify: Options | None
 
 
@@ -51,18 +55,36 @@ class Run:
         self._request = request
         self._configuration = request.configuration
         self._progress = Progress(is_quiet=request.style.is_quiet)
-        self._baseline: Baseline | None = None
         self._stdin: dict[Path, bytes] = {}
-        if request.baseline:
-            from torchlint.engine import baseline
-
-            self._baseline = baseline.Baseline.read(request.baseline, may_be_missing=request.write_baseline)
         if request.stdin_filename:
             path = Path(os.path.abspath(request.stdin_filename))
             self._stdin[path] = sys.stdin.buffer.read()
             self._paths = [] if request.force_exclude and is_excluded(path, self._configuration) else [path]
         else:
             self._paths = collect(request.paths, self._configuration, force_exclude=request.force_exclude)
+        self._baselines = self._read_baselines()
+        self._refuse_to_overwrite(request.output_file)
+
+    def _baseline_of(self, path: Path) -> Path | None:
+        return self._request.baseline or self._configuration.for_folder(path.parent).baseline
+
+    def _read_baselines(self) -> list[Baseline]:
+        files = dict.fromkeys(filter(None, map(self._baseline_of, self._paths or [Path.cwd() / "_"])))
+        if not files:
+            if self._request.write_baseline:
+                raise UsageError("`--write-baseline` needs `--baseline`, or a `baseline` in the settings")
+            return []
+        from torchlint.engine.baseline import Baseline
+
+        return [Baseline.read(each, may_be_missing=self._request.write_baseline) for each in files]
+
+    def _refuse_to_overwrite(self, report: Path | None) -> None:
+        if report is None:
+            return
+        inputs = [*self._paths, *(each.file for each in self._baselines), *self._configuration.files_for(Path.cwd())]
+        is_an_input = report.is_file() and any(each.is_file() and report.samefile(each) for each in inputs)
+        if is_an_input or os.path.realpath(report).lower().endswith((*SUFFIXES, ".pyi")):
+            raise UsageError(f"won't write the report over `{report}`, which is source or an input; name another file")
 
     def status(self) -> int:
         """Do the work, and give the exit status."""
@@ -70,12 +92,15 @@ class Run:
         echoes_source = bool(self._stdin) and (request.fix or request.add_ignore) and not request.diff
         default_stream = sys.stderr if echoes_source else sys.stdout
         with unsaved(self._stdin), report_stream(request.output_file, default_stream) as stream:
-            outcome = self._check(self._paths)
+            outcome = self._check(self._paths, notes_stale=True)
+            if not self._paths and not request.force_exclude:
+                named = ", ".join(f"`{each}`" for each in request.paths)
+                self._progress.warn(f"no file was checked: {named} holds no Python file that isn't ignored or excluded")
             if request.verify and self._verify(outcome, request.verify):
                 write_report(outcome, request.style, stream)
                 status = EXIT_INTERRUPTED
-            elif self._baseline and request.write_baseline:
-                status = self._write_baseline(outcome, self._baseline)
+            elif request.write_baseline:
+                status = self._write_baselines(outcome)
             elif request.diff:
                 outcome, status = self._show_diff(outcome, stream)
             else:
@@ -86,20 +111,29 @@ class Run:
                 status = EXIT_ERROR
         for failure in outcome.failures:
             self._progress.warn(failure)
+        status = EXIT_CLEAN if status == EXIT_FINDINGS and request.exit_zero else status
         return EXIT_ERROR if outcome.failures and status != EXIT_INTERRUPTED else status
 
-    def _check(self, paths: list[Path]) -> Outcome:
+    def _check(self, paths: list[Path], *, notes_stale: bool = False) -> Outcome:
         with self._progress.checking(len(paths)) as show:
             outcome = Engine(
                 self._configuration, jobs=self._request.jobs, lists_checked=self._request.show_checked
             ).run(paths, show)
-        if self._baseline and not self._request.write_baseline:
-            outcome = self._baseline.without_known(outcome)
+        for baseline in () if self._request.write_baseline else self._baselines:
+            is_whole = notes_stale and not outcome.failures
+            if is_whole and (stale := baseline.stale_count(outcome.diagnostics, self._was_checked_for(baseline))):
+                gone = f"{shown_path(baseline.file)} lists {counted(stale, 'finding')} that no longer match"
+                self._progress.say(f"{gone}{'es' * (stale == 1)}; `--write-baseline` brings it up to date")
+            outcome = baseline.without_known(outcome)
         if self._request.add_ignore:
             from torchlint.engine.add_ignore import with_comments_as_fixes
 
             outcome = with_comments_as_fixes(outcome)
         return outcome
+
+    def _was_checked_for(self, baseline: Baseline) -> Callable[[Path, str], bool]:
+        paths = {each for each in self._paths if self._baseline_of(each) == baseline.file}
+        return lambda path, code: path in paths and code in self._configuration.for_folder(path.parent).codes
 
     def _fails(self, outcome: Outcome) -> bool:
         standing = (each for each in outcome.diagnostics if not each.is_cleared)
@@ -113,9 +147,9 @@ class Run:
         outcome.diagnostics, outcome.job = verifier.verify(outcome.diagnostics, self._paths), verifier.job
         if outcome.job and outcome.job.watched and self._request.style.output_format not in TEXT_FORMATS:
             self._progress.say(outcome.job.watched)
-        if self._baseline and not self._request.write_baseline:
+        for baseline in () if self._request.write_baseline else self._baselines:
             from_run = [each for each in outcome.diagnostics if each.is_from_run]
-            new = self._baseline.without_known(Outcome(from_run))
+            new = baseline.without_known(Outcome(from_run))
             outcome.diagnostics = [
                 each for each in outcome.diagnostics if not each.is_from_run or each in new.diagnostics
             ]
@@ -155,16 +189,14 @@ class Run:
         self._progress.say(f"would {verb} {counted(outcome.fixed_count, 'finding')}{more}")
         return outcome, EXIT_FINDINGS if changes else EXIT_CLEAN
 
-    def _write_baseline(self, outcome: Outcome, baseline: Baseline) -> int:
+    def _write_baselines(self, outcome: Outcome) -> int:
         if outcome.failures:
             self._progress.warn("the baseline wasn't written, as some files couldn't be checked")
             return EXIT_ERROR
-        paths, settings = set(self._paths), self._configuration.for_folder
         has_run = bool(outcome.job and outcome.job.command and not outcome.job.has_failed)
-        baseline.write(
-            outcome.diagnostics,
-            lambda path, code: path in paths and code in settings(path.parent).codes,
-            has_run=has_run,
-        )
-        self._progress.say(f"the baseline {baseline.file} holds {counted(baseline.counts.total(), 'finding')}")
+        for baseline in self._baselines:
+            own = [each for each in outcome.diagnostics if self._baseline_of(each.site.path) == baseline.file]
+            baseline.write(own, self._was_checked_for(baseline), has_run=has_run)
+            count = counted(baseline.counts.total(), "finding")
+            self._progress.say(f"the baseline {shown_path(baseline.file)} holds {count}")
         return EXIT_CLEAN

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.outcome import Outcome
@@ -53,17 +53,32 @@ class Baseline:
             raise UsageError(f"`{file}` isn't a usable baseline: {error}") from error
 
     def without_known(self, outcome: Outcome) -> Outcome:
-        """An entry stands for as many findings as its count, first in its own definition, then in a renamed one."""
-        unclaimed: Counter[Entry] = Counter()
-        for entry, count in self.counts.items():
-            unclaimed[entry._replace(is_from_run=False)] += count
-        unmatched = [each for each in outcome.diagnostics if not _claim(unclaimed, self._entry(each))]
+        new, _ = self._matched(outcome.diagnostics)
+        count = outcome.baselined_count + len(outcome.diagnostics) - len(new)
+        return replace(outcome, diagnostics=new, baselined_count=count)
+
+    def stale_count(self, diagnostics: list[Diagnostic], was_checked: Callable[[Path, str], bool]) -> int:
+        """The entries that this run would have matched, or whose file is gone."""
+        from_run = _merged(
+            Counter({each: n for each, n in self.counts.items() if each.is_from_run}), definition="", is_from_run=False
+        )
+        left = self._matched(diagnostics)[1] - from_run
+        paths = ((self._path_of(each), each.code, count) for each, count in left.items())
+        return sum(count for path, code, count in paths if not os.path.lexists(path) or was_checked(path, code))
+
+    def _matched(self, diagnostics: list[Diagnostic]) -> tuple[list[Diagnostic], Counter[Entry]]:
+        """The new findings, and the entries that are left over, without their definitions.
+
+        An entry stands for as many findings as its count, first in its own definition, then in a renamed one.
+        """
+        unclaimed = _merged(self.counts, is_from_run=False)
+        unmatched = [each for each in diagnostics if not _claim(unclaimed, self._entry(each))]
         unmatched = [each for each in unmatched if not self._claims_former_places(unclaimed, each)]
-        anywhere: Counter[Entry] = Counter()
-        for entry, count in unclaimed.items():
-            anywhere[entry._replace(definition="")] += count
-        new = [each for each in unmatched if not _claim(anywhere, self._entry(each)._replace(definition=""))]
-        return replace(outcome, diagnostics=new, baselined_count=len(outcome.diagnostics) - len(new))
+        anywhere = _merged(unclaimed, definition="")
+        return [each for each in unmatched if not _claim(anywhere, self._entry(each)._replace(definition=""))], anywhere
+
+    def _path_of(self, entry: Entry) -> Path:
+        return Path(os.path.normpath(self._folder / entry.path))
 
     def _claims_former_places(self, unclaimed: Counter[Entry], diagnostic: Diagnostic) -> bool:
         former = [replace(diagnostic, site=site, definition=name) for site, name in diagnostic.former_places]
@@ -77,7 +92,7 @@ class Baseline:
 
         kept: Counter[Entry] = Counter()
         for entry, count in self.counts.items():
-            path = Path(os.path.normpath(self._folder / entry.path))
+            path = self._path_of(entry)
             if os.path.lexists(path) and (not was_checked(path, entry.code) or (entry.is_from_run and not has_run)):
                 kept[entry] = count
         self.counts = kept | Counter(self._entry(each)._replace(is_from_run=each.is_from_run) for each in diagnostics)
@@ -90,6 +105,13 @@ class Baseline:
     def _entry(self, diagnostic: Diagnostic) -> Entry:
         path = Path(os.path.relpath(diagnostic.site.path, self._folder)).as_posix()
         return Entry(path, diagnostic.code, diagnostic.definition, diagnostic.site.essence)
+
+
+def _merged(counts: Counter[Entry], **same: Any) -> Counter[Entry]:
+    found: Counter[Entry] = Counter()
+    for entry, count in counts.items():
+        found[entry._replace(**same)] += count
+    return found
 
 
 def _claim(counts: Counter[Entry], entry: Entry) -> bool:

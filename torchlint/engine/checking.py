@@ -117,6 +117,14 @@ class Engine:
         self._projects[root] = project  # the most recent comes last
         return project
 
+    def refresh(self, path: Path) -> None:
+        """For an engine that outlives an edit."""
+        for project in self._projects.values():
+            project.refresh(path)
+
+    def paths_read(self) -> set[Path]:
+        return {path for project in self._projects.values() for path in project.paths_read()}
+
     def _new_project(self, path: Path) -> Project:
         settings = self.configuration.for_folder(path.parent)
         return Project(

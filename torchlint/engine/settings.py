@@ -20,7 +20,7 @@ from torchlint.source.patterns import Patterns
 _FILE_NAMES = ("torchlint.toml", ".torchlint.toml", "pyproject.toml")
 _RULE_KEYS = ("select", "extend-select", "ignore")
 _VOCABULARY_KEYS = tuple(name.replace("_", "-") for name in Vocabulary._fields)
-KEYS = (*_RULE_KEYS, "per-file-ignores", "exclude", "extend-exclude", "fail-on", "src", *_VOCABULARY_KEYS)
+KEYS = (*_RULE_KEYS, "per-file-ignores", "exclude", "extend-exclude", "fail-on", "src", "baseline", *_VOCABULARY_KEYS)
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Settings:
     per_file_ignores: tuple[tuple[Patterns, frozenset[str]], ...] = ()
     source_folders: tuple[Path, ...] = ()
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    baseline: Path | None = None
 
     def updated(self, options: Mapping[str, Any], folder: Path) -> Settings:
         """These settings with one more layer: a file's table, or the command line's flags."""
@@ -53,6 +54,7 @@ class Settings:
             ),
             source_folders=_source_folders(folder, options["src"]) if "src" in options else self.source_folders,
             vocabulary=self.vocabulary._replace(**taught),
+            baseline=folder / options["baseline"] if "baseline" in options else self.baseline,
         )
 
     def codes_for(self, path: Path) -> frozenset[str]:
@@ -114,6 +116,9 @@ def _validate(key: str, value: Any) -> None:
     if key == "fail-on":
         if value not in [str(each) for each in Severity]:
             raise UsageError(f'`fail-on` must be "note", "warning" or "error", not {value!r}')
+    elif key == "baseline":
+        if not isinstance(value, str) or not value or "\0" in value:
+            raise UsageError(f"`baseline` must be a file's path, not {value!r}")
     elif key == "per-file-ignores":
         if not isinstance(value, dict) or not all(map(_is_list_of_strings, value.values())):
             raise UsageError(f"`{key}` must be a table of patterns, each with a list of rules, not {value!r}")
@@ -155,6 +160,13 @@ class Configuration:
             is_top = folder.parent == folder
             self._by_folder[folder] = found or (self.defaults if is_top else self.for_folder(folder.parent))
         return self._by_folder[folder]
+
+    def files_for(self, folder: Path) -> list[Path]:
+        """Where the settings for `folder` may come from."""
+        nearest_ones = (
+            [] if self.is_isolated else [each / name for each in (folder, *folder.parents) for name in _FILE_NAMES]
+        )
+        return [self.file] if self.file else nearest_ones
 
     def _read(self, path: Path, folder: Path) -> Settings | None:
         try:

@@ -63,6 +63,9 @@ class ConfigurationFiles:
                 self._contents[path] = b""
         return self._contents[path]
 
+    def paths_read(self) -> list[Path]:
+        return list(self._contents)
+
     def table(self, path: Path) -> Table | None:
         if path not in self._tables:
             raw = self.content(path)

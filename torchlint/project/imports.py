@@ -54,6 +54,30 @@ class ImportGraph:
                 found[path] = self._bytes(path)
         return found
 
+    def refresh(self, path: Path) -> None:
+        """Take in a file's new content, keeping what is known of the others."""
+        imports, fragments = self._scanned_imports(path), list(self._path_fragments(path))
+        for cache in (self._read, self._code, self._scans):
+            cache.pop(path, None)
+        content = self._bytes(path)
+        self._star_closures.clear()
+        if (imports, fragments) != (self._scanned_imports(path), list(self._path_fragments(path))):
+            for derived in (self._resolved, self._import_roots, self._imports, self._closures, self._importers):
+                derived.clear()
+            self._imported_by.clear()
+            vars(self).pop("_import_words", None)
+        if path not in vars(self).get("contents", ()):
+            return
+        before, self.contents[path] = self.contents[path], content
+        for word in [each for each in self._mentions if (each.encode() in before) != (each.encode() in content)]:
+            del self._mentions[word]
+        self._definers.clear()
+        if set(_DEFINITION.findall(before)) != set(_DEFINITION.findall(content)):
+            vars(self).pop("_definitions", None)
+
+    def paths_read(self) -> list[Path]:
+        return [*self._read, *self.configuration.paths_read()]
+
     @cached_property
     def configuration(self) -> ConfigurationFiles:
         return ConfigurationFiles(self.root)

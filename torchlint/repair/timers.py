@@ -16,7 +16,7 @@ from torchlint.analysis.timing.magics import timed_statements
 from torchlint.analysis.timing.stalls import Stall, stall_of
 from torchlint.analysis.timing.timeline import Step
 from torchlint.analysis.values.kinds import SOME_INDEX
-from torchlint.probes import IntervalProbe
+from torchlint.probes import IntervalProbe, Unmeasurable
 from torchlint.repair import imports, layout
 from torchlint.repair.waits import Wait, device_at, wait_at
 from torchlint.rule import Fix
@@ -257,7 +257,7 @@ class TimerRepair:
                 pending += step.before
         return found
 
-    def probe(self) -> IntervalProbe:
+    def probe(self) -> IntervalProbe | Unmeasurable:
         interval, inherited = self.interval, not self.at_stop
         device = device_at(self.launch, interval.start)
         number = self.launch.device.index if self.launch.device.index != SOME_INDEX else None
@@ -265,6 +265,8 @@ class TimerRepair:
         opening, closing = interval.opening.ref.site, interval.closing.ref.site
         if magic := interval.stop.timing_magic:
             timed = timed_statements(interval.stop)
+            if magic.is_cell and ";" in opening.source.lines[magic.span.start.row - 1].partition("#")[0]:
+                return Unmeasurable("move the set-up from the `%%timeit` line to a cell above")
             end = (
                 Position(magic.span.start.row, magic.span.start.column + len("pass"))
                 if magic.is_cell

@@ -44,6 +44,10 @@ class TimingMagic(NamedTuple):
     """The last row that it times."""
     is_cell: bool
 
+    def lowered(self, rows: int) -> TimingMagic:
+        span = Span(*(Position(each.row + rows, each.column) for each in self.span))
+        return self._replace(span=span, last_row=self.last_row + rows)
+
 
 class CellPlace(NamedTuple):
     number: int

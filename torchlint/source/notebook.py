@@ -13,10 +13,8 @@ from torchlint.source import magics, notebook_json
 from torchlint.source.file import (
     MAX_BYTES,
     CellPlace,
-    Position,
     SourceError,
     SourceFile,
-    Span,
     digest_of,
     parsable,
     too_large,
@@ -66,10 +64,7 @@ class Notebook(SourceFile):
         super().__init__(path, text.encode(), "utf-8", text)
         self.broken_cells = tuple(problems)
         self.timing_magics = tuple(
-            magic._replace(span=_lowered(magic.span, above), last_row=magic.last_row + above)
-            for cell in self.cells
-            for above in [cell.place.rows_above]
-            for magic in cell.plain.timing_magics
+            magic.lowered(cell.place.rows_above) for cell in self.cells for magic in cell.plain.timing_magics
         )
         self._first_rows = [cell.place.rows_above + 1 - cell.is_indented for cell in self.cells]
 
@@ -106,10 +101,6 @@ def _problem_in(code: str) -> SourceError | None:
 
 def is_code(line: str) -> bool:
     return line.strip()[:1] not in ("", "#")
-
-
-def _lowered(span: Span, rows: int) -> Span:
-    return Span(*(Position(each.row + rows, each.column) for each in span))
 
 
 def _code_cells(document: str) -> Iterator[tuple[int, str, bool, tuple[int, int]]]:
@@ -152,7 +143,7 @@ def _cells_and_language(document: str) -> tuple[list[dict[str, Any]], str]:
         raise SourceError("broken notebook: it has no list of `cells`")
     language = _text_at(notebook, "metadata", "language_info", "name")
     language = language or _text_at(notebook, "metadata", "kernelspec", "language") or "python"
-    return cells, "python" if "python" in language else language
+    return cells, "python" if "python" in language or "pyspark" in language else language
 
 
 def _without_outputs(members: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from torchlint.source.edits import Edit, insertion
 from torchlint.source.file import Position, SourceFile, Span
 from torchlint.source.notebook import Cell, Notebook, is_code
+from torchlint.source.script import Script
 
 _IMPORT = re.compile(r"(?:import|from) ")
 
@@ -26,7 +27,9 @@ class _NoPlaceError(Exception):
 def place(source: SourceFile, edits: Iterable[Edit]) -> tuple[PlacedEdit, ...] | None:
     """None if an edit would damage a magic, or can't be kept within one cell."""
     if not isinstance(source, Notebook):
-        return tuple(PlacedEdit(None, edit) for edit in edits)
+        placed = tuple(PlacedEdit(None, edit) for edit in edits)
+        is_clear = not isinstance(source, Script) or all(source.is_clear_of_magics(each.edit) for each in placed)
+        return placed if is_clear else None
     try:
         return tuple(_place(source, edit) for edit in edits)
     except _NoPlaceError:

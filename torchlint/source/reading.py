@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 import stat
 import tokenize
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from torchlint.source.file import MAX_BYTES, SourceError, SourceFile, is_notebook, too_large
 
+_MAGIC = re.compile(r"![^=]|%[A-Za-z%]")
 _UNSAVED: ContextVar[Mapping[Path, bytes]] = ContextVar("unsaved")
 
 
@@ -66,9 +68,19 @@ def decode_source(path: Path, raw: bytes) -> SourceFile:
         raise SourceError("file holds null bytes, so it is binary data or UTF-16, not Python source")
     encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else _declared_encoding(raw)
     try:
-        return SourceFile(path, raw, encoding, raw.decode(encoding, "surrogateescape"))
+        source = SourceFile(path, raw, encoding, raw.decode(encoding, "surrogateescape"))
     except (LookupError, UnicodeError) as error:
         raise _undecodable(encoding) from error
+    if _may_have_magics(source.text):
+        from torchlint.source.script import as_script
+
+        return as_script(source)
+    return source
+
+
+def _may_have_magics(text: str) -> bool:
+    starts = (text[text.rfind("\n", 0, each.start()) + 1 : each.start()].strip() for each in _MAGIC.finditer(text))
+    return any(not each or each.endswith("=") for each in starts)
 
 
 def encoding_for(text: str) -> str:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import codecs
 import contextlib
+import io
 import os
+import secrets
 import stat
-import tempfile
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -105,20 +106,41 @@ def save_over(path: Path, before: bytes, after: bytes) -> None:
 def write_atomically(path: Path, content: bytes) -> None:
     """A reader sees the old content or the new. A link stays a link, and the file keeps its mode and owner."""
     target = Path(os.path.realpath(path))
-    if not target.exists():
-        target.touch()  # which gives it the user's usual mode
-    status = target.stat()
-    descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=".torchlint-")
+    status = target.stat() if target.exists() else None
+    temporary = target.with_name(f".torchlint-{secrets.token_hex(6)}")
     try:
-        with open(descriptor, "wb") as file:
+        with open(temporary, "xb") as file:
+            if status:
+                with contextlib.suppress(
+                    AttributeError, OSError
+                ):  # Windows has no owners; only root may give files away
+                    os.chown(temporary, status.st_uid, status.st_gid)
+                os.chmod(temporary, stat.S_IMODE(status.st_mode))
             file.write(content)
             file.flush()
-            os.fsync(descriptor)
-        with contextlib.suppress(AttributeError, OSError):  # Windows has no owners, and only root may give files away
-            os.chown(temporary, status.st_uid, status.st_gid)
-        os.chmod(temporary, stat.S_IMODE(status.st_mode))
-        os.replace(temporary, target)
-    except BaseException:
+            os.fsync(file.fileno())
+        if status and status.st_nlink > 1:
+            _overwrite(target, content)
+        else:
+            os.replace(temporary, target)
+    finally:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
-        raise
+
+
+def _overwrite(target: Path, content: bytes) -> None:
+    """Replacing a file would split its hard links. This isn't atomic, so a failure puts the old content back."""
+    old = target.read_bytes()
+    with open(target, "r+b", buffering=0) as file:
+        try:
+            _fill(file, content)
+        except BaseException:
+            _fill(file, old)
+            raise
+
+
+def _fill(file: io.FileIO, content: bytes) -> None:
+    done = file.seek(0)
+    while done < len(content):
+        done += file.write(content[done:])
+    file.truncate()

@@ -20,13 +20,16 @@ class _MagicTimeline(ClockTimeline):
         super().__init__(frame)
 
     def block(self, ref: Ref) -> None:
+        starting: dict[cst.CSTNode, list[tuple[Ref, cst.CSTNode]]] = {}
         ending: dict[cst.CSTNode, list[Step]] = {}
         for node in statements(ref.node):
             if not self._tips:
                 return
+            for magic, last in starting.pop(node, ()):
+                ending.setdefault(last, []).append(self.add(magic))
             self._statement(ref.at(node))
             if ref.frame is self.frame and (timed := timed_statements(ref.site.at(node))):
-                ending.setdefault(timed[-1].node, []).append(self.add(ref.at(node)))
+                starting.setdefault(timed[0].node, []).append((ref.at(node), timed[-1].node))
             self.timed += [(opening, self.add(opening.ref)) for opening in ending.pop(node, ())]
 
 
@@ -38,7 +41,8 @@ def timed_statements(site: Site) -> list[Site]:
     line, block = list(site.scope.ancestors(site.node))[:2]
     body = statements(block) if magic.is_cell else getattr(line, "body", ())
     following = map(site.at, body[body.index(site.node) + 1 :])
-    return [each for each in following if each.span.start.row <= magic.last_row]
+    first_row = magic.span.start.row + magic.is_cell  # what follows `%%timeit` in its line is set-up
+    return [each for each in following if first_row <= each.span.start.row <= magic.last_row]
 
 
 def under_magics(frame: Frame) -> Iterator[Interval]:

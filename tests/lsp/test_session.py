@@ -1,0 +1,26 @@
+"""An engine that outlives edits gives what a new one would."""
+
+import random
+
+import pytest
+from support import CASES, FIXTURES, copy_case, lint
+
+from torchlint.engine.settings import Configuration
+from torchlint.lsp.session import Session
+from torchlint.source.reading import unsaved
+
+
+@pytest.mark.parametrize("case", [each for each in CASES if len(list((FIXTURES / each).glob("**/*.py"))) > 1])
+def test_findings_after_edits_are_those_of_a_new_run(tmp_path, case):
+    paths = sorted(copy_case(case, tmp_path).rglob("*.py"))
+    session, contents, draw = Session(Configuration(is_isolated=True), None), {}, random.Random(case)
+    for _ in range(4):
+        edited = draw.choice(paths)
+        lines = edited.read_bytes().split(b"\n")
+        start = draw.randrange(len(lines))
+        del lines[start : start + draw.choice([1, len(lines)])]
+        contents = {**contents, edited: b"\n".join(lines)} if edited not in contents else {}
+        for path in paths:
+            with unsaved(contents):
+                expected = [each for each in lint(path) if each.site.path == path]
+            assert session.check(path, contents).diagnostics == expected
