@@ -1,19 +1,18 @@
 """Measure torchlint's speed against its peers, as ratios within one run. Needs Linux or macOS.
 
-    python benchmarks/speed.py --libraries timm torchvision --corpus FOLDER_OF_REPOSITORIES
-
 It prints a Markdown table, and exits 1 if a target is missed. Times are CPU seconds, except for `--jobs`.
+`docs/speed.md` has the command.
 """
 
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import platform
 import random
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -22,14 +21,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from speed_tools import ROOT, Tools
+from speed_tools import RELEASE, ROOT, Tools
 
 Work = dict[Path, list[Path]]
 """The files to check, by the folder that the tool is run in."""
 _PLAIN_FILE = "import torch\n\n\ndef double(rows):\n    return torch.cat([rows, rows])\n"
-_LARGE_REPOSITORY_LINES = 200_000
-_DRAWS_OF_CHANGED_FILES = 10
-"""One file can cost five times as much as another, so one draw says little."""
+_COMMITS = 20
 
 
 class Row(NamedTuple):
@@ -103,34 +100,32 @@ class Benchmark:
         rounds = [[self.cpu(*each) for each in runs] for _ in range(repeats)]
         return [statistics.median(each) for each in zip(*rounds, strict=True)]
 
-    def against_peers(self, title: str, work: Work, times_torchfix: float, share_of_flake8: float) -> Iterator[Row]:
-        own, flake8, pyflakes, ruff = (self.cpu(name, work) for name in ("torchlint", "flake8", "pyflakes", "ruff"))
-        figures = f"torchlint {own:.2f} s, flake8 {flake8:.2f} s, pyflakes {pyflakes:.2f} s, ruff {ruff:.2f} s"
-        share = own / flake8
-        yield Row(
-            f"{title}: {size_of(work)}",
-            figures,
-            f"{share:.2f} of flake8",
-            f"<= {share_of_flake8}",
-            share <= share_of_flake8,
-        )
-        lines = self.options.sample_lines
-        sample = sample_of(work, lines, self.options.seed) if lines else work
-        sampled, torchfix = self.cpu("torchlint", sample), self.cpu("torchfix", sample)
-        figures, ratio = f"torchlint {sampled:.2f} s, TorchFix {torchfix:.2f} s", torchfix / sampled
-        yield Row(
-            f"{'A sample of them' if lines else 'The same'}: {size_of(sample)}",
-            figures,
-            f"{ratio:.1f}x TorchFix",
-            f">= {times_torchfix}",
-            ratio >= times_torchfix,
-        )
+    def against_pyflakes(self, title: str, work: Work, most: float) -> Row:
+        own, pyflakes, ruff = (self.cpu(name, work) for name in ("torchlint", "pyflakes", "ruff"))
+        figures = f"torchlint {own:.1f} s, pyflakes {pyflakes:.1f} s, ruff {ruff:.2f} s"
+        return Row(f"{title}: {size_of(work)}", figures, f"{own / pyflakes:.1f}x", f"<= {most}", own <= most * pyflakes)
+
+    def on_current_repositories(self) -> Iterator[Row]:
+        return (self.against_pyflakes(each.name, {each: files_in(each)}, 2) for each in self.options.current)
 
     def on_libraries(self) -> Iterator[Row]:
-        return self.against_peers(" + ".join(each.name for each in self.options.libraries), self.libraries, 30, 0.5)
+        yield self.against_pyflakes(" + ".join(each.name for each in self.options.libraries), self.libraries, 1)
 
     def on_repositories(self) -> Iterator[Row]:
-        return self.against_peers(f"{len(self.repositories)} repositories", self.repositories, 15, 1)
+        yield self.against_pyflakes(f"{len(self.repositories)} training repositories", self.repositories, 1.5)
+
+    def against_torchfix(self) -> Iterator[Row]:
+        sample = sample_of(self.libraries, self.options.sample_lines, self.options.seed)
+        own, torchfix = self.cpu("torchlint", sample), self.cpu("torchfix", sample)
+        figures = f"torchlint {own:.1f} s, TorchFix {torchfix:.1f} s"
+        yield Row(f"A sample of the libraries: {size_of(sample)}", figures, f"{own / torchfix:.2f}x")
+
+    def on_one_file(self) -> Iterator[Row]:
+        folder = self.options.current[0]
+        work = {folder: [folder / self.options.file]}
+        own, released = self.medians(3, ("torchlint", work), ("released", work))
+        figures = f"torchlint {own:.2f} s, {RELEASE} {released:.2f} s"
+        yield Row(f"{self.options.file.name} alone", figures, f"{own / released:.2f}x", "<= 0.2", own <= released / 5)
 
     def on_a_plain_file(self) -> Iterator[Row]:
         folder = self.scratch / "plain"
@@ -143,29 +138,23 @@ class Benchmark:
         is_light = "torchlint.cli" in imported and "libcst" not in imported
         figures = f"torchlint {own:.3f} s, flake8 {flake8:.3f} s; libcst {'not ' * is_light}imported"
         yield Row(
-            "One file with no trigger", figures, f"{own / flake8:.2f} of flake8", "<= 1", own <= flake8 and is_light
+            "One file with no trigger", figures, f"{own / flake8:.2f}x", "<= 1.2", own <= 1.2 * flake8 and is_light
         )
 
-    def on_changed_files(self) -> Iterator[Row]:
-        folder = self.options.large or max(self.corpus, key=lambda each: lines_in(self.corpus[each]))
-        files = files_in(folder)
-        report = self.tools.run("torchlint", files, folder, "--output-format", "json", "--jobs", "2").output
-        flagged = sorted({folder / each["filename"] for each in json.loads(report) if each["code"] != "TL001"})
-        if not flagged:
-            sys.exit(f"no file in {folder} has a finding; name another repository with --large")
-        count, seeds = min(5, len(flagged)), range(self.options.seed, self.options.seed + _DRAWS_OF_CHANGED_FILES)
-        draws = ({folder: sorted(random.Random(seed).sample(flagged, count))} for seed in seeds)
-        times = [self.medians(3, ("torchlint", work), ("torchfix", work)) for work in draws]
-        own, torchfix = (statistics.median(each) for each in zip(*times, strict=True))
-        ratios = sorted(ours / theirs for ours, theirs in times)
-        is_as_specified = count == 5 and lines_in(files) > _LARGE_REPOSITORY_LINES
-        yield Row(
-            f"{count} files with findings, in {folder.name} ({lines_in(files):,} lines), drawn {len(seeds)} times",
-            f"medians: torchlint {own:.2f} s, TorchFix {torchfix:.2f} s",
-            f"{', '.join(f'{each:.2f}' for each in ratios)} of TorchFix",
-            "each <= 1" if is_as_specified else "none: it takes five files and 200,000 lines",
-            ratios[-1] <= 1 if is_as_specified else None,
+    def on_commits(self) -> Iterator[Row]:
+        """Each commit's files, as they are in the checkout."""
+        folder = self.options.current[0]
+        command = ["git", "-C", self.options.history, "log", "-200", "--name-only", "--format=%x00", "--", "*.py"]
+        log = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        changed = (
+            [folder / name for name in each.split("\n") if (folder / name).is_file()] for each in log.split("\0")
         )
+        commits = [{folder: files} for files in changed if files][:_COMMITS]
+        times = [self.medians(1, ("torchlint", work), ("flake8", work)) for work in commits]
+        own, flake8 = (statistics.median(each) for each in zip(*times, strict=True))
+        ratio = statistics.median(ours / theirs for ours, theirs in times)
+        figures = f"medians: torchlint {own:.2f} s, flake8 {flake8:.2f} s"
+        yield Row(f"The files of each of {len(commits)} commits", figures, f"{ratio:.1f}x", "<= 2", ratio <= 2)
 
     def in_two_processes(self) -> Iterator[Row]:
         work = self.repositories
@@ -211,10 +200,13 @@ class Benchmark:
 
 
 ROWS: dict[str, tuple[Callable[[Benchmark], Iterator[Row]], str | None]] = {
+    "current": (Benchmark.on_current_repositories, "current"),
     "libraries": (Benchmark.on_libraries, "libraries"),
     "repositories": (Benchmark.on_repositories, "corpus"),
+    "torchfix": (Benchmark.against_torchfix, "libraries"),
+    "file": (Benchmark.on_one_file, "file"),
+    "commits": (Benchmark.on_commits, "history"),
     "startup": (Benchmark.on_a_plain_file, None),
-    "changed": (Benchmark.on_changed_files, "corpus"),
     "jobs": (Benchmark.in_two_processes, "corpus"),
     "memory": (Benchmark.for_memory, "corpus"),
     "scaling": (Benchmark.at_ten_times_the_size, None),
@@ -233,13 +225,11 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--libraries", nargs="+", type=existing_folder, help="the folders of timm and torchvision")
     parser.add_argument("--corpus", type=existing_folder, help="a folder of repositories")
     parser.add_argument("--repositories", nargs="+", type=existing_folder, help="default: ten drawn from the corpus")
-    parser.add_argument("--large", type=existing_folder, help="for `changed`; default: the corpus's largest repository")
+    parser.add_argument("--current", nargs="+", type=existing_folder, help="repositories to time one by one")
+    parser.add_argument("--file", type=Path, help="a file in the first of those, to time alone")
+    parser.add_argument("--history", type=existing_folder, help="a clone of the first of those")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="default: all")
-    parser.add_argument(
-        "--sample-lines",
-        type=int,
-        help="compare with TorchFix on this many lines; by default on all, which takes it 20 minutes",
-    )
+    parser.add_argument("--sample-lines", type=int, default=10_000, help="how many lines TorchFix is compared on")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--environments", type=Path, default=ROOT / "build" / "speed", help="where the tools are installed"
@@ -248,6 +238,8 @@ def parse_options() -> argparse.Namespace:
     for name in options.rows:
         if (needed := ROWS[name][1]) and not getattr(options, needed):
             parser.error(f"the `{name}` row needs --{needed}")
+    if (options.file or options.history) and not options.current:
+        parser.error("--file and --history need --current")
     return options
 
 

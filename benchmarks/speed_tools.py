@@ -13,9 +13,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
-REQUIREMENTS = {"torchfix": "torchfix==0.7.0", "flake8": "flake8", "pyflakes": "pyflakes", "ruff": "ruff"}
+RELEASE = "53d14f0"
+REQUIREMENTS = {
+    "released": f"git+{ROOT.as_uri()}@{RELEASE}",
+    "torchfix": "torchfix==0.7.0",
+    "flake8": "flake8",
+    "pyflakes": "pyflakes",
+    "ruff": "ruff",
+}
 _ONE_PROCESS_NO_CACHE = {
     "torchlint": ["--isolated", "--output-format", "concise", "--jobs", "1"],
+    "released": ["--isolated", "--output-format", "concise", "--jobs", "1"],
     "torchfix": ["--jobs", "1"],
     "flake8": ["--isolated", "--jobs", "1"],
     "pyflakes": [],
@@ -62,9 +70,9 @@ class Tools:
 
     def _installed(self, name: str) -> Path:
         """The peers are kept between runs. torchlint is installed anew, from this checkout."""
-        scripts = self._folder / name / "bin"
+        scripts, program = self._folder / name / "bin", "torchlint" if name == "released" else name
         if name not in self.versions:
-            is_new = not (scripts / name).exists()
+            is_new = not (scripts / program).exists()
             if is_new:
                 print(f"installing {name}", file=sys.stderr)
                 _call(sys.executable, "-m", "venv", scripts.parent)
@@ -73,9 +81,9 @@ class Tools:
             elif is_new:
                 _call(scripts / "pip", "install", REQUIREMENTS[name])
             self.versions[name] = _call(
-                scripts / "python", "-Ic", f"import importlib.metadata as m; print(m.version({name!r}))"
+                scripts / "python", "-Ic", f"import importlib.metadata as m; print(m.version({program!r}))"
             )
-        return scripts / name
+        return scripts / program
 
 
 def _install_checkout(scripts: Path) -> None:

@@ -14,16 +14,19 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from notebooks import notebook, sources_of
 
+from torchlint import api
 from torchlint.engine import baseline, registry, suppression, unused_suppression
+from torchlint.engine.diagnostic import Excerpt
 from torchlint.errors import UsageError
+from torchlint.project.configuration import ConfigurationFiles
 from torchlint.source import syntax
 from torchlint.source.edits import apply_edits, insertion
-from torchlint.source.file import Position, SourceError
+from torchlint.source.file import Position, SourceError, parsable
 from torchlint.source.nodes import walk
 from torchlint.source.outline import outline
 from torchlint.source.parsing import is_accepted_by_libcst
 from torchlint.source.placing import place
-from torchlint.source.reading import decode_source
+from torchlint.source.reading import decode_source, unsaved
 from torchlint.source.rewriting import RewriteError, rewritten
 from torchlint.source.tree import Tree
 
@@ -245,3 +248,38 @@ def test_definitions_parsed_apart_put_every_name_where_python_does(text, is_trim
             source.lines[each.first - 1].split()[0].startswith(("@", "def", "async", "class"))
             for each in found.definitions
         )
+
+
+SCRIPT_LINES = CELL_LINES | words("# %%|# In[1]:|>>> x = 1|... y|%%timeit a = 1|%%timeit -n 1 (|git clone a|x = (1|%2)")
+
+
+@fuzzed(joined(SCRIPT_LINES | NOISE, "\n", 12))
+def test_an_exported_script_keeps_its_rows_and_its_code_in_place(text):
+    try:
+        source = decode_source(MODULE, text.encode())
+    except SourceError:
+        return
+    written = source.written_lines(1, len(source.lines))
+    assert "\n".join(written) == parsable(source.decoded) and len(written) == len(source.lines)
+    for line, plain in zip(written, source.lines, strict=True):
+        assert line != "x = f(1)" or plain in (line, "")
+    if source.lines != written:
+        assert syntax.syntax_problem(source.text) is None
+        api.check_source(text, "a.py", isolated=True)
+
+
+SETTING_LINES = words(
+    "a: 1|a:|  b: &x [1, *x]|  <<: *x|c: *x|- 1|d: !!python/object:os.system 1|e: !!int x|f: ${a.b}|? [1]|: 2|---"
+    '|h: 2001-13-45|i: =|j: 0x_|k: !!float|a = 1|[t]|[[t]]|t.u = {v = 1}|"" = 1|w = 1979-05-27|{"a": 1|,"b": {"c": [|]}'
+    "|}|g: 1e999|<<: [1, *x]|l: !!set {a}|m: 1:2:3|&y n: *y"
+)
+
+
+@fuzzed(damaged(joined(SETTING_LINES | NOISE, "\n", 10).map(str.encode)) | JSON, words(".yaml|.json|.toml"))
+def test_a_configuration_file_is_a_table_with_places_or_unknown(raw, suffix):
+    path = Path("/settings").with_suffix(suffix)
+    with unsaved({path: raw}):
+        table = ConfigurationFiles(path.parent).table(path)
+    for entry in (entry for each in (table.within() if table else ()) for entry in each.entries.values()):
+        assert Position(1, 1) <= entry.span.start <= entry.span.end
+        Excerpt.of(entry.source, entry.span)

@@ -33,10 +33,9 @@ _OWN_CONVERSION = re.compile(rf"(?m)^[ \t]*(\w+) *= *\1{_GAP}\.{_GAP}(?:to|cuda)
 _BARE_CONVERSION = re.compile(
     rf"(?m)(?:^|;)[ \t]*(?:\w+\.)*(\w+)\.(?:to|cuda){_GAP}\((?:[^()]|\([^()]*\))*\)[ \t]*(?:$|;)"
 )
-_ELEMENT_READ = re.compile(
-    rf"\]{_GAP}\.{_GAP}item\b|(?:int|float){_GAP}\(\s*[\w.]+\["
-    rf"|for (?:\w+, )?(\w+) in (?s:.{{0,600}}?)\b\1\.item\b|\b(\w+)\.item{_GAP}\(\s*\)[^\n]* for \2 in"
-)
+_ITEM = re.compile(rf"\.{_GAP}item\b")
+_NUMBER_OF_AN_ELEMENT = [re.compile(rf"{name}{_GAP}\(\s*[\w.]+\[") for name in ("int", "float")]
+_LONGEST_LOOP = 600
 _LONGEST_ARGUMENTS = 2000
 _ARRAY_WORDS = {
     *known.array_makers.packages,
@@ -144,7 +143,15 @@ def has_bare_move(text: str) -> bool:
 
 
 def reads_elements(text: str) -> bool:
-    return "for " in text and bool(_ELEMENT_READ.search(text))
+    if "for " not in text:
+        return False
+    for read in _ITEM.finditer(text):
+        before = text[max(0, read.start() - _LONGEST_LOOP) : read.start()].rstrip(" \t\n\\")
+        around = before + text[read.end() : read.end() + _LONGEST_LOOP].partition("\n")[0]
+        name = _RECEIVER.search(before[-80:])
+        if before.endswith("]") or (name and f" {name[1]} in " in around):
+            return True
+    return any(each.search(text) for each in _NUMBER_OF_AN_ELEMENT)
 
 
 def has_fresh_iterator(text: str) -> bool:

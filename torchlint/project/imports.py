@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections import defaultdict
@@ -11,13 +12,15 @@ from itertools import islice
 from pathlib import Path
 
 from torchlint.project.configuration import ConfigurationFiles
+from torchlint.project.modules import Modules
 from torchlint.source.discovery import python_files
 from torchlint.source.file import SourceError
 from torchlint.source.lexing import has_word, without_prose
-from torchlint.source.outline import Import, import_lines, scan_imports
+from torchlint.source.outline import Import, scan_imports
 from torchlint.source.reading import read_bytes
 
-_PATH_EDIT = re.compile(r"path(?:\.(?:insert|append|extend)\(|\s*\+=|\[:0\])|sys\.path\b|addsitedir")
+_PATH_EDIT = re.compile(r"path(?:\.(?:insert|append|extend)\(|\s*\+=|\[:0\])")
+_PLAIN_IMPORT = re.compile(r"\nimport (\w+)")
 _DEFINITION = re.compile(rb"def ([^\s(]+)\(")
 _STRING = re.compile(r"""["']([\w./ -]+)["']""")
 
@@ -33,8 +36,10 @@ class ImportGraph:
         self._installed = installed
         """The packages that are known to be libraries."""
         self._resolved: dict[tuple[Path, str], Path | None] = {}
-        self._modules: dict[Path, Path | None] = {}
-        self._import_roots: dict[Path, list[Path]] = {}
+        self._modules = Modules()
+        self._found: dict[tuple[tuple[str, ...], str], list[Path]] = {}
+        self._import_roots: dict[Path, tuple[str, ...]] = {}
+        self._folder_roots: dict[tuple[Path, tuple[str, ...]], tuple[str, ...]] = {}
         self._imports: dict[Path, frozenset[Path]] = {}
         self._closures: dict[Path, set[Path]] = {}
         self._importers: dict[Path, list[Path]] = {}
@@ -127,9 +132,9 @@ class ImportGraph:
         return self._resolved[key]
 
     def submodule(self, package: Path, name: str) -> Path | None:
-        if package.name == "__init__.py":
-            return self._module_at(package.parent / name)
-        return None if package.suffix == ".py" else self._module_at(package / name)
+        text = str(package)
+        folder = text.removesuffix(f"{os.sep}__init__.py")
+        return None if folder.endswith(".py") and folder == text else self._modules.under(folder, name)
 
     def imports_of(self, path: Path) -> frozenset[Path]:
         """The project files that `path` imports directly."""
@@ -196,16 +201,17 @@ class ImportGraph:
     def _import_words(self) -> dict[str, set[Path]]:
         """The files whose imports hold each word, and under `.` those that import from a package above them."""
         found: dict[str, set[Path]] = defaultdict(set)
-        for path, content in self.contents.items():
-            text = " ".join(import_lines(content.decode("utf-8", "replace")))
-            for word in {*re.findall(r"\w+", text), *["."] * (". import" in text)}:
+        for path in self.contents:
+            imports = self._scanned_imports(path)
+            words = {word for each in imports for word in (*each.module.split("."), each.name or "")}
+            for word in words.union("." for each in imports if each.module.endswith(".")):
                 found[word].add(path)
         return found
 
     def _import_targets(self, importer: Path, statement: Import) -> Iterator[Path]:
         if module := self.resolve(importer, statement.module):
             below = self.submodule(module, statement.name) if statement.name else None
-            yield from (path for path in (module, below) if path is not None and path.suffix == ".py")
+            yield from (path for path in (module, below) if path is not None and str(path).endswith(".py"))
 
     def _bytes(self, path: Path) -> bytes:
         if path not in self._read:
@@ -220,79 +226,70 @@ class ImportGraph:
             self._scans[path] = scan_imports(self.text(path))
         return self._scans[path]
 
-    def _candidates(self, importer: Path, module: str) -> Iterator[Path]:
+    def _candidates(self, importer: Path, module: str) -> list[Path]:
         name = module.lstrip(".")
-        parts = name.split(".") if name else []
+        package, dot, rest = name.partition(".")
+        under = self._modules.under
         if level := len(module) - len(name):
-            roots = list(importer.parents[level - 1 : level])
-        elif not parts or parts[0] in self._never_shadowed:
-            return
-        elif parts[0] in sys.stdlib_module_names:
-            is_script = not (importer.parent / "__init__.py").exists()
-            roots = [importer.parent] if is_script else []
+            roots = tuple(map(str, importer.parents[level - 1 : level]))
+        elif not name or package in self._never_shadowed:
+            return []
+        elif package in sys.stdlib_module_names:
+            folder = os.path.dirname(importer)
+            found = under(folder, name)
+            return [found] if found and not os.path.exists(os.path.join(folder, "__init__.py")) else []
         else:
             roots = self._roots_for(importer)
-        found = [path for root in roots if (path := self._module_at(root.joinpath(*parts)))]
-        if not found and not level and len(parts) > 1:
+        if (roots, module) not in self._found:
+            paths = [path for root in roots if (path := under(root, name))]
             # A repository that is itself the package may be checked out under another name.
-            is_a_package = (self.root / "__init__.py").exists() and not self._module_at(self.root / parts[0])
-            found = (
-                [path]
-                if is_a_package
-                and parts[0] not in self._installed
-                and (path := self._module_at(self.root.joinpath(*parts[1:])))
-                else []
-            )
-        # As in Python, a folder without `__init__.py` is only the last resort.
-        yield from sorted(found, key=lambda path: path.suffix != ".py")
+            if not paths and not level and dot and self._is_a_package and package not in self._installed:
+                paths = [] if under(str(self.root), package) else list(filter(None, [under(str(self.root), rest)]))
+            # As in Python, a folder without `__init__.py` is only the last resort.
+            self._found[roots, module] = sorted(paths, key=lambda path: path.suffix != ".py")
+        return self._found[roots, module]
 
-    def _module_at(self, stem: Path) -> Path | None:
-        if stem not in self._modules:
-            self._modules[stem] = _module_at(stem)
-        return self._modules[stem]
+    @cached_property
+    def _is_a_package(self) -> bool:
+        return (self.root / "__init__.py").exists()
 
-    def _roots_for(self, importer: Path) -> list[Path]:
+    def _roots_for(self, importer: Path) -> tuple[str, ...]:
         """The script's own folder, what it adds to `sys.path`, then each folder up to the root, and `src/`."""
         if importer not in self._import_roots:
-            above = [folder for folder in importer.parents if folder.is_relative_to(self.root)] or [importer.parent]
+            self._import_roots[importer] = self._roots_from(importer.parent, tuple(self._path_fragments(importer)))
+        return self._import_roots[importer]
+
+    def _roots_from(self, own: Path, fragments: tuple[str, ...]) -> tuple[str, ...]:
+        if (own, fragments) not in self._folder_roots:
+            above = [folder for folder in (own, *own.parents) if folder.is_relative_to(self.root)] or [own]
             if (above[-1] / "__init__.py").exists():
                 above.append(above[-1].parent)
-            added = [
-                (folder / fragment).resolve()
-                for fragment in self._path_fragments(importer)
-                for folder in above
-                if (folder / fragment).is_dir()
-            ]
+            added = [(folder / each).resolve() for each in fragments for folder in above if (folder / each).is_dir()]
             roots = [above[0], *added, *self.source_folders, *above[1:], self.root / "src"]
-            self._import_roots[importer] = list(dict.fromkeys(roots))
-        return self._import_roots[importer]
+            self._folder_roots[own, fragments] = tuple(map(str, dict.fromkeys(roots)))
+        return self._folder_roots[own, fragments]
 
     def _path_fragments(self, importer: Path) -> Iterator[str]:
         """Folders that may be added to `sys.path`, by the file or by a sibling that it imports for that."""
         text = self.text(importer)
-        siblings = (importer.with_name(f"{name}.py") for name in re.findall(r"^import (\w+)", text, re.MULTILINE))
-        for editor in (text, *(self.text(path) for path in siblings if self._module_at(path.with_suffix("")))):
-            if not _PATH_EDIT.search(editor):
+        folder = os.path.dirname(importer)
+        siblings = (name for name in _PLAIN_IMPORT.findall(f"\n{text}") if self._modules.under(folder, name))
+        for editor in (text, *(self.text(importer.with_name(f"{name}.py")) for name in siblings)):
+            if not _edits_the_path(editor):
                 continue
             for line in without_prose(editor).split("\n"):
                 if re.search(r"path|dir|root|__file__", line, re.IGNORECASE) and len(line) < 200:
                     parts = [part.strip("/") for part in _STRING.findall(line)]
-                    if parts and (_PATH_EDIT.search(line) or not line[0].isspace()):
+                    if parts and (_edits_the_path(line) or not line[0].isspace()):
                         yield "/".join(part for part in parts if part) or "."
+
+
+def _edits_the_path(text: str) -> bool:
+    return "sys.path" in text or "addsitedir" in text or bool(_PATH_EDIT.search(text))
 
 
 def _shared_depth(one: Path, other: Path) -> int:
     return next((at for at, (a, b) in enumerate(zip(one.parts, other.parts, strict=False)) if a != b), 0)
-
-
-def _module_at(stem: Path) -> Path | None:
-    try:
-        for candidate in (stem / "__init__.py", Path(f"{stem}.py")):
-            if candidate.is_file():
-                return candidate
-        return stem if stem.is_dir() and any(stem.glob("*.py")) else None
-    except OSError:
-        return None
 
 
 def _bytes_or_nothing(path: Path) -> bytes:

@@ -37,6 +37,7 @@ _EVALUATION_ORDER: dict[type, tuple[str, ...]] = {
     cst.Import: (),
     cst.ImportFrom: (),
 }
+_NO_NODES = frozenset({type(None), str, bool, int, cst.MaybeSentinel})
 COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.GeneratorExp, cst.DictComp)
 NOT_LITERAL = object()
 
@@ -51,9 +52,9 @@ def children(node: cst.CSTNode) -> list[cst.CSTNode]:
     found: list[cst.CSTNode] = []
     for name in fields:
         part = getattr(node, name)
-        if type(part) in (tuple, list):
-            found.extend(part)
-        elif hasattr(part, "deep_clone"):  # isinstance() on libcst's abstract classes is slow
+        if type(part) is tuple or type(part) is list:
+            found += part
+        elif type(part) not in _NO_NODES:  # isinstance() on libcst's abstract classes is slow
             found.append(part)
     return found
 

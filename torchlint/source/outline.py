@@ -15,7 +15,10 @@ from torchlint.source.syntax import explain, top_level_blocks
 _IMPORT_LINE = re.compile(
     r"\ufeff?[ \t\f]*((?:from[ \t]+[\w.]+[ \t]+)?import\b(?:[ \t]*\([^)]*\)|(?:\\\r?\n|[^\r\n])*))"
 )
+_PLAIN_FROM = re.compile(r"from ([\w.]+) import (\w+(?:, \w+)*|\((?:\s*\w+,)+\s*\))", re.ASCII)
+"""Most import lines, which are then not worth a parser."""
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_SIMPLE = frozenset({ast.Assign, ast.Expr, ast.Return, ast.AnnAssign, ast.ImportFrom})
 
 
 class Import(NamedTuple):
@@ -61,7 +64,8 @@ def outline(source: SourceFile) -> Outline:
     try:
         for block in top_level_blocks(source.text):
             for statement in _statements(block, into_definitions=True):
-                result.imports.extend(_imports(statement))
+                if type(statement) in (ast.Import, ast.ImportFrom):
+                    result.imports.extend(_imports(statement))
             result.definitions += _definitions(block, source, result.bodies, result.classes)
     except SyntaxError as error:
         return Outline(imports=scan_imports(source.text), rejection=explain(error, source.text))
@@ -87,6 +91,8 @@ def scan_imports(text: str) -> list[Import]:
 
 @lru_cache(maxsize=20_000)
 def _imports_in(line: str) -> list[Import]:
+    if plain := _PLAIN_FROM.fullmatch(line):
+        return [Import(plain[1], name, name) for name in re.findall(r"\w+", plain[2])]
     try:
         return [each for block in top_level_blocks(line) for statement in block for each in _imports(statement)]
     except (SyntaxError, SourceError):
@@ -98,7 +104,7 @@ def _statements(block: list[ast.stmt], *, into_definitions: bool) -> Iterator[as
     while pending:
         statement = pending.pop()
         yield statement
-        if hasattr(statement, "body") or hasattr(statement, "cases"):
+        if type(statement) not in _SIMPLE and (hasattr(statement, "body") or hasattr(statement, "cases")):
             if not into_definitions and isinstance(statement, (*_FUNCTIONS, ast.ClassDef)):
                 continue
             for part in ("finalbody", "orelse", "handlers", "cases", "body"):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from torchlint.source.file import MAX_BYTES, SourceError, SourceFile, is_notebook, too_large
 
-_MAGIC = re.compile(r"![^=]|%[A-Za-z%]")
+_MAGICS = re.compile("![^=]"), re.compile("%[A-Za-z%]")
 _UNSAVED: ContextVar[Mapping[Path, bytes]] = ContextVar("unsaved")
 
 
@@ -79,7 +79,8 @@ def decode_source(path: Path, raw: bytes) -> SourceFile:
 
 
 def _may_have_magics(text: str) -> bool:
-    starts = (text[text.rfind("\n", 0, each.start()) + 1 : each.start()].strip() for each in _MAGIC.finditer(text))
+    signs = (each.start() for pattern in _MAGICS for each in pattern.finditer(text))
+    starts = (text[text.rfind("\n", 0, at) + 1 : at].strip() for at in signs)
     return any(not each or each.endswith("=") for each in starts)
 
 

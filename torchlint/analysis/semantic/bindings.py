@@ -73,6 +73,11 @@ class Index:
         counted = (node for node in self.order if isinstance(node, (cst.BaseSmallStatement, cst.BaseCompoundStatement)))
         return sum(not isinstance(each, (cst.Import, cst.ImportFrom)) and not is_docstring(each) for each in counted)
 
+    @cached_property
+    def subtractions(self) -> list[cst.BinaryOperation]:
+        operations = (each for each in self.order if type(each) is cst.BinaryOperation)
+        return [each for each in operations if type(each.operator) is cst.Subtract]
+
     def _finishing_order(self, call: cst.Call) -> tuple[int, int]:
         last: cst.CSTNode = call
         while parts := children(last):
@@ -80,20 +85,23 @@ class Index:
         return self.order[last], -self.order[call]
 
     def _walk(self, body: cst.CSTNode) -> None:
-        pending = [body]
+        pending, order, parents = [body], self.order, self.parents
         while pending:
             node = pending.pop()
-            self.order[node] = len(self.order)
+            order[node] = len(order)
             if type(node) is cst.Name:
                 self.names[node.value].append(node)
-                continue
-            if type(node) is cst.Call:
-                self.calls.append(node)
-            elif type(node) in _RECORDED:
-                self._record(node)
-            for child in reversed(children(node)):
-                self.parents[child] = node
-                pending.append(child)
+            elif type(node) is cst.Attribute or type(node) is cst.Arg:  # most nodes, each with one child
+                parents[node.value] = node
+                pending.append(node.value)
+            else:
+                if type(node) is cst.Call:
+                    self.calls.append(node)
+                elif type(node) in _RECORDED:
+                    self._record(node)
+                for child in reversed(children(node)):
+                    parents[child] = node
+                    pending.append(child)
 
     def _record(self, node: cst.CSTNode) -> None:
         if (type(node) is cst.Assign or type(node) is cst.AnnAssign) and self._is_for_type_checkers(node):

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-import libcst as cst
-
 from torchlint.analysis.files import File
-from torchlint.analysis.semantic.scopes import Scope, Site
+from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.timing import figures
 from torchlint.analysis.timing.clock_names import clock_pattern, is_spelled_as_a_clock, may_be_timed, may_read_clock
 from torchlint.analysis.timing.intervals import Interval
@@ -50,16 +47,11 @@ def watchable(file: File) -> Watchable:
         holders |= {path.rpartition(".")[2].partition("[")[0] for path, each in bound if reads & set(walk(each.source))}
     evaluator, calls = Evaluator(file), {each.node for each in (*found.clocks, *found.helpers)}
     for scope in file.scope.search(lambda text: may_be_timed(file, text) or any(each in text for each in holders)):
-        for difference in _differences(scope):
+        for difference in scope.index.subtractions:
             if difference.left in calls or (path_of(difference.left) and last_name(difference.left) in holders):
                 is_used = partial(figures.uses, Ref(difference, evaluator.frame(scope)))
                 found.minuends.extend([Site(difference.left, scope)] * bool(evaluator.within_limits(is_used, [])))
     return found
-
-
-def _differences(scope: Scope) -> Iterator[cst.BinaryOperation]:
-    operations = (each for each in scope.index.order if type(each) is cst.BinaryOperation)
-    return (each for each in operations if type(each.operator) is cst.Subtract)
 
 
 def interval_of(module: Module, seen: EarlyStop) -> Interval | None:

@@ -138,13 +138,9 @@ class ClockTimeline(Timeline):
         if not is_own or target.frame is self.frame or not isinstance(scope, FunctionScope) or scope.owner is None:
             return
         for method in scope.owner.methods.values():
-            for node in method.index.order if method is not scope else ():
-                is_subtraction = type(node) is cst.BinaryOperation and isinstance(node.operator, cst.Subtract)
-                if (
-                    is_subtraction
-                    and isinstance(node, cst.BinaryOperation)
-                    and path_of(node.left) == path_of(target.node)
-                ):
+            is_possible = method is not scope and "-" in method.code and last_name(target.node) in method.code
+            for node in method.index.subtractions if is_possible else ():
+                if path_of(node.left) == path_of(target.node):
                     self._difference(target, target, target.at(node.right))
 
     def slot(self, ref: Ref) -> Slot | None:

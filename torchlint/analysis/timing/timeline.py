@@ -18,6 +18,8 @@ from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import COMPREHENSIONS, children, last_name, statements
 
+_NO_OPERATIONS = frozenset({cst.Name, cst.Lambda, cst.SimpleString, cst.Integer, cst.Float})
+
 Slot = tuple[Hashable, ...]
 """A place that can hold a clock reading: a variable, an attribute or item of one, or a call's result."""
 
@@ -237,9 +239,12 @@ class Timeline:
 
     def expression(self, ref: Ref) -> None:
         node = ref.node
+        while type(node) is cst.Attribute or type(node) is cst.Arg:
+            node = node.value
         kind = type(node)
-        if kind is cst.Name or kind is cst.Lambda:
+        if kind in _NO_OPERATIONS:
             return
+        ref = ref.at(node)
         if type(node) is cst.IfExp:
             self.test(ref.at(node.test))
             sides = ref.at(node.body), ref.at(node.orelse)

@@ -15,7 +15,7 @@ from torchlint.analysis.timing.magics import under_magics
 from torchlint.analysis.timing.readings import ClockTimeline, may_read_clock_at
 from torchlint.analysis.values.frames import Evaluator, Frame, Ref
 from torchlint.libraries.pytorch import MODULE_HOOKS
-from torchlint.source.nodes import code_of
+from torchlint.source.nodes import code_of, path_of
 
 
 def find_intervals(module: ModuleScope, evaluator: Evaluator) -> Iterator[Interval]:
@@ -35,7 +35,7 @@ def _intervals_in(frame: Frame) -> Iterator[Interval]:
     pattern = clock_pattern(scope.module.file)
     if isinstance(scope, ClassScope):
         yield from hooks.around_steps(scope, frame.evaluator)
-    elif any(pattern.search(code_of(node)) for node in _callees_and_managers(scope)):
+    elif any(map(pattern.search, _callees_and_managers(scope))):
         yield from _read_in(frame)
     if "timeit" in scope.module.file.source.code:
         yield from handed.under_timeit(frame)
@@ -63,6 +63,7 @@ def _read_in(frame: Frame) -> Iterator[Interval]:
             yield from handed.for_each_caller(helper, frame.evaluator, only=node)
 
 
-def _callees_and_managers(scope: Scope) -> Iterator[cst.CSTNode]:
-    yield from (cst.Call(call.func) for call in scope.index.calls if not isinstance(call.func, cst.Call))
-    yield from (node.item for node in scope.index.order if type(node) is cst.WithItem)
+def _callees_and_managers(scope: Scope) -> Iterator[str]:
+    callees = (call.func for call in scope.index.calls if type(call.func) is not cst.Call)
+    yield from (f"{path_of(each) or code_of(each)}()" for each in callees)
+    yield from (code_of(node.item) for node in scope.index.order if type(node) is cst.WithItem)

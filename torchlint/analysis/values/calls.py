@@ -55,8 +55,13 @@ class Invocation(NamedTuple):
 
 def arguments_of(call: Ref) -> Arguments:
     def collect() -> Arguments:
+        given = cst.ensure_type(call.node, cst.Call).args
+        if not any(arg.star for arg in given):
+            positional = [call.at(arg.value) for arg in given if arg.keyword is None]
+            keywords = [(arg.keyword.value, call.at(arg.value)) for arg in given if arg.keyword is not None]
+            return Arguments(tuple(positional), tuple(keywords))
         found = Arguments()
-        for arg in cst.ensure_type(call.node, cst.Call).args:
+        for arg in given:
             ref = call.at(arg.value)
             if arg.star == "**":
                 found = found.then(spread_keywords(ref))
@@ -191,7 +196,7 @@ def is_one_of(call: Ref, names: Names) -> bool:
 
 
 def result(node: cst.Call, frame: Frame) -> Values:
-    return union(map(result_of, invocations(Ref(node, frame))))
+    return union([result_of(each) for each in invocations(Ref(node, frame))])
 
 
 def result_of(invocation: Invocation) -> Values:

@@ -93,9 +93,14 @@ def method(receiver: Instance | Class, name: str, after: ClassScope | None = Non
     return None
 
 
+def _as_made(instance: Instance) -> Instance:
+    is_plain = not instance.views and instance.device is SOMEWHERE
+    return instance if is_plain else Instance(instance.cls, instance.call, instance.arguments, SOMEWHERE)
+
+
 def constructor_frames(instance: Instance) -> list[Frame]:
     """Each `__init__` that runs for the instance, the most derived first."""
-    instance = replace(instance, views=(), device=SOMEWHERE)
+    instance = _as_made(instance)
     evaluator = instance.cls.closure.evaluator
     frames: list[Frame] = []
     for owner in lineage(instance.cls):
@@ -132,7 +137,7 @@ def library_base_arguments(instance: Instance) -> Arguments | None:
 
 def stored(instance: Instance, name: str) -> Values:
     """What the class's own code keeps in `self.name`; empty if it never sets it."""
-    instance = replace(instance, views=(), device=SOMEWHERE)
+    instance = _as_made(instance)
     evaluator = instance.cls.closure.evaluator
     key = ("stored", instance, name)
 

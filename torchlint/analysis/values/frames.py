@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from torchlint.analysis.files import File
 
 
+_new = tuple.__new__
+"""Half the cost of calling a named tuple's class."""
+
+
 class Ref(NamedTuple):
     """An expression in a frame. Its values are worked out only when someone asks."""
 
@@ -43,10 +47,10 @@ class Ref(NamedTuple):
         return self.holding(self.evaluator.locally(lambda: self.values))
 
     def at(self, node: cst.CSTNode) -> Ref:
-        return Ref(node, self.frame)
+        return _new(Ref, (node, self.frame, None))
 
     def holding(self, values: Values) -> Ref:
-        return Ref(self.node, self.frame, values)
+        return _new(Ref, (self.node, self.frame, values))
 
     @property
     def constant(self) -> object:

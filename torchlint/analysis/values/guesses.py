@@ -30,6 +30,8 @@ _NETWORK_METHODS = frozenset({"eval", "parameters", "load_state_dict", "state_di
 
 
 def refine(values: Values, ref: Ref) -> Values:
+    if len(values) == 1 and not isinstance(values[0], Unknown):
+        return values
     unknown = [value for value in values if isinstance(value, Unknown)]
     if not unknown or len(unknown) < len(without_none(values)) or of_kind(values, CutOff):
         return values
