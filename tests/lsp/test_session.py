@@ -3,7 +3,8 @@
 import random
 
 import pytest
-from support import CASES, FIXTURES, copy_case, lint
+from command_line import TIMER
+from support import CASES, FIXTURES, copy_case, lint, write
 
 from torchlint.engine.settings import Configuration
 from torchlint.lsp.session import Session
@@ -24,3 +25,11 @@ def test_findings_after_edits_are_those_of_a_new_run(tmp_path, case):
             with unsaved(contents):
                 expected = [each for each in lint(path) if each.site.path == path]
             assert session.check(path, contents).diagnostics == expected
+
+
+def test_a_module_that_is_written_later_is_noticed(tmp_path):
+    path = write(tmp_path, {"a.py": TIMER.replace("net(None)", "from helper import done\nnet(None)\ndone()")}) / "a.py"
+    session = Session(Configuration({"select": ["TL101"]}, is_isolated=True), None)
+    assert (len(session.check(path, {}).diagnostics), session.has_changed_on_disk()) == (1, False)
+    write(tmp_path, {"helper.py": "import torch\ndef done():\n    torch.cuda.synchronize()\n"})
+    assert session.has_changed_on_disk()

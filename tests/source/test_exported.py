@@ -35,8 +35,9 @@ def test_a_script_s_timing_magic_is_a_timer_that_no_fix_rewrites(tmp_path):
     assert (found["code"], found["location"]["row"], found["fix"]) == ("TL101", 4, None)
 
 
-def test_a_script_s_own_error_is_still_reported(tmp_path):
-    assert [each[0] for each in rows(write(tmp_path, {"a.py": "x = (1\n%y)\ndef f(:\n"}))] == ["TL001"]
+@pytest.mark.parametrize("program", ["x = (1\n%y)\ndef f(:\n", "x = 1\ny = !x\n"])
+def test_a_script_s_own_error_is_still_reported(tmp_path, program):
+    assert [each[0] for each in rows(write(tmp_path, {"a.py": program}))] == ["TL001"]
 
 
 @pytest.mark.parametrize("line", ["pip install torch", "git clone https://example.invalid/a.git", "cd ../data"])

@@ -7,10 +7,14 @@ import re
 import pytest
 from support import SIMULATED_GPU, run, snapshot, write
 
+from torchlint.analysis.files import Project
+from torchlint.analysis.timing.observed import watchable
 from torchlint.engine.checking import Engine
 from torchlint.engine.settings import Configuration
 from torchlint.observations import Row, SlowLoader
 from torchlint.verify.runtime import phases
+from torchlint.verify.runtime.plan import Plan
+from torchlint.verify.runtime.stopping import Stopping
 
 SLOW = """
 import sys, time
@@ -257,3 +261,51 @@ for step, _ in enumerate(torch.utils.data.DataLoader(range(10**6), batch_size=No
     write(tmp_path, {"a.py": program})
     done = run(tmp_path, "--verify", "--select", "TL101,TL201", ".", "--", "python", "a.py", env=SIMULATED_GPU)
     assert int(re.search(r"grew by (-?\d+)", done.stderr)[1]) < 24_000  # a byte a step
+
+
+def test_odd_but_ordinary_code_runs_on_under_the_hooks(tmp_path):
+    program = """
+import time, torch
+from torch.utils.data import DataLoader
+
+class Forwarding(DataLoader):
+    def __getattr__(self, name):
+        return getattr(self.dataset, name)
+
+class Sparse(torch.utils.data.IterableDataset):
+    def __len__(self):
+        raise RuntimeError("unknown")
+
+    def __iter__(self):
+        for _ in range(130):
+            time.sleep(0.02)
+            yield torch.eye(2).to_sparse()
+
+if __name__ == "__main__":
+    for batch in Forwarding(Sparse(), batch_size=None):
+        pass
+"""
+    _, said = watched(write(tmp_path, {"a.py": program}), "python", "a.py")
+    assert "trying 2 workers" in said and "fails" not in said
+
+
+def test_two_loaders_of_one_line_are_told_apart(tmp_path):
+    body = "both = [DataLoader(each, num_workers=n) for each, n in ((range(9), 0), (Slow(), 1))]\n"
+    body += "    train(both[0]), train(both[1])"
+    found, _ = watched(write(tmp_path, {"a.py": main(body)}), "python", "a.py", flags=["--select", "TL2"])
+    assert [each["code"] for each in found] == ["TL210"]
+
+
+def test_only_what_may_be_a_reading_is_hooked(tmp_path):
+    program = "import time\nstart = time.time()\nend = time.time()\nprint(end - start)\n"
+    program += "def span(start, end):\n    return end - start\n"
+    file = Project(tmp_path).file(write(tmp_path, {"a.py": program}) / "a.py")
+    assert [each.span.start.row for each in watchable(file).minuends] == [4]
+
+
+def test_a_long_set_up_is_not_taken_for_steps(monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 0.0)
+    stopping = Stopping(Plan([], "", "", {}, {}, 120, watched=["timers"]))
+    stopping.update({"loop-1": {"state": "enough"}})
+    due = [stopping.is_due({"at": at, "used_gpu": True}) for at in range(60, 80)]
+    assert due.index(True) == 14

@@ -17,6 +17,7 @@ from pygls.lsp.server import LanguageServer
 
 from torchlint import __version__
 from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.outcome import describe_failure
 from torchlint.engine.settings import Configuration
 from torchlint.errors import UsageError
 from torchlint.lsp.answers import Checked
@@ -118,6 +119,8 @@ class Server(LanguageServer):
             found, problems = outcome.diagnostics, outcome.failures
         except UsageError as error:
             problems = [str(error)]
+        except Exception as error:  # the other files must still be checked
+            problems = [describe_failure(document.path, error)]
         for problem in set(problems) - self._said:
             self._said.add(problem)
             self.window_show_message(types.ShowMessageParams(types.MessageType.Error, f"torchlint: {problem}"))

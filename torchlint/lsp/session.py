@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import stat
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +28,8 @@ class Session:
     """Only one thread may use it."""
 
     def __init__(self, configuration: Configuration, baseline: Path | None) -> None:
-        self._configuration, self._baseline = configuration, baseline and baseline.absolute()
+        self._configuration = replace(configuration, file=configuration.file and configuration.file.absolute())
+        self._baseline = baseline and baseline.absolute()
         self._checks = 0
         self.reset()
 
@@ -36,7 +38,7 @@ class Session:
         self._configuration = replace(self._configuration, _by_folder={})
         self._engine = Engine(self._configuration)
         self._contents: Contents = {}
-        self._stamps: dict[Path, tuple[int, int] | None] = {}
+        self._stamps: dict[Path, object] = {}
         self._settings_files: set[Path] = set()
         gc.collect()
 
@@ -85,9 +87,12 @@ class Session:
         gc.collect(0 if self._checks % _CHECKS_FOR_A_COLLECTION else 1)
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+def _stamp(path: Path) -> object:
+    """A folder's own time changes whenever an editor or a job writes there."""
     try:
         status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            return hash(frozenset(each for each in os.listdir(path) if each.endswith(".py")))
     except OSError:
         return None
     return status.st_mtime_ns, status.st_size

@@ -81,7 +81,9 @@ class ImportGraph:
             vars(self).pop("_definitions", None)
 
     def paths_read(self) -> list[Path]:
-        return [*self._read, *self.configuration.paths_read()]
+        """With the folders in which a new module could give an import another meaning."""
+        folders = {path.parent for path in self._read}.union(self._modules.folders_listed())
+        return [*self._read, *folders, *self.configuration.paths_read()]
 
     @cached_property
     def configuration(self) -> ConfigurationFiles:

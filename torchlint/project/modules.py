@@ -22,6 +22,9 @@ class Modules:
             )
         return self._found[key]
 
+    def folders_listed(self) -> list[Path]:
+        return list(map(Path, self._listings))
+
     def _at(self, stem: str) -> Path | None:
         for candidate in (os.path.join(stem, "__init__.py"), f"{stem}.py"):
             if os.path.isfile(candidate):

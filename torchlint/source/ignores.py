@@ -13,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+_CLASSES = {"digit": "0-9", "lower": "a-z", "upper": "A-Z", "alpha": "a-zA-Z", "alnum": "a-zA-Z0-9"}
 _TOKEN = r"\\.|\[[!^]?.[^]]*\]|[^/]"
 
 
@@ -112,7 +113,7 @@ def _rules_in(file: Path, folder: str) -> tuple[_Rule, ...]:
 
 def _rule(line: str, folder: str) -> _Rule | None:
     """pathspec also matches everything below a match, and then `!*/` would bring every file back."""
-    line = re.sub(r"(?<!\\) +$", "", line)
+    line = re.sub(r"\[:(\w+):\]", lambda each: _CLASSES.get(each[1], each[0]), re.sub(r"(?<!\\) +$", "", line))
     glob = line.removeprefix("!").removesuffix("/")
     *folders, name = re.findall(rf"(?:{_TOKEN})+", glob if "/" in glob else f"**/{glob}") or [""]
     parts = ["(?:.+/)?" if each == "**" else f"{_translated(each)}/" for each in folders]

@@ -39,8 +39,12 @@ class Script(SourceFile):
 
 
 def as_script(plain: SourceFile) -> SourceFile:
-    """Only where that makes Python of what wasn't. Otherwise the error is the file's own."""
+    """Only where that makes Python of what wasn't. Otherwise the error is the file's own, as in `y = !x`."""
     if is_accepted_by_ast(plain.text):
         return plain
     script = Script(plain)
-    return script if script.text != plain.text and syntax_problem(script.text) is None else plain
+    changed = (written for written, line in zip(plain.lines, script.lines, strict=True) if written != line)
+    is_exported = any(each.lstrip().startswith(("!", "%")) for each in changed) or any(
+        map(_CELL_START.match, plain.lines)
+    )
+    return script if is_exported and script.text != plain.text and syntax_problem(script.text) is None else plain

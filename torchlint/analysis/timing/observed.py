@@ -31,7 +31,8 @@ def watchable(file: File) -> Watchable:
     found = Watchable([], [], [])
     if not may_read_clock(file) or not file.parses:
         return found
-    pattern, holders = clock_pattern(file), set()
+    pattern = clock_pattern(file)
+    holders: dict[str, set[Scope]] = {}
     for scope in file.scope.search(partial(may_be_timed, file)):
         reads = set()
         for call in scope.index.calls:
@@ -44,14 +45,21 @@ def watchable(file: File) -> Watchable:
                 continue
             reads.add(call)
         bound = ((path, each) for path, bindings in scope.index.bindings.items() for each in bindings)
-        holders |= {path.rpartition(".")[2].partition("[")[0] for path, each in bound if reads & set(walk(each.source))}
+        for path in (path for path, each in bound if reads & set(walk(each.source))):
+            holders.setdefault(path.rpartition(".")[2].partition("[")[0], set()).add(scope)
     evaluator, calls = Evaluator(file), {each.node for each in (*found.clocks, *found.helpers)}
     for scope in file.scope.search(lambda text: may_be_timed(file, text) or any(each in text for each in holders)):
         for difference in scope.index.subtractions:
-            if difference.left in calls or (path_of(difference.left) and last_name(difference.left) in holders):
+            if difference.left in calls or _may_hold_a_reading(difference.left, scope, holders):
                 is_used = partial(figures.uses, Ref(difference, evaluator.frame(scope)))
                 found.minuends.extend([Site(difference.left, scope)] * bool(evaluator.within_limits(is_used, [])))
     return found
+
+
+def _may_hold_a_reading(node: cst.CSTNode, scope: Scope, holders: dict[str, set[Scope]]) -> bool:
+    """A hook in a function that only shares the name would break it, if it is compiled."""
+    binders = holders.get(last_name(node), set()) if path_of(node) else set()
+    return scope in binders or (bool(binders) and not (type(node) is cst.Name and scope.has_local(node.value)))
 
 
 def interval_of(module: Module, seen: EarlyStop) -> Interval | None:

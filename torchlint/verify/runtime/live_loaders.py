@@ -10,8 +10,8 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from . import gpu_batches
-from .loaders import ORIGIN, CollateProbe, LoaderProbe, WorkerSweep
-from .loop import Batches, Loop
+from .loaders import ORIGIN, CollateProbe, LoaderProbe, WorkerSweep, safe_length
+from .loop import Batches, Loop, is_stream
 from .marks import Marker
 from .plan import GPU_BATCHES, SLOW_LOADERS
 from .probe import Stage, is_in_loader_worker
@@ -62,7 +62,10 @@ class LoaderWatch:
         if library and (earlier := self._earlier_origin(loader.dataset)):
             return tuple(earlier)
         rows = [self._sites.row_of(each) for each in own]
-        identity = rows, [each.f_code.co_name for each in library], type(loader.dataset).__name__
+        # One line may make the training loader and the validation loader.
+        traits = type(loader.dataset).__name__, type(loader.sampler).__name__, loader.num_workers, loader.batch_size
+        size = None if is_stream(loader) else safe_length(loader.dataset)
+        identity = rows, [each.f_code.co_name for each in library], traits, size
         package = library[-1].f_globals.get("__name__", "").partition(".")[0] if library else None
         callee = library[-1].f_code.co_name if library else type(loader).__name__
         origin = Origin(record_name("loop", identity), rows[0], callee, package)

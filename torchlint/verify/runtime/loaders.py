@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import multiprocessing
 import sys
 from collections.abc import Callable, Iterator
@@ -206,7 +205,8 @@ def _worker_counts() -> list[int]:
 
 
 def variant_of(loader: Any, workers: int, is_pinned: bool) -> Any:
-    variant = copy.copy(loader)
+    variant = object.__new__(type(loader))  # `copy` would go through a subclass's `__getattr__`
+    vars(variant).update(vars(loader))
     vars(variant).update(num_workers=workers, pin_memory=is_pinned, persistent_workers=False, _iterator=None)
     vars(variant).pop(ORIGIN, None)
     if workers:
@@ -214,6 +214,14 @@ def variant_of(loader: Any, workers: int, is_pinned: bool) -> Any:
         if must_fork(loader):
             variant.multiprocessing_context = "fork"
     return variant
+
+
+def safe_length(sized: Any) -> int | None:
+    """The job itself may never ask."""
+    try:
+        return len(sized)
+    except Exception:
+        return None
 
 
 def must_fork(loader: Any) -> bool:
@@ -261,10 +269,7 @@ def _timings(loader: Any, begin: Callable[[], Iterator[Any]], consume: Consumer,
         is_wanted = len(steady) < _FEWEST_ROUNDS or (len(steady) < _ROUNDS and now_ms() - began < budget_ms)
         return not steady or (is_wanted and now_ms() < deadline)
 
-    try:
-        length: int | None = len(loader)
-    except TypeError:
-        length = None
+    length = safe_length(loader)
     # Workers deliver in bursts of one batch each, so a round is that many batches.
     round_size, buffered = max(1, loader.num_workers), loader.num_workers * _PREFETCH
     began = now_ms()

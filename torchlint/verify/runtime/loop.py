@@ -10,7 +10,7 @@ from typing import Any
 
 from . import batches
 from .errors import describe
-from .loaders import must_fork, timed_alone, variant_of
+from .loaders import must_fork, safe_length, timed_alone, variant_of
 from .marks import Mark, Marker
 from .phases import FEWEST_ROUNDS, NOTICEABLE_IDLING, Phase, best_of, most_workers, next_count, overall_ms
 from .plan import DONE, ENOUGH, Record, read_record
@@ -19,6 +19,7 @@ from .probe import Probe, Stage, now_ms, torch, world_size
 _WATCHING_MS, _TRYING_MS = 1500, 2000
 _LONGEST_MS = 70_000
 _SAVING_MS = 500
+_AT_ONCE_MS = 50
 _ALONE_MS = 2000
 _LOADER_BOUND = 0.25
 """A loop that waits for this share of its time runs at its loader's own rate."""
@@ -158,10 +159,7 @@ def is_stream(loader: Any) -> bool:
 
 
 def length_of(loader: Any) -> int | None:
-    try:
-        return len(loader if is_stream(loader) else loader._index_sampler)
-    except (TypeError, NotImplementedError):
-        return None
+    return safe_length(loader if is_stream(loader) else loader._index_sampler)
 
 
 class _Rest:
@@ -183,6 +181,7 @@ class Batches:
         self._first: Any = None
         self._asked = loop.marker.mark() if loop.phase else None
         self._start()
+        self._started = now_ms()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_batches"), name)
@@ -195,6 +194,8 @@ class Batches:
 
     def __next__(self) -> Any:
         loop = self._loop
+        if self._asked and now_ms() - self._started > _AT_ONCE_MS:
+            self._asked = None  # the workers started while the job did something else
         asked, self._asked = self._asked or (loop.marker.mark() if loop.phase else None), None
         if loop.workers != self._workers:
             self._start()
@@ -217,7 +218,10 @@ class Batches:
         first, self._first = self._first, None
         if first is _AWAITED:
             self._first = [batch]
-        return isinstance(first, list) and batches.are_equal(first[0], batch)
+        try:
+            return isinstance(first, list) and batches.are_equal(first[0], batch)
+        except Exception:  # such as sparse tensors
+            return False
 
     def _without_trials(self, obstacle: str) -> Any:
         self._loop.give_up_trials(self._loader, obstacle)

@@ -8,7 +8,7 @@ import signal
 from dataclasses import dataclass, field
 
 from .denials import RefusedWrite
-from .plan import Record
+from .plan import DONE, Record
 
 _LAST_LINES = 15
 
@@ -54,7 +54,7 @@ class Run:
 
     @property
     def has_timed_steps(self) -> bool:
-        return any(each.get("phases") for each in self.records.values())
+        return any(each.get("phases") and each["state"] == DONE for each in self.records.values())
 
     @property
     def last_lines(self) -> list[str]:

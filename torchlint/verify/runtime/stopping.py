@@ -12,6 +12,8 @@ QUIET_SECONDS = 4.0
 """How long a watched job goes on taking steps with nothing new, once all that was seen has been measured."""
 LONG_QUIET_SECONDS = 15.0
 """The same, while some site lacks samples or hasn't been reached, or the GPU hasn't been used."""
+_LONGEST_BEAT_SECONDS = 2.0
+"""The rest of a longer silence may have been set-up, and not steps."""
 
 
 class Stopping:
@@ -19,7 +21,7 @@ class Stopping:
         self._plan = plan
         self.records: dict[str, Record] = {}
         self._changed = time.time()
-        self._longest_gap = 0.0
+        self._longest_gap = self._last_beat = self._stepping = 0.0
 
     def update(self, records: dict[str, Record]) -> bool:
         """Whether they are news."""
@@ -27,7 +29,7 @@ class Stopping:
             return False
         now = time.time()
         self._longest_gap = max(self._longest_gap, now - self._changed) if self.records else 0.0
-        self.records, self._changed = records, now
+        self.records, self._changed, self._stepping = records, now, 0.0
         return True
 
     def is_due(self, beat: Record | None) -> bool:
@@ -42,5 +44,7 @@ class Stopping:
             # It takes no steps that can be seen, so it may still be setting up or compiling.
             is_only_read = bool(records) and records.keys() == plan.probes.keys()
             return is_only_read and all(each in (DONE, ENOUGH) for each in states) and quiet > LONG_QUIET_SECONDS
+        self._stepping += min(beat["at"] - max(self._last_beat, self._changed), _LONGEST_BEAT_SECONDS)
+        self._last_beat = beat["at"]
         is_settled = is_complete and (beat["used_gpu"] or not plan.gpu)
-        return bool(records) and beat["at"] - self._changed > (QUIET_SECONDS if is_settled else LONG_QUIET_SECONDS)
+        return bool(records) and self._stepping > (QUIET_SECONDS if is_settled else LONG_QUIET_SECONDS)
