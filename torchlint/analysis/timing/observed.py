@@ -5,8 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+import libcst as cst
+
 from torchlint.analysis.files import File
-from torchlint.analysis.semantic.scopes import Site
+from torchlint.analysis.semantic.scopes import Scope, Site
 from torchlint.analysis.timing import figures
 from torchlint.analysis.timing.clock_names import clock_pattern, is_spelled_as_a_clock, may_be_timed, may_read_clock
 from torchlint.analysis.timing.intervals import Interval
