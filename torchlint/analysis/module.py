@@ -12,7 +12,7 @@ from torchlint.analysis.loading import collation, iteration, loaders, samplers, 
 from torchlint.analysis.loading.construction import find_loaders
 from torchlint.analysis.semantic.scopes import ModuleScope, Site
 from torchlint.analysis.semantic.testing import is_test_file
-from torchlint.analysis.timing import cuda_events, queue
+from torchlint.analysis.timing import cuda_events
 from torchlint.analysis.timing.clock_names import may_read_clock
 from torchlint.analysis.timing.intervals import Interval
 from torchlint.analysis.timing.timers import find_intervals
@@ -139,18 +139,10 @@ class Module:
 
     def is_awaited_for_a_timer(self, site: Site) -> bool:
         """Whether some timer is only right because the call at `site` waits for the GPU."""
-        for interval in self._every_timer:
-            for step in (interval.opening, interval.closing):
-                if any(
-                    each.ref.node is site.node
-                    for _, each in queue.backlog(step, lambda _: True, interval.counted).barriers
-                ):
-                    return True
-        return any(each.is_back_to_back for each in self._timers_of(site))
+        is_awaited = any(site.node in each.awaited_nodes for each in self._every_timer)
+        return is_awaited or any(each.is_back_to_back for each in self._timers_of(site))
 
     def _timers_of(self, site: Site) -> Iterator[Interval]:
         for interval in self._every_timer:
-            events = queue.all_events(interval.steps, into_models=True)
-            nodes = {step.ref.node for step in interval.steps} | {event.ref.node for event in events}
-            if site.node in nodes and not interval.is_cumulative and not interval.holds_whole_run:
+            if site.node in interval.timed_nodes and not interval.is_cumulative and not interval.holds_whole_run:
                 yield interval

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.analysis.semantic.bindings import Binding, How, unpacked_targets
-from torchlint.analysis.semantic.reaching import always_jumps, surely_reaching
+from torchlint.analysis.semantic.reaching import surely_reaching
 from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, ModuleScope, Scope, Site
 from torchlint.source.lexing import has_word
 from torchlint.source.nodes import COMPREHENSIONS, children, last_name, path_of, walk
@@ -216,8 +216,7 @@ def conditions_around(site: Site) -> set[tuple[cst.CSTNode, cst.CSTNode]]:
         if isinstance(parent, _CONDITIONAL) and not is_header:
             found.add((parent, child))
         elif isinstance(parent, (cst.IndentedBlock, cst.Module)):
-            earlier = (each for each in parent.body if index.order[each] < index.order[child])
-            found.update((each, each) for each in earlier if isinstance(each, cst.If) and always_jumps(each.body))
+            found.update((each, each) for each in index.ways_out_before(child))
     return found
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -242,15 +243,17 @@ class TimerRepair:
 
     def _stops_just_before(self, read: Step, *, or_at: bool = False) -> list[Interval]:
         """The timers that get a wait at their stop, if one comes before `read` on every route with no work between."""
-        stops = {each.closing: each for each in (self.interval, *self.others) if each.is_unwaited}
+        stops = defaultdict(list)
+        for each in (self.interval, *self.others):
+            stops[each.closing].append(each)
         found, seen, pending = [], set(), [read] if or_at else list(read.before)
         while pending:
             step = pending.pop()
             if step in seen:
                 continue
             seen.add(step)
-            if step in stops:
-                found.append(stops[step])
+            if step in stops and any(each.is_unwaited for each in stops[step]):
+                found.append([each for each in stops[step] if each.is_unwaited][-1])
             elif not step.before or isinstance(queue.last_event(step, self.interval.counted), (Launch, Opaque)):
                 return []
             else:

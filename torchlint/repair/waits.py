@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.files import File
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope, Scope, Site
 from torchlint.analysis.timing.events import Launch
@@ -230,25 +231,12 @@ def _demands_cuda(call: Ref) -> bool:
 def _own_helper(at: Site, device: Ref | None, evaluator: Evaluator, *, may_be_bare: bool) -> str | None:
     """A call to the project's own function for waiting, if the file has one at hand."""
     module = at.scope.module
-    file = module.file
-    taught = file.spellings(file.project.vocabulary.waiting_functions)
-    defined = (each for each in file.outline.definitions if not each.is_class)
-    candidates = [each.name for each in defined if "synchronize" in file.source.rows(each.first, each.last)]
-    for each in file.outline.imports:
-        home = file.project.resolve(file.path, each.module) if each.name else None
-        if (
-            home is not None
-            and each.name != "*"
-            and (each.alias in taught or file.project.may_offer(home, "synchronize"))
-        ):
-            candidates.append(each.alias)
-    for name in candidates:
-        found = names.resolve(name, at)
+    for name in module.file.remember("waiting helpers", lambda: _may_wait(module.file)):
         values = values_of_names.global_values(name, evaluator.frame(module)) or ()
         function = values[0] if len(values) == 1 and isinstance(values[0], Function) else None
-        if found.owner is not module or not found.is_sure or function is None or function.scope is at.scope:
+        if function is None or function.scope is at.scope or not _only_waits(function.scope, at, evaluator):
             continue
-        if not _only_waits(function.scope, at, evaluator):
+        if (found := names.resolve(name, at)).owner is not module or not found.is_sure:
             continue
         if may_be_bare and all(each.default or each.star for each in function.scope.parameters.values()):
             return f"{name}()"
@@ -262,6 +250,21 @@ def _own_helper(at: Site, device: Ref | None, evaluator: Evaluator, *, may_be_ba
         ):
             return f"{name}({device.site.text})"
     return None
+
+
+def _may_wait(file: File) -> list[str]:
+    taught = file.spellings(file.project.vocabulary.waiting_functions)
+    defined = (each for each in file.outline.definitions if not each.is_class)
+    candidates = [each.name for each in defined if "synchronize" in file.source.rows(each.first, each.last)]
+    for each in file.outline.imports:
+        home = file.project.resolve(file.path, each.module) if each.name else None
+        if (
+            home is not None
+            and each.name != "*"
+            and (each.alias in taught or file.project.may_offer(home, "synchronize"))
+        ):
+            candidates.append(each.alias)
+    return list(dict.fromkeys(candidates))
 
 
 def _only_waits(function: FunctionScope, at: Site, evaluator: Evaluator) -> bool:

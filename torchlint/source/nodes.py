@@ -75,6 +75,15 @@ def statements(block: cst.CSTNode) -> Sequence[cst.CSTNode]:
     return found
 
 
+def always_jumps(block: cst.CSTNode) -> bool:
+    """Whether the statement after this block is never reached from it."""
+    body = statements(block)
+    last = body[-1] if body else None
+    if type(last) is cst.Expr and type(last.value) is cst.Call:
+        return last_name(last.value) in ("exit", "quit")
+    return type(last) in (cst.Return, cst.Raise, cst.Continue)
+
+
 def literal(node: cst.CSTNode) -> object:
     """The value of a number, string, bool or None, or else NOT_LITERAL."""
     if type(node) is cst.Name:

@@ -9,6 +9,7 @@ import libcst as cst
 
 from torchlint.analysis import limits
 from torchlint.analysis.loading.loaders import Loader, loader_of
+from torchlint.analysis.queries import query
 from torchlint.analysis.screening import has_fresh_iterator
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope
@@ -117,7 +118,12 @@ def passes_over(made: Ref) -> Iterator[tuple[Pass, Loader]]:
             calling = [each.call.frame for each in callers.frames_of(frame.scope, evaluator) if each.call]
             frames += [each for each in dict.fromkeys(calling) if each not in frames]
     for frame in dict.fromkeys([*frames, *map(evaluator.frame, _sibling_methods(scope))]):
-        yield from _passes_in(frame, ())
+        yield from _passes_from(frame)
+
+
+@query(on_cycle=[])
+def _passes_from(frame: Frame) -> list[tuple[Pass, Loader]]:
+    return list(_passes_in(frame, ()))
 
 
 def _sibling_methods(scope: Scope) -> list[FunctionScope]:
@@ -147,8 +153,7 @@ def _is_over_phases(loop: Ref) -> bool:
 
 def trains(found: Pass) -> bool:
     body = cst.ensure_type(found.loop.node, cst.For).body
-    calling = [found.loop.at(each) for each in found.loop.frame.scope.index.calls]
-    inside = [each for each in calling if is_within(each, body)]
+    inside = [found.loop.at(each) for each in found.loop.frame.scope.index.calls_within(body)]
     entered = (frame.scope for call in inside for frame in calls.entered(call))
     return any(last_name(each.node) == "backward" for each in inside) or any(
         each.calls_any({"backward"}) for each in entered

@@ -7,7 +7,6 @@ import libcst as cst
 from torchlint.analysis.loading.iteration import passes_over, trains
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.timing.repetition import is_within
 from torchlint.analysis.values import calls, classes, conditions, names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Instance, device_of
@@ -29,7 +28,7 @@ def replicated_step(loader: Loader) -> Ref | None:
     for found, each in passes_over(loader.call):
         if each.call.node is loader.call.node and not each.is_prepared and trains(found):
             body = cst.ensure_type(found.loop.node, cst.For).body
-            called = [ref for ref in map(found.loop.at, found.loop.frame.scope.index.calls) if is_within(ref, body)]
+            called = map(found.loop.at, found.loop.frame.scope.index.calls_within(body))
             step = next(filter(_runs_a_replica, called), None)
             if step and not any(_names_the_rank(guard.test) for guard in conditions.guards(step)):
                 return step

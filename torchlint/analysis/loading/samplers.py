@@ -50,10 +50,14 @@ def _epochs_without_set_epoch(made: Ref) -> Ref | None:
 
 
 def _sets_epoch(outer: Scope) -> bool:
-    for scope in outer.naming(["set_epoch", "epoch"]):
-        if "set_epoch" in words_in(scope.body) or any(path.endswith("sampler.epoch") for path in scope.index.bindings):
-            return True
-    return False
+    def does(scope: Scope) -> bool:
+        return "set_epoch" in words_in(scope.body) or any(
+            each.endswith("sampler.epoch") for each in scope.index.bindings
+        )
+
+    return outer.module.file.remember(
+        ("sets the epoch", outer), lambda: any(map(does, outer.naming(["set_epoch", "epoch"])))
+    )
 
 
 def _uses(loader: Loader, made: Ref) -> bool:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
+from itertools import takewhile
 
 import libcst as cst
 
-from torchlint.source.nodes import children, code_of, is_docstring, last_name, method_call, path_of
+from torchlint.source.nodes import always_jumps, children, code_of, is_docstring, last_name, method_call, path_of, walk
 from torchlint.source.outline import Import
 
 _MOVES_IN_PLACE = frozenset({"cuda", "to", "cpu"})
@@ -61,6 +63,8 @@ class Index:
         """What reaches a point, where no branch has a say in it."""
         self.guards: dict[cst.CSTNode, list[tuple[cst.CSTNode, bool]]] = {}
         self.holders: dict[str, dict[cst.CSTNode, list[cst.CSTNode]]] = {}
+        self.direct: dict[str, dict[cst.CSTNode, list[Binding]]] = {}
+        self._ways_out: dict[cst.CSTNode, list[cst.If]] = {}
         self._walk(body)
         self.calls.sort(key=self._finishing_order)
         owners = (path[: max(path.rfind("."), path.rfind("["))] for path in self.bindings if not path.isidentifier())
@@ -77,6 +81,34 @@ class Index:
     def subtractions(self) -> list[cst.BinaryOperation]:
         operations = (each for each in self.order if type(each) is cst.BinaryOperation)
         return [each for each in operations if type(each.operator) is cst.Subtract]
+
+    @cached_property
+    def has_slice_with_a_start(self) -> bool:
+        return any(type(node) is cst.Slice and node.lower is not None for node in self.order)
+
+    def calls_named(self, names: Collection[str]) -> list[cst.Call]:
+        return self._in_order(call for name in set(names) for call in self._calls_by_name.get(name, ()))
+
+    def calls_within(self, node: cst.CSTNode) -> list[cst.Call]:
+        return self._in_order(each for each in walk(node) if type(each) is cst.Call)
+
+    def _in_order(self, calls: Iterable[cst.Call]) -> list[cst.Call]:
+        return sorted(calls, key=self._finishing_order)
+
+    @cached_property
+    def _calls_by_name(self) -> dict[str, list[cst.Call]]:
+        found = defaultdict(list)
+        for call in self.calls:
+            found[last_name(call.func)].append(call)
+        return found
+
+    def ways_out_before(self, child: cst.CSTNode) -> Iterator[cst.If]:
+        """The `if ...: return` and the like that stand above a statement in its block."""
+        block = self.parents[child]
+        if block not in self._ways_out:
+            branches = (each for each in children(block) if type(each) is cst.If)
+            self._ways_out[block] = [each for each in branches if always_jumps(each.body)]
+        return takewhile(lambda each: self.order[each] < self.order[child], self._ways_out[block])
 
     def _finishing_order(self, call: cst.Call) -> tuple[int, int]:
         last: cst.CSTNode = call

@@ -8,12 +8,11 @@ from itertools import pairwise
 import libcst as cst
 
 from torchlint.analysis.semantic.bindings import Binding, How, Index
-from torchlint.source.nodes import COMPREHENSIONS, last_name, statements
+from torchlint.source.nodes import COMPREHENSIONS, always_jumps, last_name
 
 Truth = Callable[[cst.BaseExpression], bool | None]
 
 _BLOCKS = (cst.IndentedBlock, cst.SimpleStatementSuite, cst.SimpleStatementLine, cst.Module)
-_JUMPS = (cst.Return, cst.Raise, cst.Continue)
 
 
 def reaching(index: Index, path: str, at: cst.CSTNode, truth: Truth) -> tuple[list[Binding], bool]:
@@ -34,24 +33,15 @@ def surely_reaching(index: Index, path: str, at: cst.CSTNode) -> tuple[list[Bind
     return list(dict.fromkeys(search.found)), is_bound
 
 
-def always_jumps(block: cst.CSTNode) -> bool:
-    """Whether the statement after this block is never reached from it."""
-    body = statements(block)
-    last = body[-1] if body else None
-    if type(last) is cst.Expr and type(last.value) is cst.Call:
-        return last_name(last.value) in ("exit", "quit")
-    return type(last) in _JUMPS
-
-
 class _Search:
     def __init__(self, index: Index, path: str, truth: Truth) -> None:
         self.index = index
         self.truth = truth
         self.found: list[Binding] = []
-        self.direct: dict[cst.CSTNode, list[Binding]] = {}
-        for binding in index.bindings[path]:
-            self.direct.setdefault(binding.statement, []).append(binding)
+        self.direct = index.direct.setdefault(path, {})
         if path not in index.holders:
+            for binding in index.bindings[path]:
+                self.direct.setdefault(binding.statement, []).append(binding)
             index.holders[path] = self._holders()
         self.holders = index.holders[path]
 
@@ -83,8 +73,8 @@ class _Search:
                 self.found += self.direct[parent]
                 is_bound = True
             elif type(parent) in _BLOCKS or not isinstance(child, (cst.BaseSuite, cst.Else, cst.If, cst.MatchCase)):
-                earlier = [n for n in self.holders[parent] if self.index.order[n] < self.index.order[child]]
-                is_bound = any(self.through(node) for node in reversed(earlier))
+                order, limit = self.index.order, self.index.order[child]
+                is_bound = any(self.through(node) for node in reversed(self.holders[parent]) if order[node] < limit)
             elif type(parent) in (cst.If, cst.While):
                 is_bound = self.through(parent.test)  # type: ignore[attr-defined]
             elif type(parent) is cst.Try and not in_body:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,12 +20,15 @@ from torchlint.source.tree import Chunk, Tree
 if TYPE_CHECKING:
     from torchlint.analysis.files import File
 
+_SEARCHES_FOR_AN_INDEX = 50
+
 
 class Scope:
     node: cst.CSTNode
     name: str
     parent: Scope | None
     module: ModuleScope
+    _searches = 0
     is_quoted = False
     """Whether the code stands in a string, so that its nodes have no positions."""
 
@@ -66,18 +70,37 @@ class Scope:
     def search(self, pattern: re.Pattern[str] | Callable[[str], bool]) -> Iterator[Scope]:
         """This scope and those within it, without the definitions whose text doesn't match."""
         matches = pattern.search if isinstance(pattern, re.Pattern) else pattern
-        is_screened = isinstance(self, FunctionScope) or (isinstance(self, ClassScope) and self.deferred)
-        if not is_screened or matches(self.code) or not self.module.file.project.use_triggers:
+        if not self._is_screened or matches(self.code) or not self.module.file.project.use_triggers:
             yield self
             for scope in self.nested.values():
                 yield from scope.search(pattern)
 
     def naming(self, words: Collection[str]) -> Iterator[Scope]:
-        return self.search(lambda text: any(word in text and has_word(text, word) for word in words))
+        """As `search`, for the definitions whose code has one of these words."""
+        self._searches += 1
+        if self._searches < _SEARCHES_FOR_AN_INDEX or not self.module.file.project.use_triggers:
+            yield from self.search(lambda text: any(word in text and has_word(text, word) for word in words))
+        elif not self._is_screened or any(has_word(self.code, word) for word in words):
+            yield self
+            places = {place for word in (*words, "") for place in self._nested_by_word.get(word, ())}
+            yield from (each for _, scope in sorted(places) for each in scope.naming(words))
+
+    @cached_property
+    def _nested_by_word(self) -> dict[str, list[tuple[int, Scope]]]:
+        """Under the empty word, those that are always looked into."""
+        found = defaultdict(list)
+        for place in enumerate(self.nested.values()):
+            for word in set(re.findall(r"\w+", place[1].code)) if place[1]._is_screened else [""]:
+                found[word].append(place)
+        return found
+
+    @property
+    def _is_screened(self) -> bool:
+        return isinstance(self, FunctionScope) or (isinstance(self, ClassScope) and self.deferred is not None)
 
     def calls_any(self, names: Collection[str]) -> bool:
         """Whether its code, or code defined within it, calls something by one of these names."""
-        return any(last_name(call.func) in names for scope in self.naming(names) for call in scope.index.calls)
+        return any(scope.index.calls_named(names) for scope in self.naming(names))
 
     def is_read_by_a_function_within(self, name: str) -> bool:
         inner = (each for each in self.naming([name]) if each is not self and isinstance(each, FunctionScope))
@@ -132,7 +155,7 @@ class ModuleScope(Scope):
     def calls_named(self, names: Collection[str]) -> Iterator[Site]:
         """The calls anywhere in the module whose callee ends in one of these names."""
         for scope in self.naming(names):
-            yield from (Site(call, scope) for call in scope.index.calls if last_name(call.func) in names)
+            yield from (Site(call, scope) for call in scope.index.calls_named(names))
 
     def global_writers(self, name: str) -> list[Scope]:
         """The functions that declare `name` global."""

@@ -29,23 +29,17 @@ from torchlint.source.nodes import last_name, path_of
 
 
 def under_timeit(frame: Frame) -> Iterator[Interval]:
-    for node in frame.scope.index.calls:
+    aliases = {each.alias for each in frame.scope.module.file.outline.imports if each.module == "timeit"}
+    for node in frame.scope.index.calls_named({*TIMEIT_METHODS, *aliases}):
         call = Ref(node, frame)
         is_named = last_name(node.func) in TIMEIT_METHODS or isinstance(node.func, cst.Name)
-        for invocation in calls.invocations(call) if is_named and _may_be_timeit(call, node) else ():
+        for invocation in calls.invocations(call) if is_named else ():
             arguments = _timeit_arguments(invocation)
             work = _timed_work(arguments, call) if arguments else None
             if work and (uses := figures.uses(call)):
                 timeline = ClockTimeline(frame)
                 timeline.as_helper(call, partial(_timing, timeline, work, call))
                 yield Interval(timeline, timeline.steps[1], timeline.steps[-1], uses)
-
-
-def _may_be_timeit(call: Ref, node: cst.Call) -> bool:
-    name = last_name(node.func)
-    return name in TIMEIT_METHODS or any(
-        each.alias == name and each.module == "timeit" for each in call.frame.scope.module.file.outline.imports
-    )
 
 
 def _timing(timeline: ClockTimeline, work: tuple[Values, Arguments], call: Ref) -> None:

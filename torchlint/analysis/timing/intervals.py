@@ -101,6 +101,17 @@ class Interval:
         return sorted(queue.predecessors([self.closing], self.holds), key=lambda step: step.order)
 
     @cached_property
+    def timed_nodes(self) -> set[cst.CSTNode]:
+        events = queue.all_events(self.steps, into_models=True)
+        return {step.ref.node for step in self.steps} | {event.ref.node for event in events}
+
+    @cached_property
+    def awaited_nodes(self) -> set[cst.CSTNode]:
+        """The last waits before its two reads."""
+        backlogs = (queue.backlog(step, lambda _: True, self.counted) for step in (self.opening, self.closing))
+        return {wait.ref.node for each in backlogs for _, wait in each.barriers}
+
+    @cached_property
     def counted(self) -> WaitFilter:
         around_uses = [{guard.text for guard in conditions.guards(use)} for use in self.uses]
         return WaitFilter(frozenset({guard.text for guard in self.closing.guards} | set.intersection(*around_uses)))

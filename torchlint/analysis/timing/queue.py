@@ -62,7 +62,9 @@ def backlog(at: Step, region: Region, counted: WaitFilter) -> Backlog:
                 found.light += [(step, event)] if event else []
                 pending.append(step)
     if found.launches and found.barriers:
-        covered = set(predecessors([step for step, _ in found.barriers], region))
+        # Only a loop leads back to a later step, so the search can end above the first launch's loops.
+        first = min(step.loops[0].first if step.loops else step.order for step, _ in found.launches)
+        covered = set(predecessors([step for step, _ in found.barriers], lambda s: s.order >= first and region(s)))
         found.launches = [(step, launch) for step, launch in found.launches if step not in covered]
     found.launches.sort(key=lambda pair: -pair[0].order)
     return found

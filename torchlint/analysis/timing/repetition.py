@@ -10,7 +10,6 @@ import libcst as cst
 
 from torchlint.analysis import limits
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.semantic.reaching import always_jumps
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.semantic.unused import is_never_used
 from torchlint.analysis.timing import queue
@@ -23,7 +22,7 @@ from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Instance, Sequence, of_kind
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import code_of, last_name, path_of, walk, words_in
+from torchlint.source.nodes import always_jumps, code_of, last_name, path_of, walk, words_in
 
 _STEPS_OF_A_SELF_TEST = 10
 
@@ -146,13 +145,12 @@ def _asks_for_zero(test: cst.CSTNode) -> bool:
 
 def _builds_a_model(loop: Ref) -> bool:
     """Then each iteration is a trial of its own, as in a search over sizes."""
-    made = (loop.at(call) for call in loop.frame.scope.index.calls if last_name(call.func)[:1].isupper())
-    inside = (each for each in made if is_within(each, loop.node) and not hints.LOSS.fits(last_name(each.node)))
+    within = loop.frame.scope.index.calls_within(loop.node)
+    made = (loop.at(call) for call in within if last_name(call.func)[:1].isupper())
+    inside = (each for each in made if not hints.LOSS.fits(last_name(each.node)))
     if any(is_network(value) for each in inside for value in of_kind(each.local.values, Instance)):
         return True
-    deleted = (
-        node for node in loop.frame.scope.index.order if type(node) is cst.Del and is_within(loop.at(node), loop.node)
-    )
+    deleted = (node for node in walk(loop.node) if type(node) is cst.Del)
     return any(hints.NETWORK.fits(word) for node in deleted for word in words_in(node))
 
 
@@ -170,7 +168,7 @@ def _is_a_self_test(loop: Ref) -> bool:
 
 def _plainly_trains(loop: Ref) -> bool:
     """Most training loops call `backward` themselves, which spares working out what all their other calls do."""
-    backward = (loop.at(call) for call in loop.frame.scope.index.calls if last_name(call.func) == "backward")
+    backward = map(loop.at, loop.frame.scope.index.calls_named(["backward"]))
     return any(next(loops_around(each), None) is loop.node for each in backward) and not _is_over_a_handful(loop)
 
 

@@ -189,12 +189,11 @@ def _is_a_result(call: Ref, name: str, made: Ref) -> bool:
 def _discards_samples(interval: Interval) -> bool:
     """Readings that are listed one by one, or that a slice, a median or a test thins out, show the steady time."""
     index = interval.timeline.frame.scope.index
-    if any(type(node) is cst.Slice and node.lower is not None for node in index.order):
+    if index.has_slice_with_a_start or index.calls_named(_DROPS_OUTLIERS):
         return True
-    names = {last_name(call.func) for call in index.calls}
     loop = interval.closing.loops[-1].ref.node
-    own = [step for step in interval.timeline.steps if interval.closing.loops[-1] in step.loops]
+    own = queue.steps_of(interval.closing.loops[-1], interval.timeline)
     is_listed = any(last_name(step.ref.node) in ("print", "info") for step in own)
     counters = set(words_in(loop.target)) if isinstance(loop, cst.For) else set()
     is_tested = any(counters.intersection(words_in(guard.test.node)) for step in own for guard in step.guards)
-    return bool(names & _DROPS_OUTLIERS) or is_listed or is_tested
+    return is_listed or is_tested

@@ -75,7 +75,8 @@ def _entries(function: FunctionScope, name: str, outer: Scope, evaluator: Evalua
         if scope is function:
             continue
         frame = evaluator.frame(scope)
-        yield from (each for call in scope.index.calls for each in _entered_by(Ref(call, frame), spellings, function))
+        named = scope.index.calls_named(spellings | _INDIRECT)
+        yield from (each for call in named for each in _entered_by(Ref(call, frame), spellings, function))
         for inner in scope.nested.values() if name != function.name else ():
             if isinstance(inner, ClassScope) and inner is not function.owner:
                 yield from _entered_by_subclass(inner, spellings, function, evaluator)

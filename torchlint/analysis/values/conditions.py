@@ -9,7 +9,6 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.analysis.queries import query
-from torchlint.analysis.semantic.reaching import always_jumps
 from torchlint.analysis.semantic.scopes import FunctionScope, Scope
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Const, Function, Value
@@ -98,11 +97,7 @@ def _tests_around(node: cst.CSTNode, scope: Scope) -> Iterator[tuple[cst.CSTNode
         elif type(parent) is cst.BooleanOperation and child is parent.right:
             yield parent.left, isinstance(parent.operator, cst.And)
         elif type(parent) is cst.IndentedBlock:
-            for earlier in parent.body:
-                if index.order[earlier] >= index.order[child]:
-                    break
-                if type(earlier) is cst.If and always_jumps(earlier.body):
-                    yield earlier.test, False
+            yield from ((earlier.test, False) for earlier in index.ways_out_before(child))
 
 
 def is_live(ref: Ref) -> bool:

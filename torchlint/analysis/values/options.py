@@ -46,7 +46,7 @@ def _flags(parsed: Object) -> dict[str, list[Ref]]:
     found: dict[str, list[Ref]] = {}
     overrides: dict[str, list[Ref]] = {}
     for frame in dict.fromkeys(_declaring_frames(parsed)):
-        for call in frame.scope.index.calls:
+        for call in frame.scope.index.calls_named(("add_argument", "set_defaults")):
             if last_name(call.func) == "add_argument" and (name := destination(call)):
                 found.setdefault(name, []).append(Ref(call, frame))
             elif last_name(call.func) == "set_defaults":
