@@ -114,7 +114,8 @@ def test_the_wheel_holds_every_module_and_takes_a_third_party_s_rule(tmp_path, c
 
 
 def test_a_copy_from_a_git_url_lints_the_example(tmp_path, clone):
-    torchlint = install(tmp_path / "env", f"torchlint[lsp] @ git+{clone.as_uri()}")
+    url = clone.as_uri().replace("file://", "file://localhost")  # older pips refuse a named URL with no host
+    torchlint = install(tmp_path / "env", f"torchlint[lsp] @ git+{url}")
     shutil.copy(ROOT / "examples" / "latency.py", write(tmp_path / "project", {}))
     done = call(torchlint, "--verify", cwd=tmp_path / "project", check=False)
     assert (done.returncode, "latency.py:16:28: warning TL101" in done.stdout) == (1, True)

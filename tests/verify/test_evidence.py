@@ -76,8 +76,7 @@ def test_each_unfinished_site_gets_its_share_of_the_time(tmp_path, monkeypatch):
     assert Stage(str(tmp_path), plan).share_ms() == 30_000
 
 
-def test_a_slow_sweep_leaves_the_timer_its_turn(tmp_path):
-    program = f"""{SET_UP}
+SLOW_SWEEP = f"""{SET_UP}
 now = time.perf_counter
 skipped = [0]
 time.perf_counter = lambda: now() + skipped[0]
@@ -98,10 +97,19 @@ for _ in loader:
     net(rows)
     print(time.time() - began)
 """
-    loader, timer = results(tmp_path, program, "--verify-timeout", "60", "--", "python", "a.py")
+
+
+def test_a_slow_sweep_leaves_the_timer_its_turn(tmp_path):
+    loader, timer = results(tmp_path, SLOW_SWEEP, "--verify-timeout", "60")
     assert (timer["verdict"], timer["reason"]) == ("confirmed", None)
     assert [each["best"] for each in loader["loaders"]] == [False, False]
     assert any("ran out of time" in note for note in loader["notes"])
+
+
+def test_steps_too_slow_for_a_trial_ask_for_more_time(tmp_path):
+    loader, timer = results(tmp_path, SLOW_SWEEP, "--verify-timeout", "60", "--", "python", "a.py")
+    assert (timer["verdict"], loader["verdict"]) == ("confirmed", "not-verified")
+    assert loader["reason"].endswith("before workers were tried; raise `--verify-timeout`")
 
 
 def test_a_loader_that_is_measured_before_cuda_starts_names_the_gpu(tmp_path):

@@ -140,3 +140,14 @@ def test_a_sweep_that_was_cut_short_calls_no_count_the_best(with_workers, expect
     result = judge({"kind": "workers", "trials": trials, "planned": 5}, "command", Run())
     shown = "".join(text for line in display.lines(result) for text, _ in line)
     assert (result.verdict, "best" in shown, "at least 2.0" in shown) == (expected, False, expected == "confirmed")
+
+
+@pytest.mark.parametrize(("is_cut_short", "best"), [(True, []), (False, [2])])
+def test_trials_in_the_job_name_a_best_count_only_if_they_ended(is_cut_short, best):
+    phases = [
+        {"workers": workers, "steps": [ms] * 9, "count": 9, "first": 100.0, "idle_share": 0.5, "start_up_share": 0}
+        for workers, ms in ((0, 100.0), (2, 50.0))
+    ]
+    loop = {"kind": "loop", "phases": phases, "pinned": False, "is_in_main_thread": True, "is_forked_instead": False}
+    result = judge({**loop, "is_cut_short": is_cut_short}, "command", Run())
+    assert (result.verdict, [each.workers for each in result.trials if each.is_best]) == ("confirmed", best)

@@ -179,7 +179,10 @@ class Verifier:
         # A loop that is too short to try workers in leaves the loader to be timed alone.
         unswept = [t for t in targets if isinstance(t.probe, WorkerSweep) and t.was_reached and t.result is None]
         for target in unswept if watch.kinds else ():
-            if run.end in (End.MEASURED, End.TIMED_OUT):
+            if target.loop.get("is_cut_short"):
+                target.reasons = [f"the steps of {title} are so slow that the time ran out before workers were tried"]
+                target.next_step = "raise `--verify-timeout`"
+            elif run.end in (End.MEASURED, End.TIMED_OUT):
                 target.reasons = [f"{title} made the loader, but drew too few batches from it while it was watched"]
                 target.next_step = "name a command that gets to its loop sooner, or leave the command out"
             elif not target.was_refused:
