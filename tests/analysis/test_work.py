@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 from support import lint, write
 
+from torchlint.analysis import files as project_files
 from torchlint.analysis.queries import Queries
 from torchlint.source.tree import Chunk
 
@@ -64,3 +65,16 @@ def test_a_module_is_parsed_once_and_only_where_it_is_needed(tmp_path, work):
     unused = "def unused(rows):\n" + "    rows = rows + 1\n" * 500
     counts = work(tmp_path, {"helper.py": HELPER + unused, **{f"a{n}.py": script(1) for n in range(10)}})
     assert counts["helper.py"] < 80
+
+
+@pytest.mark.parametrize("taking", ["from kit import *", "from kit import step, lap, setup"])
+def test_a_star_import_opens_only_the_modules_that_bind_a_name(tmp_path, monkeypatch, taking):
+    opened, outline = [], project_files.outline
+    monkeypatch.setattr(project_files, "outline", lambda source: opened.append(source.path.name) or outline(source))
+    bystander = "from kit import setup as other\ndef unused(runtime):\n    return runtime.step(runtime.lap, other)\n"
+    modules = {"work": HELPER, "clock": "from time import time as lap\n", **{f"m{n}": bystander for n in range(5)}}
+    files = {f"kit/{name}.py": text for name, text in {**modules, "setup": "rows = None\n"}.items()}
+    files["kit/__init__.py"] = "".join(f"from .{name} import *\n" for name in modules)
+    files["a.py"] = f"{taking}\nbegan = lap()\nstep(setup.rows)\nprint(lap() - began)\n"
+    (found,) = lint(write(tmp_path, files) / "a.py", select=["TL101"])
+    assert (found.code, [name for name in opened if name.startswith("m")]) == ("TL101", [])

@@ -15,7 +15,7 @@ from torchlint.project.configuration import ConfigurationFiles
 from torchlint.project.modules import Modules
 from torchlint.source.discovery import python_files
 from torchlint.source.file import SourceError
-from torchlint.source.lexing import has_word, without_prose
+from torchlint.source.lexing import has_word, may_bind, without_prose
 from torchlint.source.outline import Import, scan_imports
 from torchlint.source.reading import read_bytes
 
@@ -61,12 +61,12 @@ class ImportGraph:
 
     def refresh(self, path: Path) -> None:
         """Take in a file's new content, keeping what is known of the others."""
-        imports, fragments = self._scanned_imports(path), list(self._path_fragments(path))
+        imports, fragments = self.scanned_imports(path), list(self._path_fragments(path))
         for cache in (self._read, self._code, self._scans):
             cache.pop(path, None)
         content = self._bytes(path)
         self._star_closures.clear()
-        if (imports, fragments) != (self._scanned_imports(path), list(self._path_fragments(path))):
+        if (imports, fragments) != (self.scanned_imports(path), list(self._path_fragments(path))):
             for derived in (self._resolved, self._import_roots, self._imports, self._closures, self._importers):
                 derived.clear()
             self._imported_by.clear()
@@ -141,7 +141,7 @@ class ImportGraph:
     def imports_of(self, path: Path) -> frozenset[Path]:
         """The project files that `path` imports directly."""
         if path not in self._imports:
-            imports = self._scanned_imports(path)
+            imports = self.scanned_imports(path)
             self._imports[path] = frozenset(p for each in imports for p in self._import_targets(path, each))
         return self._imports[path]
 
@@ -159,12 +159,13 @@ class ImportGraph:
 
     def star_targets(self, path: Path) -> list[Path]:
         """The last import first, since it wins."""
-        stars = [each.module for each in self._scanned_imports(path) if each.name == "*"]
+        stars = [each.module for each in self.scanned_imports(path) if each.name == "*"]
         return [target for module in reversed(stars) if (target := self.resolve(path, module))]
 
     def may_offer(self, path: Path, name: str) -> bool:
-        wanted = name.encode()
-        return any(wanted in content for content in self.star_closure(path).values())
+        """Whether `from path import name` may give one of its globals."""
+        wanted, closure = name.encode(), self.star_closure(path)
+        return any(wanted in content and may_bind(self.code(each), name) for each, content in closure.items())
 
     def import_closure(self, path: Path) -> set[Path]:
         """`path`, and every project file that importing it brings in."""
@@ -204,7 +205,7 @@ class ImportGraph:
         """The files whose imports hold each word, and under `.` those that import from a package above them."""
         found: dict[str, set[Path]] = defaultdict(set)
         for path in self.contents:
-            imports = self._scanned_imports(path)
+            imports = self.scanned_imports(path)
             words = {word for each in imports for word in (*each.module.split("."), each.name or "")}
             for word in words.union("." for each in imports if each.module.endswith(".")):
                 found[word].add(path)
@@ -223,7 +224,7 @@ class ImportGraph:
     def text(self, path: Path) -> str:
         return self._bytes(path).decode("utf-8-sig", "replace")
 
-    def _scanned_imports(self, path: Path) -> list[Import]:
+    def scanned_imports(self, path: Path) -> list[Import]:
         if path not in self._scans:
             self._scans[path] = scan_imports(self.text(path))
         return self._scans[path]

@@ -258,11 +258,9 @@ def _may_wait(file: File) -> list[str]:
     candidates = [each.name for each in defined if "synchronize" in file.source.rows(each.first, each.last)]
     for each in file.outline.imports:
         home = file.project.resolve(file.path, each.module) if each.name else None
-        if (
-            home is not None
-            and each.name != "*"
-            and (each.alias in taught or file.project.may_offer(home, "synchronize"))
-        ):
+        if home is None or each.name == "*":
+            continue
+        if each.alias in taught or any(b"synchronize" in text for text in file.project.star_closure(home).values()):
             candidates.append(each.alias)
     return list(dict.fromkeys(candidates))
 

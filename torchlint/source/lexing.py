@@ -61,9 +61,20 @@ def ends_of(word: str, text: str) -> list[int]:
 
 
 def has_word(text: str, word: str) -> bool:
+    return any(_is_whole(text, end - len(word), end) for end in ends_of(word, text))
+
+
+def may_bind(code: str, name: str) -> bool:
+    """The name stands somewhere other than after a dot or before `as`."""
     return any(
-        not _is_in_a_name(text, end - len(word) - 1) and not _is_in_a_name(text, end) for end in ends_of(word, text)
+        _is_whole(code, start, end) and code[start - 1 : start] != "." and not code.startswith(" as ", end)
+        for end in ends_of(name, code)
+        for start in [end - len(name)]
     )
+
+
+def _is_whole(text: str, start: int, end: int) -> bool:
+    return not _is_in_a_name(text, start - 1) and not _is_in_a_name(text, end)
 
 
 def _is_in_a_name(text: str, at: int) -> bool:

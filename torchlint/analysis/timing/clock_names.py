@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import builtins
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from torchlint.analysis import limits
-from torchlint.analysis.files import File
+from torchlint.analysis.files import File, Project
 from torchlint.libraries.python import TIMEIT_FUNCTIONS
 from torchlint.libraries.registry import known
 from torchlint.source.lexing import has_word
@@ -28,6 +29,7 @@ _NOW = re.compile(r"\.[\s\\]*(?:utc)?now\b")
 _WORD = re.compile(r"\w+")
 _ASSIGNED = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?$")
 _CONSTRUCTION = re.compile(r"(\w+)\s*=\s*(?:\w+\.)*([A-Z_]\w*)\(")
+_DEFINED = re.compile(r"(?:def|class) (\w+)")
 _GLOBAL = re.compile(r"\n(\w+) *= *(\w+)\(")
 _TIMER = "|".join([r"timer|stopwatch|\b(tic|toc|timed)\b", *sorted(known.timer_stops.endings - {"stop"})])
 _TIMER_CALLS = ("timer", "stopwatch", "toc(", "toc (", ".timed(")
@@ -111,16 +113,7 @@ def _find_names(file: File) -> set[str]:
         found |= {name for name in known.benchmark_fixtures if name in text}
     for statement in file.outline.imports:
         if statement.name == "*":
-            target = file.project.resolve(file.path, statement.module)
-            for path, content in file.project.star_closure(target).items() if target else ():
-                module = _python_file(file, path) if b"time" in content else None
-                offered = [*(each.name for each in module.outline.definitions), *_aliases(module)] if module else []
-                found.update(
-                    n
-                    for name in offered
-                    if module and name in text
-                    for n in _through(module, name, None, limits.IMPORT_HOPS)
-                )
+            found.update(_from_star_import(file, statement))
         elif file.project.resolve(file.path, statement.module):
             found |= _through(file, statement.alias, None, limits.IMPORT_HOPS)
             qualifier = statement.module if statement.name is None and "." in statement.module else statement.alias
@@ -133,6 +126,37 @@ def _find_names(file: File) -> set[str]:
         lines = (line for line in text.split("\n") if "=" in line and any(name in line for name in found))
         found |= {match[1] for line in lines for match in _CONSTRUCTION.finditer(line) if match[2] in found}
     return found
+
+
+def _from_star_import(file: File, statement: Import) -> Iterator[str]:
+    """A package can take over the names of thousands of modules, so only those that this file may use are outlined."""
+    project, used = file.project, set(file.words)
+    target = project.resolve(file.path, statement.module)
+    for path, content in project.star_closure(target).items() if target else ():
+        is_possible = b"time" in content and (
+            _may_have_aliases(project, path) or not used.isdisjoint(_DEFINED.findall(project.text(path)))
+        )
+        if is_possible and (module := _python_file(file, path)):
+            for name in used.intersection([*(each.name for each in module.outline.definitions), *_aliases(module)]):
+                yield from _through(module, name, None, limits.IMPORT_HOPS)
+
+
+def _may_have_aliases(project: Project, path: Path) -> bool:
+    packages = (each.module.partition(".")[0] for each in project.scanned_imports(path))
+    return bool(project.vocabulary.clocks) or not _CLOCKS_AND_TIMEIT.packages.isdisjoint(packages)
+
+
+def _may_declare(project: Project, path: Path, name: str) -> bool:
+    """In one of the ways that `_follow` knows, there or in what it takes over. Most uses of a name are local."""
+    wanted = name.encode()
+    return any(
+        any(lead + wanted in content for lead in (b"def ", b"class ", b"\n"))
+        or content.startswith(wanted)
+        or any(statement.alias == name for statement in project.scanned_imports(each))
+        or _may_have_aliases(project, each)
+        for each, content in project.star_closure(path).items()
+        if wanted in content
+    )
 
 
 def _members(qualifier: str, text: str) -> set[str]:
@@ -200,8 +224,8 @@ def _follow(file: File, name: str, member: str | None, hops: int) -> frozenset[s
     if made := file.keep("constructed globals", lambda: dict(_GLOBAL.findall(f"\n{file.source.code}"))).get(name):
         found = _through(file, made, None, hops - 1)
         return found | {name} if made in found else found
-    offering = (path for path in file.project.star_targets(file.path) if file.project.may_offer(path, name))
-    targets = (_python_file(file, path) for path in offering if not hasattr(builtins, name))
+    stars = () if hasattr(builtins, name) else file.project.star_targets(file.path)
+    targets = (_python_file(file, path) for path in stars if _may_declare(file.project, path, name))
     return _NOTHING.union(*(_through(target, name, member, hops - 1) for target in targets if target))
 
 
