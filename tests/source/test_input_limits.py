@@ -11,6 +11,7 @@ from notebooks import notebook
 from support import command, environment, write
 
 from torchlint.analysis import limits
+from torchlint.analysis.files import Project
 from torchlint.engine import checking
 from torchlint.engine.settings import Configuration
 from torchlint.source.file import MAX_BYTES
@@ -162,3 +163,11 @@ def test_earlier_projects_are_freed_once_the_limit_is_reached(tmp_path, monkeypa
 
     checker.check_each(paths, record)
     assert alive == [1, 2, 2, 2, 2, 2]
+
+
+def test_a_project_s_texts_take_room_from_its_trees(tmp_path):
+    project = Project(write(tmp_path, {"a.py": "#" * 750_000}))
+    assert project.room_for_lines == limits.HELD_LINES
+    assert project.mentioning("#")
+    project.refresh(tmp_path / "a.py")
+    assert project.room_for_lines == limits.HELD_LINES - 1000

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from torchlint.analysis import limits
 from torchlint.libraries.registry import Vocabulary, known
 from torchlint.project.imports import ImportGraph
 from torchlint.source.file import SourceError, SourceFile
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from torchlint.analysis.semantic.scopes import ModuleScope
 
 _BYTES_LIKE_A_PARSED_LINE = 400
+_KEPT_BYTES_LIKE_A_PARSED_LINE = 750
+"""A file's text, imports and outline stay when its tree is dropped."""
 _OF_ONE_FILE = ("outline", "definitions", "constructed globals", "clock aliases", "launches block", "parses")
 _WORD = re.compile(r"\w+")
 
@@ -162,6 +165,11 @@ class Project(ImportGraph):
     def drop_answers(self) -> None:
         for file in filter(None, self._files.values()):
             file.drop_answers()
+
+    @property
+    def room_for_lines(self) -> int:
+        """A large project's texts leave less room for trees."""
+        return max(limits.HELD_LINES - self.bytes_read // _KEPT_BYTES_LIKE_A_PARSED_LINE, limits.HELD_LINES // 3)
 
     def trim(self, lines: int) -> None:
         """Between two checks, close the files that were used longest ago, until no more than this much is held."""

@@ -53,4 +53,4 @@ STEPS_TO_REPEAT_A_BODY = 2_000
 # Memory
 
 HELD_LINES = 140_000
-"""Once this much is parsed, the trees that were used longest ago are dropped between two files."""
+"""Once this much is parsed, or less in a large project, the trees used longest ago are dropped between two files."""

@@ -89,8 +89,9 @@ class Engine:
         held = self._held_lines()
         while len(self._projects) > (1 if self._held_lines() > limits.HELD_LINES else _KEPT_PROJECTS):
             self._projects.pop(next(iter(self._projects))).trim(0)
-        for project in self._projects.values() if self._held_lines() > limits.HELD_LINES else ():
-            project.trim(limits.HELD_LINES * 9 // 10)
+        for project in self._projects.values():
+            if project.held_lines > project.room_for_lines:
+                project.trim(project.room_for_lines * 9 // 10)
         self._dropped_lines += held - self._held_lines()
         if self._dropped_lines > _DROPPED_LINES_FOR_A_COLLECTION:
             self._dropped_lines = 0

@@ -46,6 +46,7 @@ class ImportGraph:
         self._imported_by: dict[Path, set[Path]] = {}
         self._star_closures: dict[Path, dict[Path, bytes]] = {}
         self._read: dict[Path, bytes] = {}
+        self.bytes_read = 0
         self._code: dict[Path, str] = {}
         self._scans: dict[Path, list[Import]] = {}
         self._definers: dict[tuple[str, int], list[Path]] = {}
@@ -62,6 +63,7 @@ class ImportGraph:
     def refresh(self, path: Path) -> None:
         """Take in a file's new content, keeping what is known of the others."""
         imports, fragments = self.scanned_imports(path), list(self._path_fragments(path))
+        self.bytes_read -= len(self._bytes(path))
         for cache in (self._read, self._code, self._scans):
             cache.pop(path, None)
         content = self._bytes(path)
@@ -219,6 +221,7 @@ class ImportGraph:
     def _bytes(self, path: Path) -> bytes:
         if path not in self._read:
             self._read[path] = _bytes_or_nothing(path)
+            self.bytes_read += len(self._read[path])
         return self._read[path]
 
     def text(self, path: Path) -> str:
