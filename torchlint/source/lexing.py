@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 # A closing quote is optional, so that a string left open never makes the pattern backtrack.
 STRING = "|".join(
@@ -61,20 +62,20 @@ def ends_of(word: str, text: str) -> list[int]:
 
 
 def has_word(text: str, word: str) -> bool:
-    return any(_is_whole(text, end - len(word), end) for end in ends_of(word, text))
+    return any(_spans_of_word(text, word))
 
 
 def may_bind(code: str, name: str) -> bool:
     """The name stands somewhere other than after a dot or before `as`."""
-    return any(
-        _is_whole(code, start, end) and code[start - 1 : start] != "." and not code.startswith(" as ", end)
-        for end in ends_of(name, code)
-        for start in [end - len(name)]
-    )
+    spans = _spans_of_word(code, name)
+    return any(not code.endswith(".", 0, start) and not code.startswith(" as ", end) for start, end in spans)
 
 
-def _is_whole(text: str, start: int, end: int) -> bool:
-    return not _is_in_a_name(text, start - 1) and not _is_in_a_name(text, end)
+def _spans_of_word(text: str, word: str) -> Iterator[tuple[int, int]]:
+    for end in ends_of(word, text):
+        start = end - len(word)
+        if not _is_in_a_name(text, start - 1) and not _is_in_a_name(text, end):
+            yield start, end
 
 
 def _is_in_a_name(text: str, at: int) -> bool:

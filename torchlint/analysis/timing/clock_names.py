@@ -186,7 +186,7 @@ def _nested_helpers(file: File) -> set[str]:
 def _aliases(file: File) -> frozenset[str]:
     def find() -> frozenset[str]:
         imported = {each.alias for each in file.outline.imports if f"{each.module}.{each.name}" in _CLOCKS_AND_TIMEIT}
-        has_clock = imported or file.imported_packages & {"time", "timeit", "datetime"}
+        has_clock = imported or file.imported_packages & _CLOCKS_AND_TIMEIT.packages
         spellings = "|".join([_CLOCK_NAMES, *sorted(imported)])
         clocks = (
             re.finditer(rf"=[ \t]*(?:\w+\.)*(?:{spellings})\b(?![ \t]*[(.\[=])", file.source.code) if has_clock else ()
