@@ -8,13 +8,14 @@ import contextlib
 import io
 import os
 import secrets
-import stat
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from torchlint.source.edits import apply_edits
 from torchlint.source.file import SourceError, SourceFile
+from torchlint.source.metadata import copy_metadata
 from torchlint.source.notebook import Notebook, decode_document
 from torchlint.source.notebook_json import with_sources
 from torchlint.source.placing import PlacedEdit
@@ -104,32 +105,27 @@ def save_over(path: Path, before: bytes, after: bytes) -> None:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """A reader sees the old content or the new. A link stays a link, and the file keeps its mode and owner."""
+    """A reader sees the old content or the new, unless only writing in place keeps the file's links and metadata."""
     target = Path(os.path.realpath(path))
-    status = target.stat() if target.exists() else None
+    exists = target.exists()
     temporary = target.with_name(f".torchlint-{secrets.token_hex(6)}")
     try:
-        with open(temporary, "xb") as file:
-            if status:
-                with contextlib.suppress(
-                    AttributeError, OSError
-                ):  # Windows has no owners; only root may give files away
-                    os.chown(temporary, status.st_uid, status.st_gid)
-                os.chmod(temporary, stat.S_IMODE(status.st_mode))
+        with open(temporary, "xb", opener=partial(os.open, mode=0o600 if exists else 0o666)) as file:
+            can_replace = not exists or (target.stat().st_nlink == 1 and copy_metadata(target, temporary))
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if status and status.st_nlink > 1:
-            _overwrite(target, content)
-        else:
+        if can_replace:
             os.replace(temporary, target)
+        else:
+            _overwrite(target, content)
     finally:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
 
 
 def _overwrite(target: Path, content: bytes) -> None:
-    """Replacing a file would split its hard links. This isn't atomic, so a failure puts the old content back."""
+    """This isn't atomic, so a failure puts the old content back."""
     old = target.read_bytes()
     with open(target, "r+b", buffering=0) as file:
         try:
