@@ -1,8 +1,10 @@
 """The language server, driven by a real client."""
 
 import asyncio
+import shutil
 import sys
 
+import pytest
 import pytest_lsp
 from command_line import TIMER, invoke
 from lsprotocol import types
@@ -33,6 +35,18 @@ async def client(lsp_client: LanguageClient, tmp_path):
     await lsp_client.initialize_session(types.InitializeParams(capabilities, root_uri=write(tmp_path, {}).as_uri()))
     yield
     await lsp_client.shutdown_session()
+
+
+@pytest.fixture
+async def started_inside(tmp_path):
+    """Editors start a server in the project's folder."""
+    (root := tmp_path / "project").mkdir()
+    client = pytest_lsp.make_test_lsp_client()
+    await client.start_io(sys.executable, "-c", WITH_BROKEN_RULE, cwd=root)
+    await client.initialize_session(types.InitializeParams(types.ClientCapabilities(), root_uri=root.as_uri()))
+    yield client
+    await client.shutdown_session()
+    await client.stop()
 
 
 @pytest_lsp.fixture(config=SERVER)
@@ -154,6 +168,32 @@ async def test_a_configuration_file_updates_what_is_open(client, tmp_path):
     assert found.related_information[-1].location == types.Location((tmp_path / "run.yaml").as_uri(), span(0, 9, 10))
     write(tmp_path, {"run.yaml": "workers: 12\n"})
     await shown(client, uri, [])
+
+
+async def test_the_project_s_folder_may_be_deleted_moved_and_made_again(started_inside, tmp_path):
+    """With no `.git`, only the editor's folder says where `tools` is imported from."""
+    client, root = started_inside, tmp_path / "project"
+    program = TIMER.replace("net(None)", "import tools\nnet(None)\ntools.finish()")
+
+    def make_again():
+        (root / "jobs").mkdir(parents=True)
+        (root / "tools.py").write_text("import torch\ndef finish():\n    torch.cuda.synchronize()\n")
+        created = types.FileEvent((root / "tools.py").as_uri(), types.FileChangeType.Created)
+        client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([created]))
+
+    shutil.rmtree(root)
+    uri = opened(client, root / "jobs" / "a.py", program)
+    await shown(client, uri, ["TL101"])
+    make_again()
+    await shown(client, uri, [])
+    root.rename(tmp_path / "moved")
+    make_again()
+    typed(client, uri, program + "rows = torch.ones(2).cuda().cuda()\n")
+    await shown(client, uri, ["TL301"])
+    never_saved = types.TextDocumentItem("untitled:Untitled-1", "python", 1, TIMER)
+    client.text_document_did_open(types.DidOpenTextDocumentParams(never_saved))
+    (found,) = await shown(client, never_saved.uri, ["TL101"])
+    assert (len(await actions(client, never_saved.uri, found.range)), client.messages) == (3, [])
 
 
 async def test_nothing_ends_the_server_or_runs_the_code(client, tmp_path):

@@ -1,6 +1,7 @@
 """An engine that outlives edits gives what a new one would."""
 
 import random
+import shutil
 
 import pytest
 from command_line import TIMER
@@ -33,3 +34,17 @@ def test_a_module_that_is_written_later_is_noticed(tmp_path):
     assert (len(session.check(path, {}).diagnostics), session.has_changed_on_disk()) == (1, False)
     write(tmp_path, {"helper.py": "import torch\ndef done():\n    torch.cuda.synchronize()\n"})
     assert session.has_changed_on_disk()
+
+
+def test_a_project_that_is_deleted_and_made_again_is_noticed(tmp_path, monkeypatch):
+    root, files = tmp_path / "project", {"torchlint.toml": "ignore = ['TL101']"}
+    monkeypatch.chdir(write(root, files))
+    session, contents = Session(Configuration(), None), {root / "a.py": TIMER.encode()}
+    session.work_in(root)
+    assert session.check(root / "a.py", contents).diagnostics == []
+    for change, count in ((lambda: shutil.rmtree(root), 1), (lambda: write(root, files), 0)):
+        change()
+        assert session.has_changed_on_disk()
+        session.reset()
+        outcome = session.check(root / "a.py", contents)
+        assert (len(outcome.diagnostics), outcome.failures) == (count, [])

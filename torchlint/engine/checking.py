@@ -112,7 +112,7 @@ class Engine:
     def project_of(self, path: Path) -> Project:
         if path.parent not in self._roots:
             settings = self.configuration.for_folder(path.parent)
-            self._roots[path.parent] = find_root(path, Path.cwd(), settings.folder)
+            self._roots[path.parent] = find_root(path, self.configuration.working_folder, settings.folder)
         root = self._roots[path.parent]
         project = self._projects.pop(root) if root in self._projects else self._new_project(path)
         self._projects[root] = project  # the most recent comes last

@@ -28,7 +28,7 @@ def collect(
 
 def is_excluded(path: Path, configuration: Configuration) -> bool:
     """Whether the settings exclude the path, or it is in a folder that a search from the working one would skip."""
-    working_folder = Path.cwd()
+    working_folder = configuration.working_folder
     for folder in reversed(path.parents):
         if working_folder in folder.parents:
             is_skipped = folder.name in SKIPPED_FOLDERS or is_environment(folder)

@@ -141,13 +141,19 @@ class Configuration:
     is_isolated: bool = False
     file: Path | None = None
     """Settings for every file, in place of the nearest ones. As in ruff, its paths start at the working folder."""
+    workspace: Path | None = None
+    """An editor's folder. It stands in for the process's working folder, which doesn't outlast being deleted."""
     _by_folder: dict[Path, Settings] = field(default_factory=dict)
+
+    @property
+    def working_folder(self) -> Path:
+        return self.workspace or Path.cwd()
 
     @cached_property
     def defaults(self) -> Settings:
         if self.file is None:
-            return Settings().updated(self.flags, Path.cwd())
-        found = self._read(self.file, Path.cwd())
+            return Settings().updated(self.flags, self.working_folder)
+        found = self._read(self.file, self.working_folder)
         if found is None:
             raise UsageError(f"`{self.file}` {'has no `[tool.torchlint]`' if self.file.is_file() else 'is not a file'}")
         return found
@@ -174,7 +180,7 @@ class Configuration:
             found = None if table is None else Settings(folder=folder).updated(table, folder)
         except UsageError as error:
             raise UsageError(f"{path}: {error}") from error
-        return found and found.updated(self.flags, Path.cwd())
+        return found and found.updated(self.flags, self.working_folder)
 
 
 def _table_in(path: Path) -> Mapping[str, Any] | None:

@@ -49,11 +49,11 @@ class Document(NamedTuple):
         return next((each for each in self.parts if cell in (each.cell, None)), None)
 
 
-def open_documents(workspace: Workspace) -> dict[Path, Document]:
-    return {each.path: each for each in _documents(workspace)}
+def open_documents(workspace: Workspace, folder: Path) -> dict[Path, Document]:
+    return {each.path: each for each in _documents(workspace, folder)}
 
 
-def _documents(workspace: Workspace) -> Iterator[Document]:
+def _documents(workspace: Workspace, folder: Path) -> Iterator[Document]:
     texts = dict(workspace.text_documents)
     by_uri = {each.uri: each for each in texts.values()}
     for notebook in workspace.notebook_documents.values():
@@ -64,16 +64,16 @@ def _documents(workspace: Workspace) -> Iterator[Document]:
             cells.append({"cell_type": "code" if is_python else "raw", "source": text.source if text else ""})
             parts += [Part(text.uri, text.version, text.source, number)] if text and is_python else []
         content = json.dumps({"cells": cells}).encode()
-        yield Document(path_of(notebook.uri, ".ipynb").with_suffix(".ipynb"), content, tuple(parts))
+        yield Document(path_of(notebook.uri, folder, ".ipynb").with_suffix(".ipynb"), content, tuple(parts))
     for text in by_uri.values():
         content = text.source.encode(encoding_for(text.source), "replace")
-        yield Document(path_of(text.uri, ".py"), content, (Part(text.uri, text.version, text.source),))
+        yield Document(path_of(text.uri, folder, ".py"), content, (Part(text.uri, text.version, text.source),))
 
 
-def path_of(uri: str, suffix: str = "") -> Path:
-    """A document that was never saved counts as one in the working folder."""
+def path_of(uri: str, folder: Path, suffix: str = "") -> Path:
+    """A document that was never saved counts as one in `folder`."""
     path = uris.to_fs_path(uri) if uri.startswith("file:") else None
-    return Path(os.path.abspath(path or "".join(each if each.isalnum() else "_" for each in uri) + suffix))
+    return Path(os.path.abspath(folder / (path or "".join(each if each.isalnum() else "_" for each in uri) + suffix)))
 
 
 def range_of(span: Span, lines: list[str], codec: PositionCodec, first_row: int = 1) -> types.Range:

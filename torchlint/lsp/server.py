@@ -42,6 +42,7 @@ class Server(LanguageServer):
     def __init__(self, session: Session) -> None:
         super().__init__("torchlint", __version__, notebook_document_sync=_NOTEBOOKS)
         self.session = session
+        self.folder = Path(os.sep)
         self.documents: dict[Path, Document] = {}
         self.is_pulled = False
         self._worker = ThreadPoolExecutor(1)
@@ -60,7 +61,7 @@ class Server(LanguageServer):
         return {path: each.content for path, each in self.documents.items()}
 
     def note_edits(self) -> None:
-        before, self.documents = self.documents, open_documents(self.workspace)
+        before, self.documents = self.documents, open_documents(self.workspace, self.folder)
         self._edited |= {path: None for path, each in self.documents.items() if before.get(path) != each}
         self._start_again()
 
@@ -149,8 +150,10 @@ def _can(server: Server, *names: str) -> bool:
 
 
 def _initialize(ls: Server, params: types.InitializeParams) -> None:
-    with contextlib.suppress(OSError):  # where a project has no `.git` and no settings, it starts here
-        os.chdir(ls.workspace.root_path or ".")
+    # Kept by name: a process's working folder is lost when it is deleted, and follows it when it is moved.
+    with contextlib.suppress(FileNotFoundError):
+        ls.folder = Path(ls.workspace.root_path or ".").absolute()
+    ls.session.work_in(ls.folder)
     # One that pulls, but can't be told when to, would miss a change to another file.
     ls.is_pulled = _can(ls, "text_document", "diagnostic") and _can(ls, "workspace", "diagnostics", "refresh_support")
     if ls.is_pulled:
@@ -168,7 +171,7 @@ def _initialized(ls: Server, params: types.InitializedParams) -> None:
 
 def _files_changed(ls: Server, params: types.DidChangeWatchedFilesParams) -> None:
     """A running job writes files all the time. Changes are left to the poll, which knows what was read."""
-    paths = (path_of(each.uri) for each in params.changes if each.type != types.FileChangeType.Changed)
+    paths = (path_of(each.uri, ls.folder) for each in params.changes if each.type != types.FileChangeType.Changed)
     is_seen = (each for each in paths if discovery.SKIPPED_FOLDERS.isdisjoint(each.parts))
     if any(each.suffix != ".json" and each not in ls.documents for each in is_seen):
         ls.note_disk_change()

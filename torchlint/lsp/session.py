@@ -33,6 +33,11 @@ class Session:
         self._checks = 0
         self.reset()
 
+    def work_in(self, folder: Path) -> None:
+        """Where a project has no `.git` and no settings, it starts here."""
+        self._configuration = replace(self._configuration, workspace=folder)
+        self.reset()
+
     def reset(self) -> None:
         """Forget all that was read."""
         self._configuration = replace(self._configuration, _by_folder={})
