@@ -41,6 +41,9 @@ benchmarks/effects.py TL301` reproduces it.
 | A fresh tensor, moved and cast | Give the factory `device=` and `dtype=` | For `zeros`, `ones`, `empty` and `eye` |
 | Download, then cast | `.to("cpu", dtype)` | If the dtype is written out, and isn't float64, which MPS lacks |
 
+No fix is safe if an argument may have an effect, as a call or a property that runs code may, since it would be dropped
+or evaluated at another time. Nor is one where such code stands between two statements.
+
 Timed code gets no fix that removes the upload's wait. Uploading a narrow dtype and then widening it, and casting before
 a download, are the fast forms, and are left alone, as are modules and chains of two dtypes. So are test files, and a
 16-bit cast before a move that may be a download.

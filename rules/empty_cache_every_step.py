@@ -37,7 +37,8 @@ benchmarks/effects.py TL304` reproduces it.
 
 The call must run on every step of a training loop, or of a loop over a loader. A call once an epoch, under a
 condition, after running out of memory, between models or in code that measures memory is left alone. The fix removes
-it. It is unsafe in timed code, since the call can wait.
+it. It is unsafe in timed code, since the call can wait, and where other code would go with it, as in
+`backend().empty_cache()`.
 """
 
 from __future__ import annotations
@@ -67,6 +68,6 @@ def check(module: Module, call: Ref) -> Iterator[Finding]:
             "the allocator's cache is emptied on every step",
             help="remove the call, or make it once an epoch",
             related=[Related(repetition.cause, repetition.description)],
-            fix=without_call(call.site, is_safe=not module.is_timed(call.site)),
+            fix=without_call(call, is_safe=not module.is_timed(call.site)),
             probe=StepProbe(((call.site.location, "None"),)),
         )

@@ -45,7 +45,7 @@ benchmarks/effects.py TL103` reproduces it.
 
 Any wait after the end event is recorded will do, but a wait for the start event will not. Code that polls with
 `query()` is left alone, and so is an event that another function records. The fix waits for the end event, and adds
-`enable_timing=True`.
+`enable_timing=True`. It is unsafe where it would drop or repeat code that may have an effect, as in `ends[next(step)]`.
 
 `end.elapsed_time(start)`, with the events swapped, gives a negative time and is reported too.
 """

@@ -44,8 +44,8 @@ An unknown whole shape counts as 16,384 elements.
 `--verify` measures the real tensor.
 
 The fix is unsafe for random factories, since the GPU has another stream of numbers, for fractional steps, for a
-float64 that is cast away (MPS has none), and in timed code, where the upload may be the subject. There is none
-where a timer relies on the upload's wait.
+float64 that is cast away (MPS has none), and in timed code, where the upload may be the subject. So is one that would
+drop or reorder an argument that may have an effect. There is none where a timer relies on the upload's wait.
 """
 
 from __future__ import annotations

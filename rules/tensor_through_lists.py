@@ -33,9 +33,16 @@ benchmarks/effects.py TL303` reproduces it.
 
 ## Details
 
-Lists of numbers, NumPy's scalars among them, are left alone. The fix goes through `numpy.array`. It is safe when the
-call names its dtype, NumPy is imported already, and the code shows that the arrays hold plain numbers: torch refuses
-arrays of objects, and big-endian ones.
+Lists of numbers, NumPy's scalars among them, are left alone. The fix goes through `numpy.array`, which makes a
+copy with its rows in order, as the lists did. It is safe when NumPy is imported already and the code shows all of this:
+
+| Needed | Or else |
+|---|---|
+| The call writes its dtype out | The tensor takes the array's |
+| The arrays hold floats or small integers | Torch refuses objects and other byte orders; huge integers round apart |
+| No dimension is zero | An array of shape `(0, 4)` keeps it, where its lists give `(0,)` |
+| The call is `torch.tensor`, or it casts | The tensor uses NumPy's memory, and can't be resized |
+| There is no `pin_memory` | Torch refuses to pin a tensor from an array |
 """
 
 from __future__ import annotations

@@ -56,6 +56,7 @@ The fix waits before the start and before the stop, with the project's own funct
 hand, and still runs without a GPU wherever the code did. A timer helper in the same file is repaired once; for one in
 another file, the help names it. The fix is unsafe where it would stall every training step or a request handler (CUDA
 events don't), where a repaired helper is used by other files, and where the device can't be named at the timer.
+An attribute, or a variable that other code may rebind, is tested as `str(device)`, which suits whatever it then holds.
 
 With a command, `--verify` also [finds](../verify.md#finding-what-reading-cant) timers whose work reading can't see.
 """

@@ -33,7 +33,8 @@ For the example on an H200 with PyTorch 2.11, it takes 2.1 ms as written, and 0.
 ## Details
 
 The same file must show that the data is uint8. Non-blocking uploads, which cast on the GPU, are left alone, as is a
-dataset's own code. Widening by NumPy's arithmetic, as in `image / 255.0`, isn't followed. The fix is safe.
+dataset's own code. Widening by NumPy's arithmetic, as in `image / 255.0`, isn't followed. The fix is safe, unless it
+would reorder arguments that may have an effect, or move the cast past a `.view(dtype)`.
 """
 
 from __future__ import annotations

@@ -15,8 +15,8 @@ class Machine:
     readings: list = field(default_factory=list)
     """For each read of the clock, whether work was still queued."""
 
-    def run(self, program, name="__main__"):
-        """What it raised, or None."""
+    def run(self, program, name="__main__", importer=None):
+        """What it raised, or None. `importer` is the script that imports it as `name`."""
         modules = {"os": types.SimpleNamespace(environ=self.environ), "time": types.SimpleNamespace(time=self._now)}
 
         def load(module, *details):
@@ -25,10 +25,13 @@ class Machine:
                 modules[module] = _torch(self)
             return modules.get(module) or __import__(module, *details)
 
-        scope = {"__name__": name, "__builtins__": {**vars(builtins), "__import__": load, "print": lambda *_: None}}
+        scope = vars(modules.setdefault(name, types.ModuleType(name)))
+        scope["__builtins__"] = {**vars(builtins), "__import__": load, "print": lambda *_: None}
         try:
             exec(program, scope)
-            if name != "__main__":
+            if importer is not None:
+                exec(importer, {"__builtins__": scope["__builtins__"]})
+            elif name != "__main__":
                 scope["use_from_another_file"]()
         except Exception as error:
             return error

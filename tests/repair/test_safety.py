@@ -185,3 +185,16 @@ def test_monai_s_positional_worker_count_is_replaced(tmp_path):
         exec(text.replace("from monai.data import DataLoader", stub), scope := {"__name__": "__main__"})
         assert scope["result"].num_workers == workers
     assert lint(write(tmp_path, {"a.py": after})) == []
+
+
+@pytest.mark.parametrize(("end", "is_safe"), [("ends[0]", True), ("ends[next(order)]", False)])
+def test_an_event_that_a_call_picks_is_not_picked_twice(tmp_path, end, is_safe):
+    program = f"""
+        import torch
+        start, ends, order = torch.cuda.Event(enable_timing=True), [torch.cuda.Event()], iter([0])
+        start.record()
+        ends[0].record()
+        print(start.elapsed_time({end}))
+    """
+    (finding,) = lint(write(tmp_path, {"a.py": program}), select=["TL103"])
+    assert finding.fix.is_safe is is_safe

@@ -207,8 +207,6 @@ class Library:
     """They return an array or one of its scalars."""
     array_makers: Names = _NONE
     """Those that return an array with dimensions."""
-    numeric_array_makers: Names = _NONE
-    """Those whose arrays hold plain numbers, unless they are given a dtype."""
     keeps_dtype: Names = _NONE
     byte_readers: Names = _NONE
     """Given only a path, they return uint8."""

@@ -70,6 +70,9 @@ HOST_FUNCTIONS = words("""
 """)
 TENSOR_NAMESPACES = words("torch torch.nn.functional torch.linalg torch.fft torch.special torch.sparse")
 
+MODES = words("no_grad inference_mode autocast")
+"""Context managers and decorators that leave a function's arguments and result alone."""
+
 NETWORK_SETUP = words("""
     eval train half float double bfloat16 requires_grad_ zero_grad apply share_memory load_state_dict fuse
 """)

@@ -7,13 +7,26 @@ from dataclasses import dataclass, replace
 import libcst as cst
 
 from torchlint.analysis.transfers.chains import Chain, Shape
-from torchlint.libraries.tensors import DTYPE_ALIASES, DTYPE_BYTES, EXACT_FACTORIES, RANDOM_FACTORIES
+from torchlint.analysis.values import calls
+from torchlint.analysis.values.classes import is_network
+from torchlint.analysis.values.frames import Ref
+from torchlint.libraries.tensors import CAST_METHODS, DTYPE_ALIASES, DTYPE_BYTES, EXACT_FACTORIES, RANDOM_FACTORIES
 from torchlint.probes import ExpressionProbe
-from torchlint.repair import layout
+from torchlint.repair import effects, layout
 from torchlint.repair.calls import expression_probe, method_span, tail_text, without_method
+from torchlint.repair.devices import Holding, Kind
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit
-from torchlint.source.nodes import NOT_LITERAL, code_of, last_name, literal, path_of, walk
+from torchlint.source.nodes import NOT_LITERAL, code_of, last_name, literal, path_of, statements, walk
+
+_CONVERSIONS = frozenset({"to", "cuda", *CAST_METHODS})
+
+
+def _only_converts(statement: Ref) -> bool:
+    """Any other call may rebind the device, move the module that has it, or make another card the current one."""
+    value = statement.at(statement.node.value)  # type: ignore[attr-defined]
+    is_a_copy = isinstance(statement.node, cst.Assign) and not any(map(is_network, value.values))
+    return effects.is_inert(value) or (is_a_copy and effects.is_inert_method(value, _CONVERSIONS))
 
 
 @dataclass
@@ -44,6 +57,8 @@ class ChainRepair:
     @property
     def is_safe(self) -> bool:
         chain = self.chain
+        if not self._keeps_effects:
+            return False
         if chain.shape is Shape.REPEATED:
             return self._is_plain_repeat
         number = chain.move.asks.device_argument if last_name(chain.move.node) == "cuda" else None
@@ -62,6 +77,26 @@ class ChainRepair:
         return is_narrow and "cpu" in chain.move.device_text
 
     @property
+    def _keeps_effects(self) -> bool:
+        """The arguments are dropped or reordered, and the second call moves above the statements between."""
+        chain = self.chain
+        moved = [*effects.written_arguments(chain.first.call), *effects.written_arguments(chain.second.call)]
+        if chain.shape is Shape.FRESH:
+            moved += [each for _, each in calls.arguments_of(chain.first.receiver).keywords if each.known is None]
+        if chain.spans_statements:
+            moved.append(chain.second.receiver)
+        return effects.are_inert(moved) and all(map(_only_converts, self._statements_between))
+
+    @property
+    def _statements_between(self) -> list[Ref]:
+        first, later = self.chain.first.call, self.chain.site
+        if not self.chain.spans_statements:
+            return []
+        blocks = (each for each in later.scope.ancestors(later.node) if type(each) in (cst.IndentedBlock, cst.Module))
+        block = statements(next(blocks))
+        return [first.at(each) for each in block[block.index(first.site.statement.node) + 1 : block.index(later.node)]]
+
+    @property
     def _is_plain_repeat(self) -> bool:
         """Equal values may be mere defaults, so what is dropped must be written like what stays."""
         first, second = self.chain.first, self.chain.second
@@ -69,7 +104,9 @@ class ChainRepair:
             return False
         if self._repeats_text:
             return not second.asks.device or first.device_text == second.device_text
-        return first.asks.is_blocking and second.asks.is_blocking
+        kept = second.asks.device_argument  # `.to(None)` wouldn't move
+        is_a_device = kept is None or Holding(kept).is_object or Kind.UNKNOWN not in Holding(kept).kinds
+        return is_a_device and first.asks.is_blocking and second.asks.is_blocking
 
     @property
     def removes_a_wait(self) -> bool:

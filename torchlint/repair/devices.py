@@ -12,14 +12,12 @@ from enum import Enum, auto
 import libcst as cst
 
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.semantic.bindings import How
-from torchlint.analysis.semantic.scopes import FunctionScope, Site
-from torchlint.analysis.values import callers, calls, conditions, parameters
+from torchlint.analysis.values import calls, conditions
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Host, Object, Tensor
 from torchlint.libraries.registry import known
-from torchlint.repair import names
-from torchlint.source.nodes import NOT_LITERAL, last_name, literal, method_call, path_of
+from torchlint.repair import origins
+from torchlint.source.nodes import NOT_LITERAL, last_name, literal, method_call
 
 
 class Kind(Enum):
@@ -67,7 +65,8 @@ class Holding:
         is_seen = any(isinstance(each, Host) or type(getattr(each, "value", None)) is int for each in values)
         name = last_name(self.ref.node)
         is_named_so = hints.DEVICE_INDEX.fits(name) and not hints.DEVICE.fits(name)
-        return not self.is_object and not self.is_text and (is_seen or is_named_so)
+        is_spelled_out = bool(self.kinds - {Kind.UNKNOWN, Kind.OTHER}) and Kind.NUMBER not in self.kinds
+        return not (self.is_object or self.is_text or is_spelled_out) and (is_seen or is_named_so)
 
     @property
     def is_given_to_cuda(self) -> bool:
@@ -100,10 +99,11 @@ def _alternatives(ref: Ref, within: tuple[Ref, ...]) -> Iterator[tuple[Kind | st
         yield from ((Kind.NUMBERED_GPU if is_numbered and each in _CURRENT else each, True) for each in kinds)
     elif isinstance(node, cst.Attribute) and node.attr.value == "device" and _has_a_device(ref.at(node.value)):
         yield Kind.UNKNOWN, True
-    elif sources := _sources(ref) if ref not in within else None:
-        yield from (each for source in sources for each in _alternatives(source, (*within, ref)))
     else:
-        yield Kind.UNKNOWN, False
+        sources, is_closed = origins.of(ref) if ref not in within else ([], False)
+        yield from (each for source in sources for each in _alternatives(source, (*within, ref)))
+        if not is_closed:
+            yield Kind.UNKNOWN, False
 
 
 def _follows_a_test_for_cuda(ref: Ref) -> bool:
@@ -139,43 +139,3 @@ def _has_a_device(owner: Ref) -> bool:
         isinstance(each, Tensor) or (isinstance(each, Object) and each.name in known.accelerators)
         for each in owner.values
     )
-
-
-def _passed_for(name: str, ref: Ref) -> list[Ref] | None:
-    """For a script's own function, whose every use is a call in sight."""
-    function, file = ref.frame.scope, ref.frame.scope.module.file
-    if not isinstance(function, FunctionScope) or function.parent is not function.module:
-        return None
-    frames = callers.frames_of(function, ref.evaluator)
-    uses = sum(len(each.index.names.get(function.name, ())) for each in function.module.naming([function.name]))
-    if uses != len(frames) or any(file.project.importers_naming(file.path, function.name)):
-        return None
-    passed = [parameters.argument(name, each) for each in frames]
-    return None if None in passed else [each for each in passed if each]
-
-
-def _sources(ref: Ref) -> list[Ref] | None:
-    """Every expression that may have given it its value, or None if something out of sight may have."""
-    node, scope, evaluator = ref.node, ref.frame.scope, ref.evaluator
-    if isinstance(node, cst.Call):
-        frames = calls.entered(ref)
-        is_whole = len(frames) == len(calls.invocations(ref)) and not any(each.scope.index.yields for each in frames)
-        returned = [(each.value, frame) for frame in frames for each in frame.scope.index.returns]
-        return [Ref(value, frame) for value, frame in returned if value] if is_whole else None
-    if isinstance(node, cst.Name):
-        found = names.resolve(node.value, Site(node, scope))
-        if found.may_be_parameter and not found.bindings and found.owner is scope:
-            return _passed_for(node.value, ref)
-        if found.owner is None or found.may_be_parameter or scope.module.global_writers(node.value):
-            return None
-        bound = [(each, found.owner) for each in found.bindings]
-    elif isinstance(scope, FunctionScope) and scope.owner and path_of(node) == f"{scope.self_name}.{last_name(node)}":
-        path = path_of(node) or ""
-        bound = [
-            (each, method) for method in scope.owner.methods.values() for each in method.index.bindings.get(path, ())
-        ]
-    else:
-        return None
-    if any(each.how is not How.ASSIGNED or each.unpacking for each, _ in bound):
-        return None
-    return [Ref(each.source, ref.frame if owner is scope else evaluator.frame(owner)) for each, owner in bound]

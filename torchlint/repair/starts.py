@@ -12,15 +12,14 @@ from torchlint.analysis.timing.events import Launch
 from torchlint.analysis.timing.intervals import Form, Interval
 from torchlint.analysis.timing.repetition import header_of, is_rebound_in, is_within
 from torchlint.analysis.values.frames import Ref
+from torchlint.libraries.tensors import MODES
 from torchlint.probes import DriftProbe
-from torchlint.repair import layout, names
+from torchlint.repair import effects, layout, names
 from torchlint.repair.waits import wait_at
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
 from torchlint.source.file import Location
 from torchlint.source.nodes import last_name, literal, path_of, statements, walk, words_in
-
-_MODES = frozenset({"no_grad", "inference_mode", "autocast"})
 
 
 def _restart(start: Site, loop: Ref) -> Edit | None:
@@ -54,7 +53,7 @@ def warmed_up(interval: Interval, launch: Launch) -> Fix | None:
     first = start.at(interval.opening.loops[0].ref.node) if interval.opening.loops else start
     managers = (above for above in call.frame.scope.ancestors(call.node) if isinstance(above, cst.With))
     items = [item.item for each in managers if not is_within(call.at(first.node), each) for item in each.items]
-    if not all(last_name(item) in _MODES for item in items):
+    if not all(last_name(item) in MODES for item in items):
         return None
     wait, unit = wait_at(first, launch), layout.indent_unit(first)
     if wait is None or not all(names.is_bound_at(call.site.at(each), first) for each in (call.node, *items)):
@@ -80,7 +79,10 @@ def readable_events(timer: EventTimer) -> Fix | None:
     loop, start = timer.outrun_loop, timer.start_record
     if loop and start:  # or the figure that no longer raises would be wrong
         edits.append(_restart(start.site, loop))
-    return layout.fix_of("time the events, and wait for the second", edits, read, is_safe=loop is None)
+    # A flag that was there is replaced, and the end event is read once more.
+    touched = [argument for each in timer.untimed_events for argument in effects.written_arguments(each)]
+    is_safe = loop is None and effects.are_inert([*touched, *[timer.start, timer.end] * timer.is_read_early])
+    return layout.fix_of("time the events, and wait for the second", edits, read, is_safe=is_safe)
 
 
 def _with_timing(event: Site) -> Sequence[Edit | None]:

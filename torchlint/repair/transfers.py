@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import takewhile
 
 import libcst as cst
 
-from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.timing.repetition import is_rebound_in
 from torchlint.analysis.transfers.downloads import EarlyRead
 from torchlint.analysis.transfers.elements import ElementRead
 from torchlint.analysis.transfers.links import Link, factory_name
-from torchlint.analysis.transfers.lists import ListDetour, holds_plain_numbers
+from torchlint.analysis.transfers.lists import ListDetour
 from torchlint.analysis.transfers.uploads import Upload
 from torchlint.analysis.values import calls, devices
 from torchlint.analysis.values.frames import Ref
-from torchlint.analysis.values.kinds import Tensor, of_kind
+from torchlint.analysis.values.kinds import DType, Tensor, of_kind
 from torchlint.libraries.tensors import CAST_METHODS, EXACT_FACTORIES, RANDOM_FACTORIES, TYPED_CONSTRUCTORS
 from torchlint.probes import ElementsProbe, ExpressionProbe, Probe, StepProbe, Unmeasurable
-from torchlint.repair import imports, layout, names
+from torchlint.repair import arrays, effects, imports, layout, names
 from torchlint.repair.calls import expression_probe, method_span, tail_text, without_method
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
 from torchlint.source.nodes import (
     NOT_LITERAL,
+    children,
     code_of,
     keyword_argument,
     last_name,
@@ -60,8 +61,21 @@ def made_on_device(upload: Upload, *, is_timed: bool) -> Repair:
     is_safe = (
         is_exact and not is_timed and _suits_any_device(upload) and not (index and literal(index.node) is NOT_LITERAL)
     )
+    # The device is now named before the methods' arguments are evaluated, and `non_blocking` is dropped.
+    moved = [*effects.written_arguments(upload.call), *_arguments_between(factory, upload)]
+    is_safe = is_safe and (len(moved) == 1 or effects.are_inert(moved))
     fix = layout.fix_of("make the tensor on the device", [*edits, removal], move, is_safe=is_safe)
     return fix, replace(probe, is_random=name in RANDOM_FACTORIES | {"empty"})
+
+
+def _arguments_between(inner: Ref, upload: Upload) -> list[Ref]:
+    """Those of the methods that are called on `inner`'s result before it is uploaded."""
+    statement, move = inner.site.statement.node, upload.call.node
+    above = takewhile(
+        lambda each: each not in (statement, move), (inner.node, *inner.frame.scope.ancestors(inner.node))
+    )
+    methods = (inner.at(each) for each in above if isinstance(each, cst.Call) and each is not inner.node)
+    return [argument for each in methods for argument in effects.written_arguments(each)]
 
 
 def _suits_any_device(upload: Upload) -> bool:
@@ -92,7 +106,13 @@ def widened_on_device(upload: Upload) -> Repair:
     else:
         widening = move.source.excerpt(method_span(cast.site))
         edits = [without_method(cast.site), insertion(move.span.end, widening)]
-    fix = layout.fix_of("upload first, then cast", edits, move, is_safe=True)
+    between, own = _arguments_between(cast, upload), effects.written_arguments(cast)
+    is_safe = (
+        (not own or effects.are_inert([*own, *between, *effects.written_arguments(upload.call)]))
+        and all(names.holds_at(each.site, move) for each in own)
+        and not any(of_kind(each.values, DType) for each in between)  # `.view(dtype)` would read other bytes
+    )
+    fix = layout.fix_of("upload first, then cast", edits, move, is_safe=is_safe)
     if cast.site.statement == move.statement:
         return fix, expression_probe(move, [source], edits)
     whole = move.at(cst.ensure_type(cast.site.statement.node, cst.Assign).value)
@@ -129,17 +149,19 @@ def built_from_arrays(detour: ListDetour) -> Repair:
         return None, Unmeasurable("the corrected form depends on the dtype and device that you want")
     numpy = imports.spelled("numpy", call, alias="np") or imports.spelled("numpy", call)
     span, fix = layout.outer_span(data), None
+    order = ', order="C"' if detour.array else ""
     if numpy is not None:
-        # `numpy.array` also copies, as the lists did, and does away with negative strides, which torch refuses.
-        edits = [insertion(span.start, f"{numpy.text}.array("), insertion(span.end, ")")]
+        # As the lists did, `numpy.array` makes a copy that can be written to, with its rows in order.
+        edits = [insertion(span.start, f"{numpy.text}.array("), insertion(span.end, f"{order})")]
         if detour.array is not None:
             edits.insert(1, without_method(data))
-        is_safe = has_dtype and numpy.is_safe and holds_plain_numbers(detour)
+        is_safe = numpy.is_safe and arrays.gives_the_same_tensor(detour)
         fix = layout.fix_of("build it from one array", [*numpy.edits, *edits], call, is_safe=is_safe)
     operand = detour.array.site if detour.array else data
     listed = "_0.tolist()" if detour.array else "_0"
     whole = expression_probe(call, [data], [])
-    written, corrected = (whole.written.replace("_0", each, 1) for each in (listed, "__import__('numpy').array(_0)"))
+    joined = f"__import__('numpy').array(_0{order})"
+    written, corrected = (whole.written.replace("_0", each, 1) for each in (listed, joined))
     return fix, ExpressionProbe(call.location, (operand.text,), written, corrected, is_host_work=True)
 
 
@@ -152,24 +174,27 @@ def awaited_download(early: EarlyRead) -> Fix | None:
     return layout.fix_of("make the download block", [Edit(flag.site.span, "False")], site, is_safe=False)
 
 
-def without_call(call: Site, *, is_safe: bool) -> Fix | None:
+def without_call(ref: Ref, *, is_safe: bool) -> Fix | None:
+    call = ref.site
     statement = call.statement
     if not isinstance(statement.node, cst.Expr) or statement.node.value is not call.node:
         return None
     block = next(each for each in call.scope.ancestors(statement.node) if isinstance(each, (cst.BaseSuite, cst.Module)))
     others = [each for each in statements(block) if code_of(each).strip() != code_of(statement.node).strip()]
     branch = call.scope.index.parents.get(block)
-    if not others and isinstance(branch, cst.If) and _only_asks_for_gpu(call.at(branch)):
+    if not others and isinstance(branch, cst.If) and _only_asks_for_gpu(ref.at(branch)):
         outer = call.scope.index.parents[branch]
         statement, others = call.at(branch), [each for each in statements(outer) if each is not branch]
     edit = (layout.without_statement(statement) if others else None) or Edit(statement.span, "pass")
+    is_safe = is_safe and effects.are_inert(map(ref.at, children(ref.node)))
     return layout.fix_of("remove the call", [edit], call, is_safe=is_safe)
 
 
-def _only_asks_for_gpu(branch: Site) -> bool:
-    node = cst.ensure_type(branch.node, cst.If)
+def _only_asks_for_gpu(branch: Ref) -> bool:
+    node, text = cst.ensure_type(branch.node, cst.If), branch.site.text
     asks = isinstance(node.test, cst.Call) and last_name(node.test) == "is_available"
-    return asks and node.orelse is None and branch.text.startswith("if") and "#" not in branch.text
+    is_plain = node.orelse is None and text.startswith("if") and "#" not in text
+    return asks and is_plain and effects.is_inert(branch.at(node.test))
 
 
 def totals_on_device(reads: list[Ref]) -> Repair:

@@ -17,12 +17,12 @@ from torchlint.analysis.values import calls, classes, conditions, devices
 from torchlint.analysis.values import names as values_of_names
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.analysis.values.kinds import SOME_INDEX, Function, Instance, Tensor, of_kind
+from torchlint.analysis.values.kinds import SOME_INDEX, Function, Instance, Symbol, Tensor, of_kind
 from torchlint.libraries.cuda import CUDA
 from torchlint.libraries.library import Backend
 from torchlint.libraries.pytorch import ACCELERATOR
 from torchlint.libraries.registry import known
-from torchlint.repair import imports, names
+from torchlint.repair import effects, imports, names, origins
 from torchlint.repair.devices import Holding, Kind
 from torchlint.source.edits import Edit
 from torchlint.source.nodes import keyword_argument, last_name, method_call, path_of, words_in
@@ -55,7 +55,8 @@ class Wait(NamedTuple):
 def device_at(launch: Launch, at: Site, *, is_after: bool = False) -> Ref | None:
     """The expression that the work was moved with, if it names the same device at `at`."""
     origin = launch.device.origin
-    return origin if origin and path_of(origin.node) and names.holds_at(origin.site, at, is_after=is_after) else None
+    is_readable = origin and path_of(origin.node) and effects.is_inert(origin)
+    return origin if origin and is_readable and names.holds_at(origin.site, at, is_after=is_after) else None
 
 
 def wait_at(at: Site, launch: Launch, *, is_shared: bool = False, is_after: bool = False) -> Wait | None:
@@ -87,7 +88,7 @@ def _for_backend(backend: Backend, at: Site, launch: Launch, device: Ref | None,
         is_alone and origin is not None and isinstance(origin.node, cst.SimpleString) and _is_certain(origin)
     )
     condition = None if is_written_out else f"{prefix}{backend.availability.removeprefix('torch')}()"
-    if device is not None and backend is not ACCELERATOR and _is_certain(device, at):
+    if device and backend is not ACCELERATOR and _is_certain(device, at) and not origins.is_set_elsewhere(device):
         held = Holding(device)
         condition = (
             f'{device.site.text}.type == "{backend.name}"'
@@ -132,7 +133,8 @@ def _on_device(device: Ref, at: Site, fallback: str | None) -> tuple[str, str | 
     """The argument and the condition. `torch.cuda.synchronize` raises on anything but a CUDA device."""
     held, name = Holding(device), device.site.text
     argument = "" if held.is_never_numbered else name
-    if held.is_always_cuda or (held.is_given_to_cuda and not held.may_be_text):
+    is_steady = not origins.is_set_elsewhere(device)
+    if held.is_always_cuda or (is_steady and held.is_given_to_cuda and not held.may_be_text):
         return argument, fallback
     torch = imports.spelled("torch.device", at)
     if held.is_object:
@@ -140,7 +142,7 @@ def _on_device(device: Ref, at: Site, fallback: str | None) -> tuple[str, str | 
     elif held.is_text:
         test = f'{name} == "cuda"' if held.is_never_numbered else f'{name}.startswith("cuda")'
     elif held.may_be_number:
-        is_valid = Kind.UNKNOWN not in held.kinds or (not held.may_be_none and _is_certain(device, at))
+        is_valid = Kind.UNKNOWN not in held.kinds or (is_steady and not held.may_be_none and _is_certain(device, at))
         if not is_valid or torch is None or torch.edits:
             return None
         test = f'{torch.text}({name}).type == "cuda"'
@@ -148,8 +150,8 @@ def _on_device(device: Ref, at: Site, fallback: str | None) -> tuple[str, str | 
         test = f'str({name}).startswith("cuda")'
     else:
         return None
-    # Where the move is optional, the variable may say CUDA on a machine that has none.
-    is_enough = fallback is None or held.is_cuda_only_where_there_is_one or _is_certain(device, at)
+    # Where the move is optional, or was made with another value, it may say CUDA on a machine that has none.
+    is_enough = fallback is None or held.is_cuda_only_where_there_is_one or (is_steady and _is_certain(device, at))
     return argument, test if is_enough else f"{fallback} and {test}"
 
 
@@ -197,8 +199,13 @@ def _use_of_cuda(at: Site, evaluator: Evaluator) -> tuple[bool, str | None]:
                 is_on = conditions.truth(test.node, test.frame) or (
                     is_named_so and not is_occasional(Guard(test, True))
                 )
-                switch = switch or (test.site.text if is_on and names.holds_at(test.site, at) else None)
+                if is_on and names.holds_at(test.site, at) and _is_only_read(test):
+                    switch = switch or test.site.text
     return False, switch
+
+
+def _is_only_read(path: Ref) -> bool:
+    return effects.is_inert(path) and not origins.is_set_elsewhere(path)
 
 
 def _enclosing(at: Site) -> Iterator[tuple[Scope, Site | None]]:
@@ -246,6 +253,7 @@ def _own_helper(at: Site, device: Ref | None, evaluator: Evaluator, *, may_be_ba
         if (
             device
             and is_passed_on
+            and not origins.is_set_elsewhere(device)
             and any([path_of(arg.value) for arg in use.args] == [path_of(device.node)] for use in uses)
         ):
             return f"{name}({device.site.text})"
@@ -271,7 +279,11 @@ def _only_waits(function: FunctionScope, at: Site, evaluator: Evaluator) -> bool
         return False
     if not {last_name(each.func) for each in index.calls} <= _ASKS_ONLY | {"print"}:
         return False
-    called = (Ref(each, evaluator.frame(function)) for each in index.calls)
+    frame = evaluator.frame(function)
+    read = (Ref(each, frame) for each in index.order if path_of(each))
+    if any(origins.is_set_elsewhere(each) for each in read if not of_kind(each.values, Symbol)):
+        return False
+    called = (Ref(each, frame) for each in index.calls)
     guards = [list(conditions.guards(each)) for each in called if _WAITS.intersection(calls.library_names(each))]
     is_portable = all(guards) or _use_of_cuda(at, evaluator)[0]
     return bool(guards) and is_portable and not any(is_occasional(each) for around in guards for each in around)

@@ -12,7 +12,7 @@ from torchlint.analysis.screening import may_build_from_lists
 from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.values import calls, conditions, containers, names
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.analysis.values.kinds import Host, Sequence, Tensor, of_kind
+from torchlint.analysis.values.kinds import Host, Sequence, Tensor
 from torchlint.libraries.registry import known
 from torchlint.libraries.tensors import (
     ARRAY_METHODS,
@@ -23,7 +23,6 @@ from torchlint.libraries.tensors import (
 from torchlint.source.nodes import last_name, literal, method_call
 
 _BUILDERS = frozenset({*DATA_FACTORIES, *TYPED_CONSTRUCTORS})
-_RESHAPES = frozenset({"reshape", "transpose", "flatten", "squeeze", "copy"})
 
 
 class ListDetour(NamedTuple):
@@ -98,36 +97,3 @@ def _is_array(ref: Ref) -> bool:
         Ref(each.value, frame) for frame in calls.entered(ref) for each in frame.scope.index.returns if each.value
     ]
     return bool(returned) and all(_is_array(each) for each in returned)
-
-
-def holds_plain_numbers(detour: ListDetour) -> bool:
-    """Whether torch is sure to take the arrays as they are. It refuses objects, and bytes in the other order."""
-    if detour.array is not None:
-        return _is_plain(detour.array)
-    lists = of_kind(detour.data.values, Sequence)
-    return all(_is_plain(item) for each in lists for item in (*each.items, *containers.added_to(each)))
-
-
-@query(on_cycle=False)
-def _is_plain(ref: Ref) -> bool:
-    node, values = ref.node, ref.values
-    if values and all(isinstance(each, Host) and each.dtype for each in values):
-        return not any(getattr(each, "dtype", "") in ("uint16", "uint32", "uint64") for each in values)
-    if type(node) is cst.Name:
-        sources, bindings = names.definitions(ref), names.bindings_at(node.value, ref.frame, node)[0]
-        is_whole = len(sources) >= len(bindings) and node.value not in getattr(ref.frame.scope, "parameters", ())
-        return bool(sources) and is_whole and all(_is_plain(each) for each in sources)
-    if type(node) is cst.BinaryOperation:
-        sides = (ref.at(node.left), ref.at(node.right))
-        return all(isinstance(each.constant, (int, float)) or _is_plain(each) for each in sides)
-    if type(node) is cst.Subscript:
-        return _is_plain(ref.at(node.value))
-    if type(node) is not cst.Call:
-        return False
-    if called := calls.library_names(ref):
-        arguments = calls.arguments_of(ref)
-        if arguments.get("dtype", 1 if last_name(node) in ("zeros", "ones", "empty") else None) or arguments.is_open:
-            return False
-        return all(each in known.numeric_array_makers for each in called)
-    call = method_call(node)
-    return call is not None and (call[1] == TO_ARRAY or (call[1] in _RESHAPES and _is_plain(ref.at(call[0]))))
