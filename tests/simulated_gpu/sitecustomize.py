@@ -16,6 +16,7 @@ import time
 
 WORK_SECONDS = float(os.environ.get("SIMULATED_GPU_MS", "20")) / 1000
 QUEUE_DEPTH = 10
+NAME = "a simulated GPU"
 
 
 def use_own_clock():
@@ -117,7 +118,7 @@ def simulate(torch):
     torch.cuda.device_count = lambda: 1
     torch.cuda.is_initialized = lambda: state["is_initialized"]
     os.register_at_fork(after_in_child=lambda: state.update(is_initialized=False))  # as real torch reports it
-    torch.cuda.get_device_name = lambda device=None: "a simulated GPU"
+    torch.cuda.get_device_name = lambda device=None: NAME
 
 
 class AfterTorchImport(importlib.abc.MetaPathFinder):
@@ -130,4 +131,19 @@ class AfterTorchImport(importlib.abc.MetaPathFinder):
         return spec
 
 
+def simulate_driver():
+    """For torchlint's question about the GPU, which then needn't import torch, as on a real machine."""
+    import ctypes
+    import runpy
+    import types
+
+    def name_device(name, size, number):
+        name.value = NAME.encode()
+
+    driver = types.SimpleNamespace(cuInit=lambda flags: 0, cuDeviceGetName=name_device)
+    ctypes.CDLL, runpy.run_path = lambda library: driver, lambda version_file: {"cuda": "simulated"}
+
+
 sys.meta_path.insert(0, AfterTorchImport())
+if "libcuda" in sys.orig_argv[-1]:
+    simulate_driver()

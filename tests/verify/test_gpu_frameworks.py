@@ -3,7 +3,7 @@
 import pytest
 from support import processes_in, snapshot, verify, write
 
-pytestmark = [pytest.mark.gpu, pytest.mark.landlock]
+pytestmark = [pytest.mark.gpu, pytest.mark.sandbox]
 
 COMMON = """
 import os, time

@@ -1,5 +1,6 @@
 """A program sees its own writes, and the user's files stay as they were."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -7,10 +8,12 @@ import textwrap
 
 import h5py
 import pytest
-from guarded import FILES, PRELUDE, run_guarded
+from guarded import FILES, PRELUDE, assert_runs, run_guarded
 from support import snapshot, write
 
 from torchlint.verify.runtime.native import LARGEST_COPY
+
+pytestmark = pytest.mark.usefixtures("home")
 
 PROGRAMS = {
     "overwrite": "open('best.pt', 'w').write('new'); assert Path('best.pt').read_text() == 'new'",
@@ -74,6 +77,9 @@ PROGRAMS = {
         os.mkdir('traces')
         profile.export_chrome_trace('traces/a.json')
         assert json.load(open('traces/a.json'))['traceEvents']
+        os.mkdir('out')
+        torch.distributed.init_process_group('gloo', f'file://{os.getcwd()}/out/meet', rank=0, world_size=1)
+        torch.distributed.destroy_process_group()
     """,
 }
 LIBRARIES = {
@@ -135,6 +141,46 @@ LIBRARIES = {
         pandas.DataFrame({'a': [1]}).to_parquet('new/a.parquet')
         assert pandas.read_parquet('new/a.parquet').a[0] == 1
     """,
+    "arrow": """
+        import pyarrow as pa, pyarrow.csv, pyarrow.dataset, pyarrow.feather, pyarrow.json, pyarrow.parquet
+        os.mkdir('new')
+        table = pa.table({'a': [1]})
+        with pa.ipc.new_file('new/a', table.schema) as file: file.write(table)
+        assert pa.ipc.open_file('new/a').read_all() == pa.ipc.open_file(pa.memory_map('new/a')).read_all() == table
+        with pa.ipc.new_stream('best.pt', table.schema) as file: file.write(table)
+        assert pa.ipc.open_stream('best.pt').read_all() == table
+        with pa.output_stream('new/b') as file: file.write(b'{"a": 1}')
+        assert pa.json.read_json('new/b') == table and pa.input_stream('new/b').read(1) == b'{'
+        pa.create_memory_map('new/c', 1).write(b'x'); assert open('new/c').read() == 'x'
+        pa.csv.write_csv(table, 'new/d'); assert pa.csv.read_csv('new/d') == table
+        pa.feather.write_feather(table, 'new/e'); assert pa.feather.read_table('new/e') == table
+        pa.parquet.write_table(table, 'new/f')
+        assert pa.parquet.ParquetFile('new/f').read() == pa.dataset.dataset('new/f').to_table() == table
+    """,
+    "tokenizers": """
+        import sentencepiece, io
+        from tokenizers import Tokenizer, models
+        os.mkdir('new')
+        made = Tokenizer(models.WordLevel({'a': 0}, unk_token='a'))
+        for path in ('best.pt', 'new/tokenizer.json'):
+            made.save(path)
+            assert Tokenizer.from_file(path).get_vocab() == made.from_file(path).get_vocab() == {'a': 0}
+        assert [open(each).read() for each in made.model.save('runs')] == ['{"a":0}']
+        with open('new/a.model', 'wb') as file:
+            options = dict(model_type='char', minloglevel=2)
+            sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(['ab']), model_writer=file, **options)
+        assert sentencepiece.SentencePieceProcessor('new/a.model').encode('a')
+    """,
+    "sound": """
+        import soundfile
+        os.mkdir('new')
+        soundfile.write('new/a.wav', [0.0] * 8, 8000); assert len(soundfile.read('new/a.wav')[0]) == 8
+    """,
+    "lmdb": """
+        import lmdb
+        with lmdb.open('new') as base, base.begin(write=True) as change: change.put(b'k', b'v')
+        assert lmdb.open('new', readonly=True).begin().get(b'k') == b'v'
+    """,
     "through_new_places": """
         os.symlink('runs', 'link'); assert glob.glob('link/*/*') == ['link/a/events']
         os.makedirs('out/1'); os.chdir('out/1'); assert glob.glob('../../runs/*/*') == ['../../runs/a/events']
@@ -164,8 +210,54 @@ def test_the_program_works_and_changes_nothing(tmp_path, kernel, name):
     code = textwrap.dedent({**PROGRAMS, **LIBRARIES}[name])
     subprocess.run([sys.executable, "-c", PRELUDE + code], cwd=write(tmp_path / "unguarded", FILES), check=True)
     before = snapshot(write(tmp_path / "project", FILES))
-    assert run_guarded(tmp_path / "project", code).ending == "ended"
+    assert_runs(tmp_path / "project", code)
     assert snapshot(tmp_path / "project") == before
+
+
+def test_datasets_reads_what_it_has_written_and_what_was_there(tmp_path, home):
+    import datasets
+    import lmdb
+
+    datasets.Dataset.from_dict({"x": range(9)}).save_to_disk(write(tmp_path, {"a.csv": "x\n1\n"}) / "old")
+    with lmdb.open(str(tmp_path / "keys")) as base, base.begin(write=True) as change:
+        change.put(b"k", b"v")
+    before = snapshot(tmp_path)
+    code = """
+        import datasets, lmdb
+        datasets.load_from_disk('old').map(lambda row: {'y': row['x'] + 1}).save_to_disk('out/new')
+        assert datasets.load_from_disk('out/new').map(lambda row: {'z': row['y']}, num_proc=2)[8]['z'] == 9
+        assert datasets.load_from_disk('out/new', keep_in_memory=True)[0]['y'] == 1
+        assert datasets.load_dataset('csv', data_files='a.csv')['train'][0] == {'x': 1}
+        assert lmdb.open('keys', readonly=True).begin().get(b'k') == b'v'
+    """
+    assert_runs(tmp_path, code)
+    assert (snapshot(tmp_path), snapshot(home)) == (before, {})
+
+
+@pytest.mark.parametrize(
+    ("package", "code"),
+    [
+        ("faiss", "faiss.write_index(faiss.IndexFlatL2(3), 'best.pt'); assert faiss.read_index('best.pt').d == 3"),
+        (
+            "torchvision",
+            "import torch; torchvision.io.write_png(torch.zeros(3, 2, 2, dtype=torch.uint8), 'best.pt')\n"
+            "assert torchvision.io.decode_image('best.pt').shape == torchvision.io.read_image('best.pt').shape",
+        ),
+        (
+            "onnxruntime",
+            "import onnx.parser as text; graph = '<ir_version: 8, opset_import: [\"\": 13]> g (float x) => (float y)'\n"
+            "Path('best.pt').write_bytes(text.parse_model(graph + '{ y = Relu(x) }').SerializeToString())\n"
+            "assert onnxruntime.InferenceSession('best.pt').get_inputs()[0].name == 'x'",
+        ),
+    ],
+    ids=lambda each: each[:11],
+)
+def test_a_library_that_may_be_installed_reads_what_was_written(tmp_path, package, code):
+    if importlib.util.find_spec(package) is None:
+        pytest.skip(f"needs {package}")
+    before = snapshot(write(tmp_path, FILES))
+    assert_runs(tmp_path, f"import {package}\n{code}")
+    assert snapshot(tmp_path) == before
 
 
 def test_a_data_set_that_is_only_read_is_not_copied(tmp_path):
@@ -196,3 +288,19 @@ def test_trackers_are_switched_off(tmp_path, monkeypatch):
         assert os.environ['MLFLOW_TRACKING_URI'].startswith('file://' + os.path.dirname(tempfile.gettempdir()))
     """
     assert run_guarded(write(tmp_path, {}), textwrap.dedent(code)).ending == "ended"
+
+
+def test_litlogger_is_switched_off(tmp_path):
+    """The stand-in has the real package's layout, and the job makes the calls that Lightning's `LitLogger` does."""
+    package = {
+        "litlogger/__init__.py": "from .experiment import Experiment\nfrom .init import init\nexperiment = None",
+        "litlogger/experiment.py": "class Experiment:\n    def __init__(self, **options):\n        exit('logs in')",
+        "litlogger/init.py": "from litlogger.experiment import Experiment\ninit = lambda: Experiment()",
+    }
+    code = """
+        import litlogger
+        for experiment in (litlogger.Experiment(name='a', save_logs=True), litlogger.init()):
+            experiment.print_url(); experiment['loss'].append(1, step=0); experiment['rate'] = '1'
+            experiment.finalize('success')
+    """
+    assert_runs(write(tmp_path, package), code)

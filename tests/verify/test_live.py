@@ -13,6 +13,7 @@ from torchlint.engine.checking import Engine
 from torchlint.engine.settings import Configuration
 from torchlint.observations import Row, SlowLoader
 from torchlint.verify.runtime import phases
+from torchlint.verify.runtime.loaders import variant_of
 from torchlint.verify.runtime.plan import Plan
 from torchlint.verify.runtime.stopping import Stopping
 
@@ -205,18 +206,18 @@ def test_a_timer_that_runs_once_is_found_and_outlasts_another_fix(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("program", "status", "said"),
+    ("program", "said"),
     [
-        (None, 2, "can't open file"),
-        ("print('loading shards')\nraise ValueError('no such split')", 2, "loading shards.*ValueError: no such split"),
-        ("print(1)", 0, "never imported torch"),
-        ("import torch", 0, "No loader of the project ran; timers weren't watched"),
+        (None, "can't open file"),
+        ("print('loading shards')\nraise ValueError('no such split')", "loading shards.*ValueError: no such split"),
+        ("print(1)", "never imported torch"),
+        ("import torch", "No loader of the project ran; timers weren't watched"),
     ],
 )
-def test_a_job_with_nothing_to_show_says_why(tmp_path, program, status, said):
+def test_a_job_with_nothing_to_show_says_why(tmp_path, program, said):
     write(tmp_path, {"a.py": program} if program else {})
     done = run(tmp_path, "--verify", ".", "--", "python", "a.py", env={"CUDA_VISIBLE_DEVICES": ""})
-    assert (done.returncode, bool(re.search(said, done.stdout + done.stderr, re.DOTALL))) == (status, True)
+    assert (done.returncode, bool(re.search(said, done.stdout + done.stderr, re.DOTALL))) == (2, True)
 
 
 def test_the_html_report_stands_by_itself(tmp_path):
@@ -269,6 +270,9 @@ import time, torch
 from torch.utils.data import DataLoader
 
 class Forwarding(DataLoader):
+    def _get_iterator(self):
+        return ({"rows": batch} for batch in super()._get_iterator())
+
     def __getattr__(self, name):
         return getattr(self.dataset, name)
 
@@ -283,10 +287,17 @@ class Sparse(torch.utils.data.IterableDataset):
 
 if __name__ == "__main__":
     for batch in Forwarding(Sparse(), batch_size=None):
-        pass
+        batch["rows"]
 """
     _, said = watched(write(tmp_path, {"a.py": program}), "python", "a.py")
     assert "trying 2 workers" in said and "fails" not in said
+
+
+def test_a_trial_without_workers_drops_the_loader_s_timeout():
+    import torch
+
+    loader = torch.utils.data.DataLoader([7], num_workers=1, timeout=30)
+    assert (list(variant_of(loader, 0, False)), variant_of(loader, 1, False).timeout) == ([7], 30)
 
 
 def test_two_loaders_of_one_line_are_told_apart(tmp_path):

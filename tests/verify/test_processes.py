@@ -18,7 +18,7 @@ from torchlint.verify.runtime import processes
     [
         ("import ctypes; ctypes.string_at(0)", 120, "was killed by SIGSEGV"),
         ("os._exit(3)", 120, "exited with status 3"),
-        ("input()", 120, "fails at a.py:3 with EOFError"),
+        ("input()", 120, "asks a question at a.py:3"),
         ("while True: print('x' * 10**5); print('y' * 10**5, file=sys.stderr)", 2, "time limit of 2 s"),
         ("import signal, time; signal.signal(signal.SIGINT, signal.SIG_IGN); time.sleep(999)", 2, "time limit of 2 s"),
     ],

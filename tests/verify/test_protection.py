@@ -1,4 +1,4 @@
-"""No file outside the scratch folder and the caches changes, whatever writes it."""
+"""No file outside the scratch folder changes, whatever writes it."""
 
 import os
 import shutil
@@ -13,7 +13,9 @@ from command_line import findings, invoke, simulated
 from guarded import FILES, PRELUDE, run_command, run_guarded
 from support import LOOP, SET_UP, snapshot, write
 
-from torchlint.verify.runtime import landlock
+from torchlint.verify.runtime import landlock, seccomp
+
+pytestmark = pytest.mark.usefixtures("home")
 
 BIN = os.path.dirname(sys.executable)
 NATIVE_WRITE = "import ctypes; ctypes.CDLL(None).creat({!r}, 0o644)\n"
@@ -60,7 +62,7 @@ def test_what_the_redirect_misses_is_refused(tmp_path, kernel, name):
     assert_harmless(tmp_path, PAST_THE_REDIRECT[name])
 
 
-@pytest.mark.landlock
+@pytest.mark.sandbox
 @pytest.mark.parametrize("name", OUTSIDE_PYTHON)
 def test_the_kernel_refuses_other_writers(tmp_path, name):
     assert_harmless(tmp_path, OUTSIDE_PYTHON[name])
@@ -110,7 +112,7 @@ def test_a_python_that_ignores_the_probes_is_named(tmp_path):
     assert "no Python process loaded the probes" in finding["verification"]["reason"]
 
 
-@pytest.mark.landlock
+@pytest.mark.sandbox
 @pytest.mark.parametrize(
     ("variable", "value", "project"),
     [
@@ -134,8 +136,9 @@ def test_no_cache_opens_the_project(tmp_path, monkeypatch, variable, value, proj
 def test_no_cache_opens_a_folder_that_the_project_links_to(tmp_path, kernel, monkeypatch):
     before = snapshot(write(tmp_path / "disk" / "weights", FILES))
     (write(tmp_path / "project", {}) / "checkpoints").symlink_to(tmp_path / "disk" / "weights")
-    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "disk"))
-    assert run_guarded(tmp_path / "project", "open('checkpoints/best.pt', 'w')").ending == "ended"
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "disk"))
+    code = "open('checkpoints/best.pt', 'w'); os.replace('checkpoints/best.pt', 'checkpoints/last.pt')"
+    assert run_guarded(tmp_path / "project", code).ending == "ended"
     assert snapshot(tmp_path / "disk" / "weights") == before
 
 
@@ -144,7 +147,7 @@ def test_allowing_the_whole_project_still_redirects_python(tmp_path, kernel):
     assert ((tmp_path / "new").exists(), (tmp_path / "best.pt").read_bytes()) == (True, FILES["best.pt"])
 
 
-@pytest.mark.landlock
+@pytest.mark.sandbox
 @pytest.mark.parametrize(
     ("script", "path", "is_folder"),
     [
@@ -154,12 +157,14 @@ def test_allowing_the_whole_project_still_redirects_python(tmp_path, kernel):
     ],
 )
 @pytest.mark.parametrize("shell", ["sh", "bash"])
-def test_the_refused_path_is_read_from_a_shell_s_message(tmp_path, shell, script, path, is_folder):
-    refused = run_command(write(tmp_path, FILES), [shell, "-c", script]).refused_write
-    assert refused == (path and (str(tmp_path / path), is_folder))
+@pytest.mark.parametrize("has_seccomp", [True, False])
+def test_a_shell_s_refused_write_is_known(tmp_path, monkeypatch, shell, script, path, is_folder, has_seccomp):
+    monkeypatch.setattr(seccomp, "is_available", lambda: has_seccomp)
+    denials = run_command(write(tmp_path, FILES), [shell, "-c", script]).denials
+    assert denials == ([("write", str(tmp_path / path), is_folder)] if path else [])
 
 
-@pytest.mark.landlock
+@pytest.mark.sandbox
 def test_a_project_in_shared_memory_is_protected():
     project = write(Path(tempfile.mkdtemp(dir="/dev/shm")), FILES)
     try:
@@ -170,23 +175,29 @@ def test_a_project_in_shared_memory_is_protected():
         shutil.rmtree(project)
 
 
-def test_caches_pass_through_and_other_folders_do_not(tmp_path, kernel, monkeypatch):
-    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "project" / "kernels"))
-    code = "for path in ('../cache/kept', '../beside'): open(path, 'w')\n"
-    code += "assert not os.system('mkdir $TRITON_CACHE_DIR && mktemp')"
-    assert run_guarded(write(tmp_path / "project", {}), code).ending == "ended"
-    assert sorted(map(str, snapshot(tmp_path))) == ["cache", "cache/kept", "project", "project/.git"]
+@pytest.mark.sandbox
+@pytest.mark.parametrize("name", ["native", "shell"])
+@pytest.mark.parametrize("lacking", [(landlock, "version"), (seccomp, "is_available")], ids=["Landlock", "seccomp"])
+def test_either_mechanism_alone_refuses_a_write(tmp_path, monkeypatch, name, lacking):
+    monkeypatch.setattr(*lacking, lambda: False)
+    assert_harmless(tmp_path, OUTSIDE_PYTHON[name])
 
 
-@pytest.mark.landlock
+@pytest.mark.sandbox
+def test_the_first_landlock_s_gap_is_closed(tmp_path, monkeypatch):
+    monkeypatch.setattr(landlock, "version", lambda: 1)
+    code = "import ctypes; libc = ctypes.CDLL(None); libc.truncate(b'best.pt', 0); libc.open(b'log.txt', os.O_TRUNC)"
+    assert_harmless(tmp_path, code)
+
+
+@pytest.mark.sandbox
 def test_the_first_landlock_still_lets_files_move_within_a_cache(tmp_path, monkeypatch):
     monkeypatch.setattr(landlock, "version", lambda: 1)
     code = "folder = tempfile.mkdtemp(); os.replace(tempfile.mkstemp()[1], folder + '/f'); assert os.listdir(folder)"
     assert run_guarded(write(tmp_path, {}), code).ending == "ended"
 
 
-@pytest.mark.landlock
+@pytest.mark.sandbox
 @pytest.mark.parametrize(
     ("writer", "path", "is_new"),
     [
@@ -205,14 +216,14 @@ def test_a_refused_write_names_the_option_that_allows_it(tmp_path, writer, path,
     subprocess.run(f"{making} {opened}", shell=True, cwd=tmp_path, check=True)
     done = invoke(tmp_path, "--verify", "--verify-allow-write", opened, env=simulated())
     assert ("confirmed on" in done.stdout, (tmp_path / path).exists()) == (True, True)
-    assert f"(Landlock) keeps its writes to a scratch folder and caches, and to {opened} as you allow" in done.stderr
+    assert f"keeps its writes, connections and signals inside the job. You let it write to {opened}" in done.stderr
 
 
-def test_without_landlock_no_message_claims_more_than_is_known(tmp_path, monkeypatch):
-    monkeypatch.setattr(landlock, "version", lambda: 0)
+def test_without_landlock_no_message_claims_more_than_is_known(tmp_path, bare_kernel):
     writes = "open('log.txt', 'w'); open('best.pt', 'w')\n" + NATIVE_WRITE.format(b"best.pt")
-    said = invoke(write(tmp_path, {**FILES, "a.py": SET_UP + writes + LOOP}), "--verify", env=simulated()).stderr
-    assert "Without Landlock" in said and "native code can change your files" in said
+    project = write(tmp_path, {**FILES, "a.py": SET_UP + writes + LOOP})
+    said = invoke(project, "--verify", "--verify-unprotected", env=simulated()).stderr
+    assert "Without Landlock" in said and "native code can change or delete your files" in said
     assert "went to the scratch folder: log.txt\n" in said and "changed for real while the program ran: best.pt" in said
 
 

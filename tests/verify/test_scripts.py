@@ -5,6 +5,7 @@ import re
 import textwrap
 
 import pytest
+from command_line import findings, simulated
 from support import LOOP, SET_UP, SIMULATED_GPU, run, verify, write
 
 from torchlint.verify.runtime.refusals import output_checks
@@ -99,3 +100,33 @@ def test_the_next_step_for_missing_data_works_as_written(tmp_path, program):
     write(tmp_path, {"a.py": re.sub(r"( *)rows = ", rf"\1{filled}\n\1rows = ", program, count=1)})
     (result,) = verify(tmp_path, "--select", "TL101", env=SIMULATED_GPU)
     assert result["verdict"] == "confirmed"
+
+
+ASKING = {
+    "exits": "if input('Overwrite production? ') != 'yes':\n    sys.exit()",
+    "reads the stream": "if sys.stdin.readline() != 'yes':\n    sys.exit(0)",
+    "after a failure": "open('absent')\nanswer = input()\nassert answer == 'yes'",
+    "by a helper": "open('absent')\nimport asking as helpers\nhelpers.make_sure()",
+    "in an import": "open('absent')\nfrom settings import sizes",
+}
+
+
+@pytest.mark.parametrize("name", ASKING)
+def test_what_lies_behind_a_question_is_not_run(tmp_path, name):
+    files = {
+        "asking.py": "from getpass import getpass as ask\ndef make_sure():\n    ask()\n",
+        "settings.py": "input()\nsizes = 2\n",
+        "a.py": "import sys, time\n" + ASKING[name] + "\n" + SET_UP + LOOP,
+    }
+    files["a.py"] = files["a.py"].replace("rand(2, 4)", "rand(sizes, 4)") if name == "in an import" else files["a.py"]
+    (result,) = findings(write(tmp_path, files), "--verify", env=simulated())
+    assert (result["verification"]["verdict"], " question at " in result["verification"]["reason"]) == (
+        "not-verified",
+        True,
+    )
+
+
+def test_a_given_comment_answers_a_question(tmp_path):
+    program = "# torchlint: given size = 2\nsize = int(input())\n" + SET_UP.replace("rand(2", "rand(size") + LOOP
+    (result,) = findings(write(tmp_path, {"a.py": program}), "--verify", env=simulated())
+    assert result["verification"]["verdict"] == "confirmed"

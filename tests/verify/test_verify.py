@@ -1,12 +1,16 @@
 """`--verify` end to end, with real torch on the CPU and a simulated launch queue."""
 
 import json
+import os
 import re
 import subprocess
 import sys
 
 import pytest
 from support import LOOP, SET_UP, SIMULATED_GPU, copy_case, environment, processes_in, run, snapshot, verify, write
+
+from torchlint.verify.machine import inspect_machine
+from torchlint.verify.runtime import gpus
 
 
 def simulated(folder, files, *arguments):
@@ -271,12 +275,24 @@ def test_without_a_gpu_only_the_loader_is_measured(tmp_path):
         (("--select", "TL301", "--", "pyton", "a.py"), "can't start `pyton`"),
         (("--", "./a.py"), "which isn't executable; try `-- python ./a.py`"),
         (("--verify-allow-write", "absent"), "'absent' does not exist"),
+        (("--verify-allow-network", "https://host/path"), "it takes no URL"),
         (("--device", "cuda:99"), "no device"),
     ],
 )
 def test_bad_usage_is_named(tmp_path, arguments, said):
     done = run(write(tmp_path, {"a.py": SET_UP + LOOP}), "--verify", *arguments)
     assert (done.returncode, said in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("visible", "expected"),
+    [({}, {"CUDA": "1"}), ({"CUDA": "4,5"}, {"CUDA": "5"}), ({"HIP": "2,3"}, {"CUDA": "1", "HIP": "3"})],
+)
+def test_the_chosen_device_is_the_only_one_under_each_variable(monkeypatch, visible, expected):
+    monkeypatch.setattr(os, "environ", {f"{name}_VISIBLE_DEVICES": value for name, value in visible.items()})
+    monkeypatch.setattr(gpus, "ask", lambda *_: {"version": [3, 12], "gpu": "a GPU"})
+    found = inspect_machine(None, "cuda:1", []).environment
+    assert found == {f"{name}_VISIBLE_DEVICES": value for name, value in expected.items()}
 
 
 def test_a_saved_snippet_runs_without_torchlint_after_the_project_has_moved(tmp_path):

@@ -12,7 +12,8 @@ _GROUPS = {
     "Rules": "select extend_select ignore explain list_rules",
     "Files and settings": "exclude extend_exclude force_exclude stdin_filename config isolated",
     "Fixing and accepting": "fix unsafe_fixes diff add_ignore baseline write_baseline",
-    "Measuring": "verify verify_timeout verify_allow_write python device save_snippets",
+    "Measuring": "verify verify_timeout python device save_snippets",
+    "What the measured code may do": "verify_allow_write verify_allow_network verify_unprotected",
     "Report": "output_format output_file show_checked statistics quiet fail_on exit_zero",
 }
 _EXAMPLES = [

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -27,7 +26,8 @@ from torchlint.source.discovery import SUFFIXES
 if TYPE_CHECKING:
     from torchlint.verify.verifier import Options
 
-_NEEDS = dict.fromkeys(("verify_timeout", "verify_allow_write", "python", "device", "save_snippets"), "verify")
+_OF_VERIFY = "verify_timeout verify_allow_write verify_allow_network verify_unprotected python device save_snippets"
+_NEEDS = dict.fromkeys(_OF_VERIFY.split(), "verify")
 _CLASHES = {
     "config": ("isolated",),
     "add_ignore": ("fix", "verify"),
@@ -43,6 +43,18 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 
 def _comma_separated(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
     return [each.strip() for text in given for each in text.split(",") if each.strip()] if given else None
+
+
+def _network_targets(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    if not given:
+        return ()
+    from torchlint.verify.runtime.network import normalized
+
+    try:
+        return tuple(map(normalized, given))
+    except ValueError:  # the value isn't repeated, as a URL may hold a password
+        forms = "`host`, `host:443`, `10.0.0.0/24`, `[::1]:29500-29599`, `./socket` or `all`"
+        raise click.BadParameter(f"it takes no URL, but a form such as {forms}") from None
 
 
 def _is_program(word: str) -> bool:
@@ -64,7 +76,7 @@ class Command(click.Command):
         split = args.index("--") if "--" in args else len(args)
         ctx.meta["command"] = args[split + 1 :] if "--verify" in args[:split] else []
         if not ctx.meta["command"] and args[split + 1 :] and _is_program(args[split + 1]):
-            raise click.UsageError(f"`-- {shlex.join(args[split + 1 :])}` is a command, which needs `--verify`", ctx)
+            raise click.UsageError(f"`-- {args[split + 1]}` is a command, which needs `--verify`", ctx)
         return super().parse_args(ctx, args[:split] if ctx.meta["command"] else args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -141,7 +153,7 @@ class Command(click.Command):
     "--verify-timeout",
     type=click.FloatRange(0, min_open=True),
     metavar="SECONDS",
-    help="The limit for each run.  [default: 120]",
+    help="The limit for each whole run.  [default: 120, for COMMAND from its first step]",
 )
 @click.option(
     "--verify-allow-write",
@@ -150,6 +162,14 @@ class Command(click.Command):
     metavar="PATH",
     help="Let the code really write to this folder or file.",
 )
+@click.option(
+    "--verify-allow-network",
+    multiple=True,
+    callback=_network_targets,
+    metavar="HOST[:PORT]",
+    help="Let the code connect to this host, range or socket's path, or to `all`.",
+)
+@click.option("--verify-unprotected", is_flag=True, help="Run the code even where the kernel can't hold it back.")
 @click.option(
     "--python", metavar="PATH", help="The interpreter or environment to verify in.  [default: the active one]"
 )
@@ -287,8 +307,6 @@ def _describe_rules(selector: str | None) -> None:
 def _verify_options(options: dict[str, Any]) -> Options:
     from torchlint.verify.verifier import Options
 
+    names = ("python", "device", "verify_timeout", "save_snippets", "verify_allow_write", "verify_allow_network")
     command = click.get_current_context().meta["command"]
-    timeout = options["verify_timeout"] or Options.timeout
-    return Options(
-        command, options["python"], options["device"], timeout, options["save_snippets"], options["verify_allow_write"]
-    )
+    return Options(command, *(options[each] for each in (*names, "verify_unprotected")))

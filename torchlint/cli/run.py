@@ -15,6 +15,7 @@ from torchlint.engine.places import shown_path, shown_position
 from torchlint.engine.selection import collect, is_excluded
 from torchlint.engine.settings import Configuration
 from torchlint.errors import UsageError
+from torchlint.report import ending
 from torchlint.report.output import TEXT_FORMATS, Style, report_stream, write_report
 from torchlint.report.progress import Progress
 from torchlint.report.text import counted, write_lines
@@ -107,12 +108,20 @@ class Run:
                 outcome = self._fix(outcome) if request.fix or request.add_ignore else outcome
                 write_report(outcome, request.style, stream)
                 status = EXIT_FINDINGS if self._fails(outcome) else EXIT_CLEAN
-            if status == EXIT_CLEAN and outcome.job and outcome.job.has_failed:
+            if status == EXIT_CLEAN and outcome.job and outcome.job.is_unmeasured:
                 status = EXIT_ERROR
         for failure in outcome.failures:
             self._progress.warn(failure)
+        if (trouble := ending.sentence(outcome.job)) and not self._shows_a_summary:
+            self._progress.warn(trouble)
         status = EXIT_CLEAN if status == EXIT_FINDINGS and request.exit_zero else status
         return EXIT_ERROR if outcome.failures and status != EXIT_INTERRUPTED else status
+
+    @property
+    def _shows_a_summary(self) -> bool:
+        request = self._request
+        is_elsewhere = request.output_file or request.write_baseline or request.diff
+        return request.style.output_format in TEXT_FORMATS and not request.style.is_quiet and not is_elsewhere
 
     def _check(self, paths: list[Path], *, notes_stale: bool = False) -> Outcome:
         with self._progress.checking(len(paths)) as show:
@@ -193,7 +202,7 @@ class Run:
         if outcome.failures:
             self._progress.warn("the baseline wasn't written, as some files couldn't be checked")
             return EXIT_ERROR
-        has_run = bool(outcome.job and outcome.job.command and not outcome.job.has_failed)
+        has_run = bool(outcome.job and outcome.job.is_whole)
         for baseline in self._baselines:
             own = [each for each in outcome.diagnostics if self._baseline_of(each.site.path) == baseline.file]
             baseline.write(own, self._was_checked_for(baseline), has_run=has_run)

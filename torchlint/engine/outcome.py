@@ -16,12 +16,20 @@ class Job(NamedTuple):
     """What `--verify` ran."""
 
     command: str
-    """Empty where it ran scripts and snippets."""
+    """Only its program and script. Empty where it ran scripts and snippets."""
     machine: str
+    script: str = ""
+    """The command's, or else its program."""
     watched: str = ""
     """What it saw of the command, as a sentence."""
-    has_failed: bool = False
-    """Before anything was measured."""
+    trouble: str = ""
+    """Why nothing was measured, or what went wrong afterwards."""
+    is_unmeasured: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a finding that the command didn't show can be taken as gone."""
+        return bool(self.command) and not self.trouble
 
 
 @dataclass

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from torchlint.engine.diagnostic import Diagnostic
+from torchlint.engine.outcome import Job
 from torchlint.engine.places import shown_position
-from torchlint.report import hosted
+from torchlint.report import ending, hosted
 from torchlint.report.text import printable
 from torchlint.rule import Severity
 
@@ -13,8 +14,12 @@ _DATA_ESCAPES = {ord("%"): "%25", ord("\r"): "%0D", ord("\n"): "%0A"}
 _PROPERTY_ESCAPES = {**_DATA_ESCAPES, ord(":"): "%3A", ord(","): "%2C"}
 
 
-def render(diagnostics: list[Diagnostic]) -> str:
-    return "".join(map(_command, diagnostics))
+def render(diagnostics: list[Diagnostic], job: Job | None = None) -> str:
+    commands = list(map(_command, diagnostics))
+    if job and job.trouble:
+        data = printable(ending.sentence(job)).translate(_DATA_ESCAPES)
+        commands.append(f"::{'error' if job.is_unmeasured else 'warning'} title=torchlint::{data}\n")
+    return "".join(commands)
 
 
 def _command(diagnostic: Diagnostic) -> str:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
+from pathlib import Path
 
 from torchlint.engine.diagnostic import Diagnostic
-from torchlint.report import hosted
+from torchlint.engine.outcome import Job
+from torchlint.report import ending, hosted
 from torchlint.rule import Severity
 
 _SEVERITIES = {Severity.ERROR: "critical", Severity.WARNING: "major", Severity.NOTE: "minor"}
 
 
-def render(diagnostics: list[Diagnostic]) -> str:
+def render(diagnostics: list[Diagnostic], job: Job | None = None) -> str:
     issues = [
         {
             "description": f"{each.code} {hosted.message(each)}; {each.help}",
@@ -22,4 +24,14 @@ def render(diagnostics: list[Diagnostic]) -> str:
         }
         for each, fingerprint in zip(diagnostics, hosted.fingerprints(diagnostics), strict=True)
     ]
+    if job and job.command and job.trouble:
+        issues.append(
+            {
+                "description": f"{ending.CODE} {ending.sentence(job)}",
+                "check_name": ending.NAME,
+                "fingerprint": ending.NAME,
+                "severity": "critical" if job.is_unmeasured else "info",
+                "location": {"path": hosted.repository_path(Path(job.script).absolute()), "lines": {"begin": 1}},
+            }
+        )
     return json.dumps(issues, indent=2) + "\n"

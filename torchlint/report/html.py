@@ -12,7 +12,7 @@ from torchlint import __version__
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.outcome import Job
 from torchlint.engine.places import shown_position
-from torchlint.report import plots
+from torchlint.report import ending, plots
 from torchlint.report.text import counted, printable
 from torchlint.source.file import SourceError, digest_of
 from torchlint.source.reading import decode_source, read_bytes
@@ -49,6 +49,7 @@ svg line { stroke: var(--good); stroke-dasharray: 5 4 }
 def render(diagnostics: list[Diagnostic], job: Job | None = None) -> str:
     verdicts = Counter(each.verification.verdict for each in diagnostics if each.verification)
     summary = ", ".join([counted(len(diagnostics), "finding"), *(f"{n} {name}" for name, n in verdicts.most_common())])
+    summary += ", but the job wasn't measured" if job and job.is_unmeasured else ""
     sections = "\n".join("".join(_section(each)) for each in sorted(diagnostics, key=_rank))
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -65,7 +66,8 @@ def _about(job: Job) -> str:
         "Command": job.command and f"<code>{_text(job.command)}</code>",
         "Date": f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
         "Machine": _text(job.machine),
-        "Run": "The job failed before anything was measured." if job.has_failed else _prose(job.watched),
+        "Run": _prose(job.watched),
+        "Trouble": job.trouble and f"<b>{_prose(ending.sentence(job))}</b>",
     }
     return f"<dl>{''.join(f'<dt>{name}</dt><dd>{text}</dd>' for name, text in facts.items() if text)}</dl>\n"
 

@@ -4,26 +4,50 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from torchlint.engine.checked import Checked
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
+from torchlint.engine.outcome import Job
 from torchlint.engine.places import shown_path
-from torchlint.report import checked
-from torchlint.rule import Fix
+from torchlint.report import checked, ending
+from torchlint.rule import Fix, Severity
+from torchlint.source.file import Position, Span
 from torchlint.source.placing import PlacedEdit
 
 
-def render(diagnostics: list[Diagnostic]) -> str:
-    return json.dumps([as_dict(each) for each in diagnostics], indent=2) + "\n"
+def render(diagnostics: list[Diagnostic], job: Job | None = None) -> str:
+    """A list has no place for the run, so its trouble is a note on each finding, or else an entry of its own."""
+    findings = [as_dict(each) for each in diagnostics]
+    if trouble := ending.sentence(job):
+        for verification in filter(None, (each["verification"] for each in findings)):
+            verification["notes"] = [*verification["notes"], trouble]
+    if job and job.is_unmeasured and not findings:
+        findings.append(_unmeasured(job))
+    return json.dumps(findings, indent=2) + "\n"
 
 
-def render_with_checked(diagnostics: list[Diagnostic], seen: list[Checked]) -> str:
-    document = {
+def render_with_checked(diagnostics: list[Diagnostic], seen: list[Checked], job: Job | None = None) -> str:
+    document: dict[str, Any] = {
         "findings": [as_dict(each) for each in diagnostics],
         "checked": [checked.as_dict(each) for each in seen],
     }
+    if job is not None:
+        document["job"] = {"command": job.command or None, "trouble": ending.sentence(job) or None}
     return json.dumps(document, indent=2) + "\n"
+
+
+def _unmeasured(job: Job) -> dict[str, Any]:
+    from torchlint.verify.runtime.verdicts import NOT_VERIFIED, Verification
+
+    top = Position(1, 1)
+    site = Excerpt(Path(job.script).absolute(), Span(top, top), ())
+    result = Verification(NOT_VERIFIED, job.trouble, "command")
+    advice = "run it again once that is put right"
+    return as_dict(
+        Diagnostic(ending.CODE, ending.NAME, Severity.ERROR, site, ending.sentence(job), advice, verification=result)
+    )
 
 
 def as_dict(diagnostic: Diagnostic) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import NamedTuple, TextIO
 
 from torchlint.engine.outcome import Outcome
 from torchlint.errors import UsageError
-from torchlint.report import concise, full
+from torchlint.report import concise, ending, full
 from torchlint.report.text import Line, counted, write_lines
 
 TEXT_FORMATS = ("full", "concise")
@@ -72,16 +72,15 @@ def _document(outcome: Outcome, style: Style) -> str:
     if style.shows_statistics:
         return statistics.as_json(diagnostics, allows_unsafe=style.allows_unsafe)
     if outcome.checked is not None:
-        return json_format.render_with_checked(diagnostics, outcome.checked)
+        return json_format.render_with_checked(diagnostics, outcome.checked, outcome.job)
     if style.output_format == "html":
         from torchlint.report import html
 
         return html.render(diagnostics, outcome.job).encode("ascii", "xmlcharrefreplace").decode()
     if style.output_format == "sarif":
         return sarif.render(outcome)
-    return {"json": json_format.render, "github": github.render, "gitlab": gitlab.render}[style.output_format](
-        diagnostics
-    )
+    render = {"json": json_format.render, "github": github.render, "gitlab": gitlab.render}[style.output_format]
+    return render(diagnostics, outcome.job)
 
 
 def _summary(outcome: Outcome, style: Style) -> Iterator[Line]:
@@ -100,14 +99,19 @@ def _summary(outcome: Outcome, style: Style) -> Iterator[Line]:
         if found
         else f"No findings{left} in {files}."
     )
-    if outcome.job and outcome.job.has_failed:
-        line = f"{line[:-1]}, but the job wasn't measured."
+    job = outcome.job
+    if job and job.is_unmeasured and not found:
+        yield from [[(job.watched, "")]] if job.watched else []
+        yield [(f"{line[:-1]}, but the job wasn't measured: {job.trouble}.", "bold")]
+        return
     yield [(line, "bold")]
-    if outcome.job and outcome.job.watched:
-        yield [(outcome.job.watched, "")]
+    if job and job.watched:
+        yield [(job.watched, "")]
     safe = sum(each.is_fixable() for each in outcome.diagnostics)
     unsafe = sum(each.is_fixable(allows_unsafe=True) for each in outcome.diagnostics) - safe
     offers = [f"{safe:,} fixable with `--fix`"] * bool(safe)
     offers += [f"{unsafe:,} {'more' if safe else 'fixable'} with `--fix --unsafe-fixes`"] * bool(unsafe)
     if offers and not style.adds_ignores:
         yield [(f"{', '.join(offers)}.", "")]
+    if trouble := ending.sentence(job):
+        yield [(trouble, "bold")]

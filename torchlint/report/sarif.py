@@ -13,7 +13,7 @@ from torchlint import __version__
 from torchlint.engine import registry
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.outcome import Outcome
-from torchlint.report import hosted
+from torchlint.report import ending, hosted
 from torchlint.rule import Rule
 from torchlint.source.file import Span
 
@@ -26,10 +26,14 @@ def render(outcome: Outcome) -> str:
     codes = {each.code for each in diagnostics}
     rules = [_rule(each) for each in registry.installed_rules() if each.code in codes]
     failures = [{"level": "error", "message": _message(each)} for each in outcome.failures]
+    is_unmeasured = bool(outcome.job and outcome.job.is_unmeasured)
+    is_successful = not failures and not is_unmeasured
+    if trouble := ending.sentence(outcome.job):
+        failures.append({"level": "error" if is_unmeasured else "warning", "message": _message(trouble)})
     run = {
         "tool": {"driver": {"name": "torchlint", "version": __version__, "rules": rules}},
         "columnKind": "unicodeCodePoints",
-        "invocations": [{"executionSuccessful": not failures, "toolExecutionNotifications": failures}],
+        "invocations": [{"executionSuccessful": is_successful, "toolExecutionNotifications": failures}],
         "results": list(map(_result, diagnostics, hosted.fingerprints(diagnostics))),
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"

@@ -16,6 +16,7 @@ from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, Module
 from torchlint.libraries.registry import known
 from torchlint.source.edits import Edit
 from torchlint.verify.given import CannotReachError, Given, given_for
+from torchlint.verify.questions import Questions
 from torchlint.verify.routes import Route
 from torchlint.verify.runtime.plan import NOTEBOOK_NAMES
 from torchlint.verify.slicing import FUNCTIONS, LOOPS, Slice, bound_names, free_names, holds, leaves, local_names
@@ -78,6 +79,7 @@ class Isolation:
     @cached_property
     def details(self) -> dict[str, Any]:
         route = Route(self.route.scope) if self.given.code else self.route.direct
+        self._refuse_behind_a_question(route if self.given.code else self.route)
         top = _outermost_function(route.top)
         file = top.module.file
         stops = [(route.scope, self.rows), *((call.scope, (call.span.start.row,) * 2) for call in route.calls)]
@@ -136,6 +138,17 @@ class Isolation:
                 entry["flagged"].append([*rows, None if returns else replay])
             replay = replay if returns else None
         return files
+
+    def _refuse_behind_a_question(self, route: Route) -> None:
+        stops = [(route.scope, self.rows[0]), *((call.scope, call.span.start.row) for call in route.calls)]
+        questions = Questions()
+        for scope, row in stops:
+            file = scope.module.file
+            body = (function_of(scope) or tree_of(file)).body
+            if asked := questions.before(file, body, row, self.given.names):
+                raise CannotReachError(
+                    f"it isn't run alone, as it lies behind the question at {file.path.name}:{asked}"
+                )
 
     def _refuse_undefined(self, file: File, module: Slice) -> None:
         lacking = [

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import platform
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from torchlint.errors import UsageError, nearest
+from torchlint.verify.commands import shown_command
 from torchlint.verify.runtime import gpus
 
 _OLDEST_PYTHON = (3, 9)
@@ -36,10 +36,12 @@ def check_command(command: list[str], python: str | None) -> None:
     search = _search_path(_interpreter(python, command)) if python else None
     if not command or shutil.which(command[0], path=search):
         return
+    if "=" in command[0]:
+        raise UsageError(f"set `{command[0].partition('=')[0]}` before `torchlint`, or start the command with `env`")
     if os.path.isfile(command[0]):
         starter = "python" if command[0].endswith(".py") else "bash"
         cause = "isn't executable" if os.path.dirname(command[0]) else "isn't on the PATH"
-        raise UsageError(f"can't start `{command[0]}`, which {cause}; try `-- {starter} {shlex.join(command)}`")
+        raise UsageError(f"can't start `{command[0]}`, which {cause}; try `-- {starter} {shown_command(command)}`")
     meant = nearest(command[0], filter(shutil.which, ("python", "python3", "torchrun", "accelerate", "bash")), 0.7)
     raise UsageError(f"can't start `{command[0]}`: no such command" + f"; did you mean `{meant}`?" * bool(meant))
 
@@ -52,7 +54,9 @@ def inspect_machine(python: str | None, device: str | None, command: list[str]) 
     chosen = _interpreter(python, command)
     environment = {"PATH": _search_path(chosen)} if python else {}
     if device is not None:
-        environment["CUDA_VISIBLE_DEVICES"] = _visible_device(device)
+        # ROCm's variable wins over CUDA's where both are set.
+        names = ["CUDA_VISIBLE_DEVICES", *({"HIP_VISIBLE_DEVICES"} & os.environ.keys())]
+        environment |= {name: _visible_device(device, os.environ.get(name)) for name in names}
     try:
         answer = gpus.ask(chosen, {**os.environ, **environment})
     except (OSError, subprocess.TimeoutExpired, ValueError, IndexError) as error:
@@ -88,12 +92,12 @@ def _python_in(environment: Path) -> str | None:
     return next((str(each) for each in candidates if each.is_file()), None)
 
 
-def _visible_device(device: str) -> str:
+def _visible_device(device: str, visible: str | None) -> str:
     """The chosen device is made the only one, so that the code's `cuda` means it."""
     match = re.fullmatch(r"cuda(?::(\d+))?", device)
     if match is None:
         raise UsageError(f"`--device` takes `cuda:N`, not `{device}`")
-    number, visible = int(match[1] or 0), os.environ.get("CUDA_VISIBLE_DEVICES")
+    number = int(match[1] or 0)
     if visible is None:
         return str(number)
     return visible.split(",")[number] if number < len(visible.split(",")) else ""

@@ -16,7 +16,7 @@ from torchlint.verify.runtime.supervise import PACKAGE
 _TEMPLATE = '''\
 """Measures the findings below on this machine's GPU. Needs torch and the project, but not torchlint.
 
-Usage: python {name} [PROJECT_FOLDER]
+Usage: python {name} [--project FOLDER] [--verify-unprotected]{command}
 
 SOURCES is the project's code as it is run, with a `_torchlint_` call at each probe. The files on disk are not changed.
 """
@@ -48,15 +48,19 @@ if __name__ == "__main__":
 '''
 
 
-def save_snippet(folder: Path, stem: str, plan: Plan, findings: dict[str, str]) -> Path:
+def save_snippet(folder: Path, stem: str, plan: Plan, findings: dict[str, str], command: str) -> Path:
+    """`command` is what may be shown of the user's, if they gave one. The script then takes it as its arguments."""
     path = folder / f"verify_{re.sub(r'[^0-9A-Za-z]+', '_', stem)}.py"
     details = asdict(plan)
     sources = {os.path.relpath(name, plan.project): text for name, text in details.pop("sources").items()}
     details["environment"] = {key: value for key, value in plan.environment.items() if key == "PYTHONPATH"}
     details["other_projects"] = []
+    if command:
+        del details["command"]
     own = {each.name: each.read_text("utf-8") for each in sorted(Path(runtime.__file__).parent.glob("*.py"))}
     text = _TEMPLATE.format(
         name=path.name,
+        command=command and " " + command.replace("\\", "/").replace('"', "'"),
         project=os.path.relpath(plan.project, folder.resolve()),
         findings=pprint.pformat(findings, width=160),
         sources=_as_literal(sources),

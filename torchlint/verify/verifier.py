@@ -29,26 +29,26 @@ from torchlint.probes import (
 )
 from torchlint.source.edits import Edit
 from torchlint.source.stack import on_large_stack
-from torchlint.verify import instrument
+from torchlint.verify import ending, instrument
+from torchlint.verify.commands import script_of, shown_command
 from torchlint.verify.given import CannotReachError
 from torchlint.verify.isolation import Isolation, import_name, needs_package, undefined_names
 from torchlint.verify.machine import Machine, check_command, inspect_machine
 from torchlint.verify.merging import advised, with_sightings
 from torchlint.verify.routes import routes_to, scope_at
-from torchlint.verify.runtime.denials import RefusedWrite
+from torchlint.verify.runtime import blame
+from torchlint.verify.runtime.denials import Denial, Denied
 from torchlint.verify.runtime.outcome import End, Run
 from torchlint.verify.runtime.plan import DONE, SLOW_LOADERS, Plan, Record
-from torchlint.verify.runtime.supervise import protection, supervise
+from torchlint.verify.runtime.protection import NO_CONSENT, Protection, user_agrees
+from torchlint.verify.runtime.supervise import supervise
 from torchlint.verify.runtime.verdicts import CONFIRMED, FEWEST_TO_CLEAR, NOT_VERIFIED, Verification, judge
 from torchlint.verify.snippets import save_snippet
 from torchlint.verify.watching import Sighting, Watch
 
 _MOST_LISTED = 5
 _FEW_SAMPLES = 5
-_NOT_INSTRUMENTED = (
-    "no Python process loaded the probes; start Python without `-I`, `-E` or `-S`, "
-    "and add to `PYTHONPATH` instead of replacing it"
-)
+TIMEOUT, START_UP_TIMEOUT = 120.0, 600.0
 _NEED_NO_GPU = WorkerSweep, ClonesProbe, SharesProbe
 
 
@@ -64,9 +64,13 @@ class Options:
     command: list[str] = field(default_factory=list)
     python: str | None = None
     device: str | None = None
-    timeout: float = 120.0
+    timeout: float | None = None
+    """For each whole run. Without it, a command's limit starts at its first step."""
     snippets: Path | None = None
     writable: tuple[Path, ...] = ()
+    network: tuple[str, ...] = ()
+    accepts_gaps: bool = False
+    """In what the kernel holds back."""
 
 
 @dataclass(eq=False)
@@ -96,6 +100,7 @@ class Verifier:
         self._project_of = engine.project_of
         self._progress = progress
         self._sightings: list[Sighting] = []
+        self._told: set[Denial] = set()
 
     def verify(self, diagnostics: list[Diagnostic], checked: list[Path]) -> list[Diagnostic]:
         """With those that only the command's run finds. Only a script among the `checked` files is ever started."""
@@ -128,9 +133,9 @@ class Verifier:
     def _measure(self, targets: list[Target]) -> None:
         options = self.options
         self.machine: Machine = inspect_machine(options.python, options.device, options.command)
-        self.job = Job(shlex.join(options.command), self.machine.description)
+        script = script_of(options.command) or "".join(options.command[:1])
+        self.job = Job(shown_command(options.command), self.machine.description, script)
         if problem := self.machine.problem:
-            self.job = self.job._replace(has_failed=bool(options.command))
             self._progress.say(f"can't verify: {problem} in {self.machine.python}; {self.machine.advice}")
         for target in targets:
             if problem:
@@ -138,12 +143,17 @@ class Verifier:
             elif not self.machine.gpu and not isinstance(target.probe, _NEED_NO_GPU):
                 target.reasons.append("no CUDA device")
         targets = [each for each in targets if not each.reasons]
+        if not problem and (targets or options.command):
+            problem = self._protect()
+        if problem:
+            for target in targets:
+                target.reasons.append(problem)
+            self.job = self.job._replace(trouble=problem, is_unmeasured=True) if options.command else self.job
         if problem or not (targets or options.command):
             return
         in_each_folder = {each.parent: each for each in self._checked}.values() if options.command else ()
         roots = [each.project.root for each in targets] + [self._project_of(each).root for each in in_each_folder]
         self._roots = list(dict.fromkeys(map(os.path.realpath, roots or [Path.cwd()])))
-        self._progress.say(f"verifying runs your code. {protection([shown_path(each) for each in options.writable])}")
         try:
             if options.command:
                 self._by_command(targets)
@@ -151,29 +161,34 @@ class Verifier:
                 self._by_snippet(targets)
         except KeyboardInterrupt:
             self.was_interrupted = True
+            if not self.job.trouble:
+                is_unmeasured = bool(options.command) and not self.job.watched
+                self.job = self.job._replace(
+                    trouble=f"{self._title} was interrupted".strip(), is_unmeasured=is_unmeasured
+                )
+
+    @property
+    def _title(self) -> str:
+        return f"`{shown_command(self.options.command)}`" if self.options.command else ""
+
+    def _protect(self) -> str | None:
+        """Why nothing may be run."""
+        options = self.options
+        self._protection = protection = Protection.of_this_machine()
+        if protection.gap and not (options.accepts_gaps or user_agrees(protection.gap)):
+            self._progress.warn(f"nothing is run without `--verify-unprotected`. {protection.gap}")
+            return NO_CONSENT
+        promise = protection.promise([shown_path(each) for each in options.writable], list(options.network))
+        self._progress.say(f"verifying runs your code. {promise}")
+        return None
 
     def _by_command(self, targets: list[Target]) -> None:
-        command = self.options.command
-        title = f"`{shlex.join(command)}`"
+        command, title = self.options.command, self._title
         watch = Watch(self._engine, self._checked, command, has_gpu=bool(self.machine.gpu))
         watch.kinds = watch.kinds or [SLOW_LOADERS] * (not targets)  # the job always runs, up to its steps
         run = self._attempt(targets, title, command, Path.cwd(), watch=watch)
         self._sightings = list(watch.sightings(run))
-        has_figures = any(each.result for each in targets) or bool(self._sightings) or run.has_timed_steps
-        unreached = sum(str(each.number) not in run.records for each in targets)
-        account = watch.account(run, unreached) if watch.kinds and (has_figures or run.end is not End.FAILED) else ""
-        self.job = Job(
-            shlex.join(command), self.machine.description, account, run.end is End.FAILED and not has_figures
-        )
-        if run.end is End.FAILED:
-            self._progress.warn(f"{title} {run.ending}" + ". Its output ends:" * bool(run.last_lines))
-            self._progress.quote(run.last_lines)
-            if run.refused_write:
-                self._progress.warn(_how_to_allow(run.refused_write))
-        elif run.end is End.TIMED_OUT and not run.records:
-            self._progress.warn(f"{title} {run.ending} before its first step")
-        if not run.was_instrumented and not targets and run.end is End.FINISHED:
-            self._progress.warn(_NOT_INSTRUMENTED)
+        self._judge_job(targets, watch, run)
         if run.end is End.INTERRUPTED:
             raise KeyboardInterrupt
         # A loop that is too short to try workers in leaves the loader to be timed alone.
@@ -188,8 +203,18 @@ class Verifier:
             elif not target.was_refused:
                 target.reasons.clear()
         self._attempt([each for each in unswept if not each.reasons], title, command, Path.cwd())
-        if any(each.result for each in targets):
-            self.job = self.job._replace(has_failed=False)
+        self._judge_job(targets, watch, run)
+
+    def _judge_job(self, targets: list[Target], watch: Watch, run: Run) -> None:
+        assert self.job is not None
+        is_measured = any(each.result for each in targets) or bool(self._sightings) or watch.has_figures(run)
+        unreached = sum(str(each.number) not in run.records for each in targets)
+        has_account = watch.kinds and run.imported_torch and (is_measured or run.end in (End.MEASURED, End.FINISHED))
+        self.job = self.job._replace(
+            watched=watch.account(run, unreached) if has_account else "",
+            trouble=ending.trouble(self._title, run, is_measured=is_measured),
+            is_unmeasured=not is_measured,
+        )
 
     def _by_snippet(self, targets: list[Target]) -> None:
         plans: dict[Target, Isolation] = {}
@@ -294,19 +319,45 @@ class Verifier:
         plan = replace(self._plan(targets, command, folder, isolation, cuts or {}, watch), wants_series=wants_series)
         self._progress.say(f"running {title}")
         with self._progress.doing(f"starting {title}") as show:
-            run = supervise(plan, self.machine.python, lambda records: show(_activity(records)))
+            python, protection = self.machine.python, self._protection
+            run = supervise(plan, python, protection, lambda records: show(_activity(records)), self._tell_denials)
         if run.end is End.NOT_STARTED and self.options.command:
             raise UsageError(f"{title} {run.ending}")
-        if run.redirected:
-            self._progress.say(f"the program's changes to these went to the scratch folder: {_listed(run.redirected)}")
-        if run.changed:
-            self._progress.warn(f"these were changed for real while the program ran: {_listed(run.changed)}")
         for target in targets:
             self._conclude(target, title, plan, run)
+        self._tell_of(title, run, is_wanting=any(each.result is None for each in targets))
         self._save(targets, plan)
         if run.end is End.INTERRUPTED and watch is None:
             raise KeyboardInterrupt
         return run
+
+    def _tell_denials(self, denials: list[Denial]) -> None:
+        """At once, since a job may go on trying a connection for minutes."""
+        for each in denials:
+            is_news = each not in self._told and len(self._told) < _MOST_LISTED
+            if is_news and each.kind in (Denied.CONNECTION, Denied.VISITOR, Denied.PROCESS):
+                self._told.add(each)
+                self._progress.say(blame.sentence(each))
+
+    def _tell_of(self, title: str, run: Run, *, is_wanting: bool) -> None:
+        """On the terminal, which alone gets the job's own words."""
+        self._tell_denials(run.denials)
+        if run.redirected:
+            self._progress.say(f"the program's changes to these went to the scratch folder: {_listed(run.redirected)}")
+        if refused := list(dict.fromkeys(each.target for each in blame.writes(run.denials))):
+            self._progress.say(f"writes to these were refused; `--verify-allow-write` opens them: {_listed(refused)}")
+        if run.changed:
+            self._progress.warn(f"these were changed for real while the program ran: {_listed(run.changed)}")
+        if self.options.command and (run.end is End.FAILED or run.child_error):
+            failure = (
+                f"one of the processes of {title} {run.child_error}" if run.child_error else f"{title} {run.ending}"
+            )
+            self._progress.warn(f"{failure}. Its output ends:" if run.last_lines else failure)
+            self._progress.quote(run.last_lines)
+        elif is_wanting or self.options.command:
+            lines = run.last_lines[-1:] if run.end is End.FAILED else []
+            for line in dict.fromkeys([*run.messages[-_MOST_LISTED:], *lines]):
+                self._progress.say(f"{title} met this: {line}")
 
     def _plan(
         self,
@@ -330,11 +381,13 @@ class Verifier:
             root,
             {os.path.realpath(path): text for path, text in sources.items()},
             {str(number): probe.kind for number, probe in probes.items()},
-            self.options.timeout,
+            self.options.timeout or TIMEOUT,
             isolation,
             environment={**self.machine.environment, **({} if self.options.command else {"PYTHONPATH": root})},
             other_projects=self._roots,
             writable=[os.path.realpath(each) for each in self.options.writable],
+            network=list(self.options.network),
+            start_up_timeout=START_UP_TIMEOUT if self.options.command and not self.options.timeout else None,
             gpu=self.machine.gpu,
             watched=watch.kinds if watch else [],
         )
@@ -351,17 +404,17 @@ class Verifier:
         if result:
             target.reasons.append(result.reason or "")
             target.was_reached = False
-        elif run.end in (End.FAILED, End.INTERRUPTED, End.NOT_STARTED) or run.was_refused_by_script:
+        elif run.end in (End.FAILED, End.INTERRUPTED, End.NOT_STARTED, End.OUT_OF_SPACE) or run.was_refused_by_script:
             target.reasons.append(f"{title} {run.ending}")
         elif target.was_reached:
             target.reasons.append(f"{title} reached it, but {run.ending or 'was stopped'} with no undisturbed sample")
         else:
             target.reasons.append(f"{title} {run.ending} and never reached it")
-        if run.refused_write:
-            target.reasons.append(_how_to_allow(run.refused_write))
-        elif not run.was_instrumented and run.end is not End.INTERRUPTED:
-            target.reasons.append(_NOT_INSTRUMENTED)
-        if (run.refused_write and run.end is End.FAILED) or run.was_refused_by_script:
+        if run.end not in (End.MEASURED, End.INTERRUPTED):
+            target.reasons += run.blame
+        if not run.was_instrumented and not run.blame and run.end is not End.INTERRUPTED:
+            target.reasons.append(ending.NOT_INSTRUMENTED)
+        if run.fails_for_a_write or run.end is End.OUT_OF_SPACE or run.was_refused_by_script:
             target.was_refused, target.next_step = True, ""
 
     def _save(self, targets: list[Target], plan: Plan) -> None:
@@ -378,7 +431,8 @@ class Verifier:
         stem = f"{name}_{first.start.row}_{first.start.column}"
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            saved = save_snippet(folder, stem, plan, {number: headings[number] for number in plan.probes})
+            findings = {number: headings[number] for number in plan.probes}
+            saved = save_snippet(folder, stem, plan, findings, shown_command(self.options.command))
         except OSError as error:
             self._progress.say(f"can't save the snippet in {folder}: {error.strerror}")
         else:
@@ -395,18 +449,6 @@ def _activity(records: Mapping[str, Record]) -> str:
 def _listed(paths: list[str]) -> str:
     more = f" and {len(paths) - _MOST_LISTED} more" * (len(paths) > _MOST_LISTED)
     return ", ".join(shown_path(Path(each)) for each in paths[:_MOST_LISTED]) + more
-
-
-def _how_to_allow(refused: RefusedWrite) -> str:
-    """The advice opens as little as it can: a new folder, or else the one file."""
-    path = Path(refused.path)
-    opened = path if path.parent.exists() else path.parent
-    name = shlex.quote(shown_path(opened))
-    making = (
-        "" if opened.exists() else f"run `{'mkdir -p' if refused.is_folder or opened != path else 'touch'} {name}` and "
-    )
-    advice = f"to let it write there for real, {making}pass `--verify-allow-write {name}`"
-    return f"a write to `{shown_path(path)}` was refused; {advice}"
 
 
 def _isolation(target: Target, checked: Container[Path]) -> Isolation:

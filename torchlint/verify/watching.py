@@ -79,12 +79,17 @@ class Watch:
         """Only in the files that are checked."""
         return Row(self._paths[place[0]], place[1]) if place[0] in self._paths else None
 
+    def has_figures(self, run: Run) -> bool:
+        """Whether a loop or a timer was measured."""
+        records = _own_records(run)
+        steps = (steps_as_written(each) for each in records if each["kind"] == "loop")
+        timers = (judge(each, "command", run) for each in records if each["kind"] == "interval" and _is_judged(each))
+        return any(each and len(each["steps"]) >= FEWEST_TO_CLEAR for each in steps) or any(timers)
+
     def account(self, run: Run, unreached: int) -> str:
         """What was watched and gave no finding, and what wasn't seen."""
         loops = [each for each in _own_records(run) if each["kind"] == "loop"]
         timers = [each for each in _own_records(run) if each["kind"] == "interval" and _is_judged(each)]
-        if not run.imported_torch:
-            return "The job never imported torch, so there was nothing to watch."
         timed = [(loop, figures) for loop in loops if (figures := steps_as_written(loop))]
         parts = []
         if timed:
@@ -93,11 +98,14 @@ class Watch:
             parts.append(f"watched {loop['drawn']:,} steps{pace}")
         verdicts = [judge(each, "command", run) for each in timers]
         fine_timers = len({(r["start"], r["stop"]) for r, v in zip(timers, verdicts, strict=True) if _is_fine(v)})
-        doubts = list(dict.fromkeys(filter(None, (self._doubt(each, run) for each in loops))))
-        fine_loaders = sum(self._doubt(each, run) is None and not _is_slow(each, run) for each in loops)
+        judged = loops if SLOW_LOADERS in self.kinds else []
+        doubts = list(dict.fromkeys(filter(None, (self._doubt(each, run) for each in judged))))
+        fine_loaders = sum(self._doubt(each, run) is None and not _is_slow(each, run) for each in judged)
         fine = [_counted(count, noun) for count, noun in ((fine_timers, "timer"), (fine_loaders, "loader")) if count]
         if fine:
-            parts.append(f"{' and '.join(fine)} {'is' if fine_timers + fine_loaders == 1 else 'are'} fine")
+            has_ranks = any(each.get("ranks", 1) > 1 for each in run.records.values())
+            where = " on rank 0, and the other ranks weren't measured" if has_ranks else ""
+            parts.append(f"{' and '.join(fine)} {'is' if fine_timers + fine_loaders == 1 else 'are'} fine{where}")
         parts += doubts[:_MOST_DOUBTS]
         parts += [f"{len(doubts) - _MOST_DOUBTS} more loaders are in doubt"] * (len(doubts) > _MOST_DOUBTS)
         parts += self._absences(run, has_loader=bool(loops), has_timer=bool(timers))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
 import importlib.machinery
 import importlib.util
 import io
@@ -11,16 +10,15 @@ import os
 import runpy
 import sys
 import types
-from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import audit, guard, isolated, launchers, native
-from .errors import describe
+from . import audit, environment, failures, guard, isolated, launchers, native, network, trackers
+from .denials import Journal
 from .hooks import Hooks
 from .overlay import Overlay
 from .permissions import Permissions
-from .plan import FOLDER_VARIABLE, HOOKS_NAME, NOTEBOOK_NAMES, Plan, claim, project_frames, read_record, write_record
-from .refusals import is_refusal
+from .plan import FOLDER_VARIABLE, HOOKS_NAME, NOTEBOOK_NAMES, Plan, claim, read_record
+from .protection import Protection
 
 _BOOT = os.path.dirname(os.path.dirname(__file__))
 
@@ -40,19 +38,13 @@ def install() -> None:
         flags = getattr(sys, "orig_argv", [""])[1 : -len(sys.argv)]
         replace_process([sys.executable, *flags, os.path.join(_BOOT, "_torchlint_script.py"), *sys.argv])
     _run_shadowed_sitecustomize()
-    _guard_files(folder)
+    _guard(folder, plan)
     claim(folder, "python")
     setattr(builtins, HOOKS_NAME, Hooks(plan, folder))
     for name in NOTEBOOK_NAMES if any(path.endswith(".ipynb") for path in plan.sources) else ():
         setattr(builtins, name, lambda *args, **kwargs: None)
     _serve_sources(plan)
-    print_error: Callable[..., Any] = sys.excepthook
-
-    def report_and_print(kind: type[BaseException], error: BaseException, trace: types.TracebackType | None) -> None:
-        _report(error)
-        print_error(kind, error, trace)
-
-    sys.excepthook = report_and_print
+    failures.install(folder, plan)
 
 
 def replace_process(command: list[str]) -> None:
@@ -63,14 +55,20 @@ def replace_process(command: list[str]) -> None:
     os.execv(command[0], command)
 
 
-def _guard_files(folder: str) -> None:
-    permissions = Permissions(**(read_record(folder, "permissions") or {}))
-    files = guard.Guard(Overlay(folder, permissions))
+def _guard(folder: str, plan: Plan) -> None:
+    files = guard.Guard(Overlay(folder, Permissions(**(read_record(folder, "permissions") or {}))))
+    protection = Protection(**(read_record(folder, "protection") or {}))
     guard.install(files)
     native.install(files)
     launchers.install(folder, files)
-    if not permissions.is_enforced:
-        audit.install(files)
+    environment.move_own_caches(folder, files)
+    trackers.switch_off()
+    network.note_lookups(folder)
+    if not protection.has_seccomp:
+        journal = Journal(folder)
+        audit.guard_files(files, journal)
+        audit.guard_sockets(network.Network(plan.network, folder, os.environ), folder, journal)
+        audit.guard_processes(folder, journal)
 
 
 def _run_shadowed_sitecustomize() -> None:
@@ -102,36 +100,12 @@ def _serve_sources(plan: Plan) -> None:
     io.open_code = instrumented_file
 
 
-def _report(error: BaseException) -> None:
-    """Tell the supervisor what stopped the program. Of the exits, only its own refusals say more than its output."""
-    plan, folder = _hooks().plan, _hooks().stage.folder
-    frames = project_frames(error, plan)
-    refuses = is_refusal(error, frames, any_exit=plan.isolation is None)
-    place = f" at {os.path.relpath(frames[-1].filename, plan.project)}:{frames[-1].lineno}" if frames else ""
-    if isinstance(error, SystemExit):
-        ending = f"stops itself{place}" + (f": {error.code}"[:300] if isinstance(error.code, str) else "")
-    else:
-        ending = getattr(error, "ending", None) or f"fails{place} with {describe(error)}"
-    if (refuses or not isinstance(error, SystemExit)) and claim(folder, "error"):
-        lacked_file = isinstance(error, FileNotFoundError)
-        write_record(folder, "error", {"ending": ending, "is_refusal": refuses, "lacked_file": lacked_file})
-
-
-@contextlib.contextmanager
-def _reporting_exits() -> Iterator[None]:
-    try:
-        yield
-    except SystemExit as error:
-        _report(error)
-        raise
-
-
 def run_script() -> None:
     del sys.argv[0]
     main = types.ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     sys.modules["_torchlint_script"], sys.modules["__main__"] = sys.modules["__main__"], main
-    with _reporting_exits():
+    with failures.reporting_exits(_hooks().stage.folder, _hooks().plan):
         if sys.argv[0] == "-m":
             sys.path.insert(0, os.getcwd())
             runpy.run_module(sys.argv.pop(), run_name="__main__", alter_sys=True)
@@ -145,5 +119,5 @@ def run_script() -> None:
 
 def run_isolated() -> None:
     del sys.modules["__main__"].__file__  # or a worker that isn't forked would start by running this again
-    with _reporting_exits():
+    with failures.reporting_exits(_hooks().stage.folder, _hooks().plan):
         isolated.run(_hooks())

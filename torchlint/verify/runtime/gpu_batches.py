@@ -9,12 +9,11 @@ from itertools import islice
 from typing import Any
 
 from . import batches
-from .errors import describe
+from .errors import PREDICTED_CRASH, describe
 from .loaders import CollateProbe, HostLoadingProbe
 from .loop import is_stream
 from .probe import Stage, torch
 from .sites import Sites, record_name
-from .verdicts import PREDICTED_CRASH
 
 
 def is_on_gpu(batch: Any) -> bool:

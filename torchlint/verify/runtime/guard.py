@@ -112,9 +112,9 @@ class Guard:
         is_file = is_path(path) and os.path.isfile(path)
         return is_file and self.overlay.protects(self._resolved(path)) and not self.is_changed(path)
 
-    def really_protects(self, path: Any, folder_fd: int | None, *, follow: bool) -> bool:
+    def really_resolved(self, path: Any, folder_fd: int | None, *, follow: bool) -> str:
         """For a path that goes to the system as it is."""
-        return self.overlay.protects(self.overlay.resolve(self._joined(path, folder_fd), follow=follow, is_real=True))
+        return self.overlay.resolve(self._joined(path, folder_fd), follow=follow, is_real=True)
 
     def open(self, original: Callable[..., Any], file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("opener"):  # it is given the name, and calls `os.open` itself

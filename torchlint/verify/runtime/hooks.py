@@ -74,9 +74,9 @@ class Hooks(recording.Builtin):
         plan, sites, marker = self.plan, Sites(self.plan), Marker()
         self._timers = TimerWatch(self.stage, sites, marker)
         self.never_compile("clock", "later")
+        after_import("torch", lambda _: claim(self.stage.folder, "torch"))
         if plan.watched or ("workers" in plan.probes.values() and not plan.isolation):
             watch = LoaderWatch(self.stage, sites, marker)
-            after_import("torch", lambda _: claim(self.stage.folder, "torch"))
             after_import("torch", marker.attach)
             after_import("torch.utils.data", lambda data: watch.attach(data.DataLoader))
             after_import("torchdata.stateful_dataloader", lambda data: watch.attach(data.StatefulDataLoader))

@@ -13,7 +13,7 @@ from . import gpu_batches
 from .loaders import ORIGIN, CollateProbe, LoaderProbe, WorkerSweep, safe_length
 from .loop import Batches, Loop, is_stream
 from .marks import Marker
-from .plan import GPU_BATCHES, SLOW_LOADERS
+from .plan import GPU_BATCHES
 from .probe import Stage, is_in_loader_worker
 from .sites import Sites, outwards, record_name
 
@@ -93,7 +93,7 @@ class LoaderWatch:
             self._checked.add(origin.name)
             begin = self._checking(loader, origin, begin)
         if origin.name not in self._loops:
-            if SLOW_LOADERS not in watched and sweep is None:
+            if not watched and sweep is None:
                 return begin()
             details = {**origin._asdict(), **({} if sweep is None else {"probe": sweep})}
             self._loops[origin.name] = Loop(stage, details.pop("name"), self._marker, loader, **details)

@@ -68,7 +68,7 @@ class TimerWatch:
 
     def _note(self, clock: int, value: Any, is_helper: bool, entered: float) -> None:
         count = self._counts[clock] = self._counts.get(clock, 0) + 1
-        self._stage.beat()
+        self._stage.beat(has_stepped=count > 1 and not is_helper)
         if count > _READS_OF_A_CLOCK or not _may_be_a_reading(value) or (is_helper and value not in self._reads):
             return
         frame = next(self._sites.in_project(sys._getframe()), None)

@@ -209,6 +209,8 @@ def variant_of(loader: Any, workers: int, is_pinned: bool) -> Any:
     vars(variant).update(vars(loader))
     vars(variant).update(num_workers=workers, pin_memory=is_pinned, persistent_workers=False, _iterator=None)
     vars(variant).pop(ORIGIN, None)
+    if workers != loader.num_workers:
+        vars(variant)["timeout"] = 0  # it was chosen for the written count, and torch refuses one without workers
     if workers:
         variant.prefetch_factor = loader.prefetch_factor or _PREFETCH
         if must_fork(loader):

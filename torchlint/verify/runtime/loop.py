@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 import threading
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from .errors import describe
 from .loaders import must_fork, safe_length, timed_alone, variant_of
 from .marks import Mark, Marker
 from .phases import FEWEST_ROUNDS, NOTICEABLE_IDLING, Phase, best_of, most_workers, next_count, overall_ms
-from .plan import DONE, ENOUGH, Record, read_record
+from .plan import DONE, ENOUGH, SLOW_LOADERS, Record, read_record
 from .probe import Probe, Stage, now_ms, torch, world_size
 
 _WATCHING_MS, _TRYING_MS = 1500, 2000
@@ -31,19 +32,21 @@ class Loop(Probe):
     def __init__(self, stage: Stage, name: str, marker: Marker, loader: Any, **details: Any) -> None:
         super().__init__(stage, name, "loop", phases=[], **details)
         self.record.update(
-            workers=loader.num_workers, pinned=bool(loader.pin_memory), is_forked_instead=must_fork(loader)
+            workers=loader.num_workers,
+            pinned=bool(loader.pin_memory),
+            is_forked_instead=must_fork(loader),
         )
         self.marker = marker
         self.phase: Phase | None = None
         self.workers: int | None = None
         """The count that feeds the job, if it isn't the one that is written."""
-        self._deadline = self._saved = self._polled = 0.0
+        self._deadline = math.inf
+        self._saved = self._polled = 0.0
         self._drawn = 0
         self._disturbances = stage.disturbances
 
     def iterate(self, loader: Any, begin: Callable[[], Iterator[Any]]) -> Iterator[Any]:
-        if self.is_active and not self._deadline:
-            self._deadline = now_ms() + min(_LONGEST_MS, self.stage.left_ms() * self._share())
+        if self.is_active and self.phase is None:
             self._watch(loader)
         return Batches(self, loader, begin)
 
@@ -58,7 +61,9 @@ class Loop(Probe):
     def drew(self, loader: Any, asked: Mark | None) -> None:
         stage = self.stage
         self._drawn += 1
-        stage.beat()
+        stage.beat(has_stepped=self._drawn > 1)
+        if self._drawn == 2:  # the first step may have compiled for minutes
+            self._deadline = now_ms() + min(_LONGEST_MS, stage.left_ms() * self._share())
         if self.phase is None or asked is None:
             self._follow()
             return
@@ -97,6 +102,8 @@ class Loop(Probe):
     def _next_count(self, loader: Any) -> int | None:
         written, *trials = self.record["phases"]
         is_idling = written["idle_share"] >= NOTICEABLE_IDLING
+        if SLOW_LOADERS not in self.stage.plan.watched and "probe" not in self.record:
+            return None
         if not is_idling and (trials or "probe" not in self.record):  # one trial, for a finding that reading made
             return None
         if is_stream(loader) and world_size() > 1:
@@ -160,6 +167,14 @@ def is_stream(loader: Any) -> bool:
 
 def length_of(loader: Any) -> int | None:
     return safe_length(loader if is_stream(loader) else loader._index_sampler)
+
+
+def _iterator_of(variant: Any) -> Iterator[Any]:
+    """A subclass's own may finish each batch. torchdata's would load and keep the job's place in the epoch."""
+    kinds = (each for each in type(variant).__mro__ if not each.__module__.startswith("torchdata."))
+    make = next(vars(each)["_get_iterator"] for each in kinds if "_get_iterator" in vars(each))
+    batches: Iterator[Any] = make(variant)
+    return batches
 
 
 class _Rest:
@@ -242,7 +257,7 @@ class Batches:
             vars(variant)[name] = _Rest(getattr(loader, name), self._delivered)
         self._first = _AWAITED if is_stream(loader) and (workers or 0) > 1 else None
         try:
-            self._batches = torch().utils.data.DataLoader._get_iterator(variant)
+            self._batches = _iterator_of(variant)
         except Exception as error:
             if workers is None:
                 raise

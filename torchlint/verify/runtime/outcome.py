@@ -7,8 +7,8 @@ import re
 import signal
 from dataclasses import dataclass, field
 
-from .denials import RefusedWrite
-from .plan import DONE, Record
+from .denials import Denial
+from .plan import Record
 
 _LAST_LINES = 15
 
@@ -18,6 +18,7 @@ class End(enum.Enum):
     FINISHED = enum.auto()
     FAILED = enum.auto()
     TIMED_OUT = enum.auto()
+    OUT_OF_SPACE = enum.auto()
     INTERRUPTED = enum.auto()
     NOT_STARTED = enum.auto()
 
@@ -29,7 +30,11 @@ class Run:
     """How it ended, as the predicate of a sentence; empty if it was stopped because it had been measured."""
     records: dict[str, Record] = field(default_factory=dict)
     error: Record | None = None
-    """What stopped the program, as `bootstrap` recorded it."""
+    """What stopped the program, as `failures` recorded it."""
+    child_error: str | None = None
+    """How one of its other processes failed, while the program went on."""
+    has_asked: bool = False
+    """It asked its user a question, which nobody answers."""
     stand_ins: list[str] = field(default_factory=list)
     lacking: list[str] = field(default_factory=list)
     """The variables whose set-up failed, and that a `given` comment could supply."""
@@ -39,22 +44,22 @@ class Run:
     """Existing files and folders that the program changed or deleted in the overlay, and that are as they were."""
     changed: list[str] = field(default_factory=list)
     """Those that something changed for real."""
-    refused_write: RefusedWrite | None = None
+    denials: list[Denial] = field(default_factory=list)
+    blame: list[str] = field(default_factory=list)
+    """What the sandbox did that may have stopped it, each with the option that opens it."""
+    fails_for_a_write: bool = False
     was_instrumented: bool = True
     """Whether any Python process loaded the probes."""
     imported_torch: bool = False
-    """Known only for a watched run."""
     output: str = ""
     errors: str = ""
-    """The ends of its two streams."""
+    """The ends of its two streams. Like `messages`, they are for the terminal alone."""
+    messages: list[str] = field(default_factory=list)
+    """Those of the errors that the probes met."""
 
     @property
     def was_refused_by_script(self) -> bool:
-        return bool(self.error and self.error["is_refusal"])
-
-    @property
-    def has_timed_steps(self) -> bool:
-        return any(each.get("phases") and each["state"] == DONE for each in self.records.values())
+        return self.has_asked or bool(self.error and self.error["is_refusal"])
 
     @property
     def last_lines(self) -> list[str]:
@@ -78,7 +83,6 @@ def describe_exit(status: int, error: Record | None, stderr: str) -> str:
         return str(error["ending"])
     if status == 0:
         return "ended"
-    if lacking := re.search(r"the following arguments are required: (.*)", stderr):
+    if lacking := re.search(r": error: the following arguments are required: ([-\w, /]+)$", stderr, re.MULTILINE):
         return f"lacks the arguments {lacking[1].strip()}"
-    last = next((line.strip() for line in reversed(stderr.splitlines()) if line.strip()), "")
-    return f"exited with status {status}" + (f": {last[:200]}" if last else "")
+    return f"exited with status {status}"

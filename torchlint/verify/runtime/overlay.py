@@ -9,6 +9,7 @@ import shutil
 import stat
 import threading
 
+from .denials import Denial, Denied, Journal
 from .permissions import Permissions, is_within
 
 # The real functions, taken before `guard` replaces them.
@@ -16,6 +17,8 @@ _open, _lstat, _stat, _listdir, _mkdir, _readlink = open, os.lstat, os.stat, os.
 _unlink, _rmdir, _symlink, _getcwd, _replace, _chmod = os.unlink, os.rmdir, os.symlink, os.getcwd, os.replace, os.chmod
 
 _MAX_LINKS = 40
+_LARGEST_SHARE = 1 / 3
+"""Of the free disk, for one copy."""
 
 
 def _journal(path: str) -> list[tuple[str, str, list[int] | None]]:
@@ -79,6 +82,11 @@ class Overlay:
         changed = [path for path, fingerprint in first.items() if fingerprint != _fingerprint(path)]
         return [path for path, fingerprint in first.items() if fingerprint and path not in changed], changed
 
+    def new_paths(self) -> list[str]:
+        """What exists only here, in the order in which it was made."""
+        made = dict.fromkeys(path for action, path, _ in _journal(self._journal) if action == "write")
+        return [path for path in made if self.mode(path) and not _mode(path)]
+
     def upper(self, path: str) -> str:
         drive, rest = os.path.splitdrive(path)
         return self._layer + os.sep * bool(drive) + drive.replace(":", "") + rest
@@ -140,6 +148,8 @@ class Overlay:
         if not stat.S_ISDIR(self.mode(os.path.dirname(path))):
             raise failure(errno.ENOENT, path)
         upper, mode = self.upper(path), self.mode(path)
+        if mode and not _mode(upper) and stat.S_IFMT(mode) not in (stat.S_IFDIR, stat.S_IFLNK, stat.S_IFREG):
+            return path  # a device or a pipe has no copy, so it is left to be refused
         if not _mode(upper):
             self._make_folders(os.path.dirname(upper))
             self._note("write", path)
@@ -202,7 +212,8 @@ class Overlay:
     def _copy(self, source: str, target: str, keep_content: bool) -> None:
         """In one step, since a worker may be opening the same file."""
         found = _stat(source)
-        if keep_content and found.st_size > shutil.disk_usage(self._folder).free / 2:
+        if keep_content and found.st_size > shutil.disk_usage(self._folder).free * _LARGEST_SHARE:
+            Journal(self._folder).add(Denial(Denied.WRITE, source))
             raise failure(errno.EACCES, source)
         partial = f"{target}.{os.getpid()}.{threading.get_ident()}"
         with _open(partial, "wb") as copy:

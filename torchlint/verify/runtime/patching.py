@@ -52,4 +52,5 @@ def wrap(module: Any, name: str, handler: Callable[..., Any]) -> None:
         wrapper = functools.wraps(original)(lambda *args, **kwargs: handler(original, *args, **kwargs))
         if owner is module:  # pickle looks a function up by these
             wrapper.__module__, wrapper.__qualname__ = module.__name__, name
-        setattr(owner, name, wrapper)
+        is_static = isinstance(vars(owner).get(name), staticmethod)
+        setattr(owner, name, staticmethod(wrapper) if is_static else wrapper)

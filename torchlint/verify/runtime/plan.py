@@ -33,6 +33,7 @@ class Plan:
     probes: dict[str, str]
     """Each probe's kind, by its number."""
     timeout: float
+    """For the whole run, or from the first step on where start-up has a limit of its own."""
     isolation: Record | None = None
     """For a function run without its script: see `isolated.py`."""
     wants_series: bool = True
@@ -42,6 +43,9 @@ class Plan:
     """More folders with the user's code, which no cache may open to writes."""
     writable: list[str] = field(default_factory=list)
     """What the user lets the program write to."""
+    network: list[str] = field(default_factory=list)
+    """What the user lets it connect to."""
+    start_up_timeout: float | None = None
     gpu: str | None = None
     """Its name. A probe can't ask before the program has set CUDA up."""
 
@@ -81,6 +85,20 @@ def read_record(folder: str, name: str) -> Record | None:
     except FileNotFoundError:
         return None
     return record
+
+
+def add_note(folder: str, name: str, note: object) -> None:
+    """To a list that all processes share."""
+    with open(os.path.join(folder, f"{name}.notes"), "a", encoding="utf-8") as file:
+        file.write(json.dumps(note) + "\n")
+
+
+def read_notes(folder: str, name: str) -> list[Any]:
+    try:
+        with open(os.path.join(folder, f"{name}.notes"), encoding="utf-8") as file:
+            return [json.loads(line) for line in file if line.endswith("\n")]
+    except FileNotFoundError:
+        return []
 
 
 def claim(folder: str, name: str) -> bool:

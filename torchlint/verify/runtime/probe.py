@@ -71,6 +71,7 @@ class Stage:
         self.trying: Probe | None = None
         """The loop whose steps are being timed."""
         self._reserved_until = self._beaten = 0.0
+        self._has_stepped = False
 
     def reserve(self, loop: Probe, step_ms: float) -> None:
         """Until the loop's next step, if one comes."""
@@ -80,8 +81,11 @@ class Stage:
     def is_reserved(self) -> bool:
         return self.trying is not None and now_ms() < self._reserved_until
 
-    def beat(self) -> None:
+    def beat(self, *, has_stepped: bool) -> None:
         """Tell the supervisor that the job is taking steps, and isn't still setting up or compiling."""
+        if has_stepped and not self._has_stepped:
+            self._has_stepped = True
+            claim(self.folder, "step")
         if (now := now_ms()) - self._beaten > _BEAT_MS:
             self._beaten = now
             write_record(self.folder, "beat", {"at": time.time(), "used_gpu": uses_gpu()})
@@ -91,7 +95,8 @@ class Stage:
         return sum(each.get("state") != DONE and not each.get("is_complete") for each in records)
 
     def left_ms(self) -> float:
-        return 1000 * max(0.0, float((read_record(self.folder, "deadline") or {})["at"]) - time.time())
+        deadline = (read_record(self.folder, "deadline") or {}).get("at")  # there is none during start-up
+        return 1000 * (self.plan.timeout if deadline is None else max(0.0, float(deadline) - time.time()))
 
     def share_ms(self) -> float:
         """One probe's part of the time that is left, so that a slow one can't starve the others."""
@@ -127,6 +132,7 @@ class Probe:
         if torch() is not None and not self.record.get("used_gpu"):
             self.record["used_gpu"] = uses_gpu()
             self.record["device"] = torch().cuda.get_device_name() if uses_gpu() else self.stage.plan.gpu or "the CPU"
+            self.record["ranks"] = world_size()
             self.record["torch"] = str(torch().__version__).partition("+")[0]
         write_record(self.stage.folder, self._name, self.record)
 

@@ -1,16 +1,16 @@
-"""Ending every process of a run, also when torchlint itself has been killed."""
+"""Finding and ending every process of a run."""
 
 from __future__ import annotations
 
 import contextlib
 import glob
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from .plan import FOLDER_VARIABLE
 
@@ -21,26 +21,64 @@ _STRAGGLER_SECONDS = 1.0
 _KILLING_SECONDS = 10.0
 
 
-def of_run(folder: str, group: int | None) -> dict[int, bool]:
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    group: int
+    variables: bytes
+
+
+def of_run(folder: str, group: int | None, keeper: int) -> dict[int, bool]:
     """The live ones, and whether each is in the group. `torchrun` puts its workers in sessions of their own."""
-    mark = os.fsencode(f"{FOLDER_VARIABLE}={folder}")
-    return {
-        pid: its_group == group
-        for pid, its_group, state, variables in _listing()
-        if not state.startswith(b"Z") and (its_group == group or mark in variables)
-    }
+    mark, listed = os.fsencode(f"{FOLDER_VARIABLE}={folder}"), list(_listing())
+    own = {*_below(keeper, listed), *(each.pid for each in listed if each.group == group or mark in each.variables)}
+    return {each.pid: each.group == group for each in listed if each.pid in own}
 
 
-def _listing() -> Iterator[tuple[int, int, bytes, bytes]]:
-    if not os.path.exists("/proc/self/environ"):
-        rows = subprocess.run(["ps", "-Eww", "-axo", "pid=,pgid=,stat=,command="], capture_output=True).stdout
-        for words in (row.split(None, 3) for row in rows.splitlines()):
-            if len(words) == 4 and words[0].isdigit() and words[1].isdigit():
-                yield int(words[0]), int(words[1]), words[2], words[3]
-    for path in glob.glob("/proc/[0-9]*"):
-        with contextlib.suppress(OSError, IndexError), open(f"{path}/environ", "rb") as variables:
-            fields = status_fields(int(path[6:]))
-            yield int(path[6:]), int(fields[2]), fields[0], variables.read()
+def descendants() -> list[int]:
+    return _below(os.getpid(), list(_listing()))
+
+
+def addressed_by(target: int) -> list[int]:
+    """As `kill` reads its argument: a process, or a group if it is negative."""
+    return [each.pid for each in _listing() if target in (each.pid, -each.group)]
+
+
+def _below(ancestor: int, listed: list[Process]) -> list[int]:
+    family = [ancestor]
+    for parent in family:
+        family += [each.pid for each in listed if each.parent == parent]
+    return family[1:]
+
+
+def is_descendant(process: int) -> bool:
+    """Of this process. A thread's number will do."""
+    with contextlib.suppress(OSError, IndexError):
+        while process:
+            if (process := int(status_fields(process)[1])) == os.getpid():
+                return True
+    return False
+
+
+def _listing() -> Iterator[Process]:
+    if os.name == "posix" and not os.path.exists("/proc/self/environ"):
+        command = ["ps", "-Eww", "-axo", "pid=,ppid=,pgid=,stat=,command="]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as lister:
+            rows = [row.split(None, 4) for row in lister.communicate()[0].splitlines()]
+        for words in (each for each in rows if len(each) == 5 and b"".join(each[:3]).isdigit()):
+            if int(words[0]) != lister.pid and not words[3].startswith(b"Z"):
+                yield Process(int(words[0]), int(words[1]), int(words[2]), words[4])
+    for pid in (int(path[6:]) for path in glob.glob("/proc/[0-9]*")):
+        with contextlib.suppress(OSError, IndexError):
+            state, parent, group = status_fields(pid)[:3]
+            if state != b"Z":
+                yield Process(pid, int(parent), int(group), details(pid, "environ"))
+
+
+def details(pid: int, name: str) -> bytes:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
+        return file.read()
+    return b""
 
 
 def status_fields(pid: int) -> list[bytes]:
@@ -49,56 +87,37 @@ def status_fields(pid: int) -> list[bytes]:
         return file.read().rpartition(b")")[2].split()
 
 
-def stop(folder: str, group: int | None) -> None:
+def stop(folder: str, group: int | None, keeper: int) -> None:
     """As Ctrl-C would, so that files are closed and launchers tell their workers. Then kill what is left."""
+
+    def members() -> list[int]:
+        return [pid for pid, is_member in of_run(folder, group, keeper).items() if is_member]
+
+    try:
+        _signal_and_wait(members, signal.SIGINT, GRACE_SECONDS)
+        _signal_and_wait(lambda: list(of_run(folder, group, keeper)), signal.SIGINT, _STRAGGLER_SECONDS)
+    finally:
+        kill(folder, group, keeper)
+
+
+def kill(folder: str, group: int | None, keeper: int) -> None:
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(group)], capture_output=True)
         return
+    deadline = time.monotonic() + _KILLING_SECONDS
+    while (left := list(of_run(folder, group, keeper))) and time.monotonic() < deadline:
+        _send(left, signal.SIGKILL)
+        time.sleep(POLL_SECONDS)
 
-    def in_group() -> list[int]:
-        return [pid for pid, is_member in of_run(folder, group).items() if is_member]
 
-    def everything() -> list[int]:
-        return list(of_run(folder, group))
-
-    try:
-        _signal_and_wait(in_group, signal.SIGINT, GRACE_SECONDS)
-        _signal_and_wait(everything, signal.SIGINT, _STRAGGLER_SECONDS)
-    finally:
-        deadline = time.monotonic() + _KILLING_SECONDS
-        while everything() and time.monotonic() < deadline:
-            _signal_and_wait(everything, signal.SIGKILL, POLL_SECONDS)
+def _send(pids: list[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
 
 
 def _signal_and_wait(find: Callable[[], list[int]], number: int, seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    for pid in find():
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, number)
+    _send(find(), number)
     while find() and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
-
-
-@contextlib.contextmanager
-def watchdog(folder: str) -> Iterator[Callable[[int], None]]:
-    """A process that clears up if this one dies, which closes its input. Yields a function that takes the group."""
-    process = subprocess.Popen(
-        [sys.executable, "-E", "-S", os.path.join(folder, "boot", "_torchlint_watchdog.py"), folder],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        cwd=os.path.dirname(folder),
-        start_new_session=True,
-        text=True,
-    )
-    with process:
-        try:
-            yield lambda group: print(group, file=process.stdin, flush=True)
-        finally:
-            process.kill()
-
-
-def run_watchdog() -> None:
-    folder, group = sys.argv[1], sys.stdin.read()
-    stop(folder, int(group) if group else None)
-    shutil.rmtree(folder, ignore_errors=True)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .errors import PREDICTED_CRASH, UNREADABLE_EVENTS
 from .outcome import End, Run
 from .phases import NOTICEABLE_IDLING, best_of, overall_ms, steps_as_written
 from .plan import DONE, Record
@@ -16,8 +16,6 @@ from .stats import Measurement, differ
 CONFIRMED, NO_DIFFERENCE, CRASHES = "confirmed", "no-difference", "crashes"
 FIX_IS_SLOWER, NOT_VERIFIED = "fix-is-slower", "not-verified"
 
-PREDICTED_CRASH = re.compile(r"re-initialize CUDA|cannot pin|CUDA.*initialization error|CUDA driver initialization")
-_UNREADABLE_EVENTS = re.compile(r"must be completed|enable_timing|not ready|invalid resource handle")
 FEWEST_TO_CLEAR = 3
 """Warm samples."""
 _CLEARLY_LONGER = 1.2
@@ -222,7 +220,7 @@ def _doubts(result: Verification, record: Record, run: Run) -> Iterator[str]:
     if result.is_cut_short:
         yield f"the sweep ran out of time; {more_time}"
     is_complete = record.get("state") == DONE or record.get("is_complete")
-    if run.end in (End.TIMED_OUT, End.INTERRUPTED) and not is_complete:
+    if run.end in (End.TIMED_OUT, End.INTERRUPTED, End.OUT_OF_SPACE) and not is_complete:
         yield f"the run {run.ending} before the measurement was complete"
     if result.kind == "first-call":
         yield "a first call gives only one cold sample, which can't clear a finding"
@@ -243,7 +241,7 @@ def _judge_events(found: Verification, record: Record) -> Verification | None:
         count = len(record["corrected"])
         reason = f"0 of {count} reads came before the GPU had finished, which doesn't rule a race out"
         return replace(found, reason=reason, checked=count)
-    verdict = CRASHES if _UNREADABLE_EVENTS.search(record["error"]) else NOT_VERIFIED
+    verdict = CRASHES if UNREADABLE_EVENTS.search(record["error"]) else NOT_VERIFIED
     return replace(found, verdict=verdict, reason=record["error"], corrected=Measurement.of(_warm(record["corrected"])))
 
 
