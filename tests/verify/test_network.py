@@ -101,8 +101,8 @@ def test_the_job_s_processes_reach_one_another(tmp_path, kernel):
     code = """
         import multiprocessing, socket
         def echo(server):
-            for _ in range(2):
-                server.accept()[0].sendall(b'!')
+            server.accept()
+            server.accept()[0].sendall(b'!')
         unix = [(socket.AF_UNIX, name) for name in (tempfile.mkdtemp() + '/s', '\\0' + tempfile.mkdtemp())]
         for family, name in [(socket.AF_INET, ('127.0.0.1', 0)), *unix]:
             with socket.socket(family) as server:

@@ -27,6 +27,7 @@ _SERVICES = (
 _PORTS = r"(?::(\d+)(?:-(\d+))?)?"
 _HOST_AND_PORTS = re.compile(rf"(?:\[([^]]+)\]|([\w.-]+(?:/\d+)?)){_PORTS}")
 _ALL_PORTS = range(1 << 16)
+_unnoted_lookup = socket.getaddrinfo
 
 
 class Endpoint(NamedTuple):
@@ -116,7 +117,7 @@ class Network:
 
 def addresses_of(name: str) -> list[ipaddress.IPv4Address | ipaddress.IPv6Address]:
     try:
-        return [host_of(str(each[4][0])) for each in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)]
+        return [host_of(str(each[4][0])) for each in _unnoted_lookup(name, None, type=socket.SOCK_STREAM)]
     except (OSError, UnicodeError):
         return []
 
