@@ -97,7 +97,7 @@ def test_nothing_else_changes_it_and_the_job_s_own_is_cleared(tmp_path, shared):
         assert not os.system('mkdir {shared}-e && echo half > {shared}-e/a && mv {shared}-e {shared}-f')
         assert not os.system('echo more >> {shared}-f/a && chmod 500 {shared}-f')
         own = shared_memory.SharedMemory('{shared.name}-g', create=True, size=8)
-        shared_memory.SharedMemory(own.name).buf[0] = 7
+        (again := shared_memory.SharedMemory(own.name)).buf[0] = 7
         assert own.buf[0] == 7
         own.unlink()
     """
