@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import textwrap
 import types
 from pathlib import Path
 
@@ -34,6 +35,7 @@ METADATA = {
     "descriptor": "os.fchmod(os.open('best.pt', os.O_RDONLY), 0o777)",
     "time by descriptor": "os.utime(os.open('best.pt', os.O_RDONLY))",
     "owner": "os.fchown(os.open('best.pt', os.O_RDONLY), os.getuid(), os.getgid())",
+    "empty name": "import ctypes; ctypes.CDLL(None).fchownat(os.open('best.pt', 0), b'', os.getuid(), -1, 0x1000)",
     "link": "os.system('ln -s $PWD/best.pt $TMPDIR/l; chmod 777 $TMPDIR/l')",
     "own proc": "os.system('chmod 777 /proc/self/cwd/best.pt; chmod 777 /dev/fd/3 3< best.pt')",
     "attribute": "os.setxattr(os.open('best.pt', os.O_RDONLY), 'user.a', b'')",
@@ -132,6 +134,21 @@ def test_a_shell_works_in_the_scratch_folder_and_on_its_streams(tmp_path):
     code = f"subprocess.run(['bash', '-ec', {script!r}], check=True); import pty; assert not pty.spawn('true')"
     run = assert_runs(tmp_path, code)
     assert (run.output, run.denials) == ("1\n2\n", [])
+
+
+@pytest.mark.sandbox
+def test_a_call_that_could_change_nothing_fails_as_it_would_outside(tmp_path):
+    code = """
+        import ctypes
+        c = ctypes.CDLL(None, use_errno=True)
+        for name in (b'', b'absent/a'):
+            for call, *rest in [('unlink',), ('rmdir',), ('mkdir', 0), ('chmod', 0), ('creat', 0), ('rename', b'b')]:
+                print(call, getattr(c, call)(name, *rest), ctypes.get_errno())
+        print(c.mkdir(b'runs', 0), ctypes.get_errno())
+    """
+    run = assert_runs(write(tmp_path, FILES), code)
+    plain = subprocess.check_output([sys.executable, "-c", textwrap.dedent(code)], cwd=tmp_path, text=True)
+    assert (run.output, run.denials) == (plain, [])
 
 
 def test_a_pipe_to_another_program_is_not_written(tmp_path, kernel):

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from . import caches, processes
 from .denials import Denial, Denied
 from .permissions import SHARED_MEMORY, Permissions, any_folder
-from .seccomp import ALLOW, AnyBit, Call, OneOf, Rule
+from .seccomp import ALLOW, AnyBit, Call, Fails, OneOf, Rule
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_WORKING_FOLDER, _NO_FOLLOW, _FOLLOW, _EXCHANGE = -100, 0x100, 0x400, 2
+_WORKING_FOLDER, _NO_FOLLOW, _FOLLOW, _EMPTY_PATH, _EXCHANGE = -100, 0x100, 0x400, 0x1000, 2
 _SET_FILE_FLAGS = (0x40086602, 0x401C5820)
 _MOST_LINKS = 40
 
@@ -55,8 +55,11 @@ def _link_target(path: str) -> str | None:
     return None if is_nameless else target
 
 
-def _named(call: Call, place: Place, *, follow: bool = False) -> str:
+def _named(call: Call, place: Place, *, follow: bool = False, flags: int = 0) -> str:
+    is_descriptor = place.path is None or not call.arguments[place.path]
     path = "" if place.path is None else call.text(place.path)
+    if not (path or is_descriptor or flags & _EMPTY_PATH):
+        raise Fails(errno.ENOENT)  # CUDA unlinks an abstract socket's empty name, and accepts no other error
     folder = _WORKING_FOLDER if place.folder is None else call.integer(place.folder)
     if folder != _WORKING_FOLDER and not path.startswith("/"):
         path = f"/proc/{call.thread}/fd/{folder}/{path}"
@@ -180,11 +183,13 @@ class FileCalls:
         return self._decide_change(_named(call, place))
 
     def _alter_by_flags(self, flags_at: int, call: Call) -> int:
-        return self._decide_change(_named(call, _FIRST_AT, follow=not call.arguments[flags_at] & _NO_FOLLOW))
+        flags = call.arguments[flags_at]
+        return self._decide_change(_named(call, _FIRST_AT, follow=not flags & _NO_FOLLOW, flags=flags))
 
     def _link(self, old: Place, new: Place, flags_at: int | None, call: Call) -> int:
         """A second name for an old file would make it the job's own."""
-        source = _named(call, old, follow=flags_at is not None and bool(call.arguments[flags_at] & _FOLLOW))
+        flags = 0 if flags_at is None else call.arguments[flags_at]
+        source = _named(call, old, follow=bool(flags & _FOLLOW), flags=flags)
         if _exists(source) and not self._may_change(source):
             return errno.EXDEV  # programs then copy
         return self.decide_new(_named(call, new))

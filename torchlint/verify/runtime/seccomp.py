@@ -53,6 +53,10 @@ class Rule(NamedTuple):
     """Other calls never leave the kernel."""
 
 
+class Fails(Exception):
+    """The call is wrong in itself, and gets the error number that the kernel would give."""
+
+
 class Call:
     def __init__(self, listener: int, request: bytearray) -> None:
         self._listener = listener
@@ -184,6 +188,8 @@ def serve(listener: int, rules: Mapping[str, Rule]) -> None:
 def _settle(call: Call, decide: Callable[[], int | Callable[[], int]]) -> None:
     try:
         decision = decide()
+    except Fails as error:
+        (decision,) = error.args
     except Exception:  # such as a bad pointer; what can't be judged isn't done
         decision = errno.EPERM
     if callable(decision):
