@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -137,8 +138,16 @@ def test_a_job_that_fills_the_scratch_folder_is_stopped(tmp_path, small_disk, op
     assert small_disk / 10 < int(run.output.split()[-1]) < small_disk / 2
 
 
+def test_space_that_others_free_does_not_hide_what_the_job_writes(tmp_path, monkeypatch):
+    free = iter([100, 900, 800])
+    monkeypatch.setattr(scratch.shutil, "disk_usage", lambda _: types.SimpleNamespace(free=next(free)))
+    (tmp_path / "big").write_bytes(b"x" * 100)
+    scratch.Quota(str(tmp_path), list, print).wait_until(scratch.ASKING_SHARE)
+    assert list(free) == []
+
+
 @pytest.mark.sandbox
-def test_nor_can_it_be_taken_at_once(tmp_path, small_disk):
+def test_the_disk_cannot_be_taken_at_once(tmp_path, small_disk):
     run = run_guarded(tmp_path, f"os.posix_fallocate(os.open('big', os.O_CREAT | os.O_RDWR), 0, {small_disk})")
     assert ("No space left" in run.errors, "set `TMPDIR`" in run.blame[0]) == (True, True)
 

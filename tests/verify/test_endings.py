@@ -8,7 +8,7 @@ import time
 
 import pytest
 from command_line import invoke, simulated
-from guarded import run_guarded
+from guarded import run_command, run_guarded
 from support import SIMULATED_GPU, command, environment, write
 
 from torchlint.report.output import FORMATS
@@ -130,8 +130,8 @@ def test_the_limits_and_a_hang_by_the_clock(tmp_path, monkeypatch):
 @pytest.mark.sandbox
 def test_a_file_that_only_scratch_holds_is_told_as_the_sandbox_s_doing(tmp_path, monkeypatch, use, timeout):
     monkeypatch.chdir(tmp_path)
-    code = f"os.makedirs('out', exist_ok=True); open('out/ready', 'w'); open('log', 'w'); {use}"
-    (told,) = run_guarded(tmp_path, code, timeout=timeout).blame
+    code = f"import os, subprocess; os.makedirs('out', exist_ok=True); open('out/ready', 'w'); open('log', 'w'); {use}"
+    (told,) = run_command(write(tmp_path, {"a.py": code}), ["{python}", "a.py"], timeout=timeout).blame
     assert told.startswith("`out/ready` exists only in the scratch folder")
     assert told.endswith("run `mkdir -p out` and pass `--verify-allow-write out`")
     (tmp_path / "out").mkdir()
@@ -140,3 +140,15 @@ def test_a_file_that_only_scratch_holds_is_told_as_the_sandbox_s_doing(tmp_path,
 
 def test_the_job_s_own_error_is_not(tmp_path):
     assert run_guarded(tmp_path, "open('log', 'w'); 1 / 0").blame == []
+
+
+def test_an_error_that_stopping_the_job_causes_is_not_told(tmp_path):
+    code = """
+        import time
+        try:
+            time.sleep(60)
+        finally:
+            raise RuntimeError('got a signal')
+    """
+    run = run_guarded(tmp_path, code, timeout=2)
+    assert ("RuntimeError: got a signal" in run.errors, run.messages, run.child_error) == (True, [], None)

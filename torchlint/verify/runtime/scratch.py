@@ -25,19 +25,21 @@ class Quota:
     def __init__(self, folder: str, job: Callable[[], list[int]], deny: Callable[[Denial], None]) -> None:
         self._folder, self._job, self._deny = folder, job, deny
         self.disk = self._free()
-        self._counted = 0, self.disk
-        """What the folder held when it was last counted, and what was free then."""
+        self._last_look = 0, self.disk
+        """The most that the folder held, and what was free."""
 
     def _free(self) -> int:
         return shutil.disk_usage(self._folder).free
 
     def _room(self, share: float, needed: int = 0) -> float:
         """The folder is counted only when the disk has lost enough, since others write to it too."""
-        held, was_free = self._counted
+        held, was_free = self._last_look
         free = self._free()
-        if held + was_free - free + needed >= share * self.disk:
-            self._counted = held, was_free = self._held(), free
-        return share * self.disk - (held + was_free - free) - needed
+        held += max(was_free - free, 0)  # what others delete must not hide what the job writes
+        if held + needed >= share * self.disk:
+            held = self._held()
+        self._last_look = held, free
+        return share * self.disk - held - needed
 
     def _held(self) -> int:
         return sum({each.st_ino: _size(each) for each in self._files()}.values())

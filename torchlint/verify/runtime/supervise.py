@@ -105,6 +105,7 @@ class _Supervisor:
                 run = Run(End.INTERRUPTED)
             # What the program does on its way out is no measurement, and no cause of its end.
             run.records, run.denials, error = self._records(), self._journal.read(), read_record(self._folder, "error")
+            run.messages = list(dict.fromkeys(read_notes(self._folder, "messages")))
             run.ending = self._limit.ending() if run.end is End.TIMED_OUT else ""
             job = self._job()
             commands = b" ".join(processes.details(each, "cmdline") for each in job)
@@ -218,7 +219,6 @@ class _Supervisor:
         exited, question = read_record(folder, "exit") or {}, read_record(folder, "question")
         run.stand_ins = (read_record(folder, "stand-ins") or {}).get("listed", [])
         run.lacking = (read_record(folder, "lacking") or {}).get("names", [])
-        run.messages = list(dict.fromkeys(read_notes(folder, "messages")))
         run.was_instrumented = is_claimed(folder, "python")
         run.imported_torch = is_claimed(folder, "torch")
         run.has_asked = question is not None
