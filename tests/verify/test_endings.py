@@ -130,7 +130,7 @@ def test_the_limits_and_a_hang_by_the_clock(tmp_path, monkeypatch):
 @pytest.mark.sandbox
 def test_a_file_that_only_scratch_holds_is_told_as_the_sandbox_s_doing(tmp_path, monkeypatch, use, timeout):
     monkeypatch.chdir(tmp_path)
-    code = f"import os, subprocess; os.makedirs('out', exist_ok=True); open('out/ready', 'w'); open('log', 'w'); {use}"
+    code = f"import os, subprocess; os.makedirs('out', exist_ok=True); open('out/ready', 'w'); open('log', 'w')\n{use}"
     (told,) = run_command(write(tmp_path, {"a.py": code}), ["{python}", "a.py"], timeout=timeout).blame
     assert told.startswith("`out/ready` exists only in the scratch folder")
     assert told.endswith("run `mkdir -p out` and pass `--verify-allow-write out`")
