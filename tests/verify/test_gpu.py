@@ -22,7 +22,7 @@ ARGUMENTS = ("run.py", "--width", "4096", "--rows", "8192")
 
 
 def rays_step(torch):
-    program = runpy.run_path(str(FIXTURES / "heavy_dataset_no_workers" / "resident_rays.py"))
+    program = runpy.run_path(str(FIXTURES / "unsynchronized_timer" / "resident_rays.py"))
     field, error = program["Field"]().cuda(), program["ColourError"]()
     batch = {key: value[None] for key, value in program["RayChunks"](1)[0].items()}
     adam = torch.optim.Adam(field.parameters())
@@ -46,7 +46,7 @@ def checkpointed_step(torch):
 
 
 def encoder_call(torch):
-    encoder = runpy.run_path(str(FIXTURES / "verify" / "library_only" / "encoder.py"))["Encoder"]
+    encoder = runpy.run_path(str(FIXTURES / "unsynchronized_timer" / "library_only" / "encoder.py"))["Encoder"]
     return forward(torch, encoder(128), 32, 3, 224, 224)
 
 
@@ -141,7 +141,7 @@ def test_workers_are_swept(tmp_path):
     assert result["verdict"] == "confirmed"
     assert len(result["loaders"]) > 2
     assert [each["workers"] > 0 for each in result["loaders"] if each["best"]] == [True]
-    assert "waiting for this loader" in result["notes"][0]
+    assert result["notes"][0].startswith("this is the loader alone")
 
 
 @pytest.mark.parametrize("start_method", ["fork", "forkserver"])
