@@ -105,6 +105,7 @@ SAME = {"kind": "interval", "state": "enough", "used_gpu": True, "as_written": [
         ({"kind": "first-call", "as_written": [7.5], "is_warm": True}, Run(), "one cold sample"),
         ({}, Run(End.TIMED_OUT, "hit the time limit"), "hit the time limit before the measurement was complete"),
         ({}, Run(busy=["GPU"]), "the GPU was busy"),
+        ({"kind": "step", "as_written": [6, 9, 12] * 3, "is_warm": True}, Run(), "the times vary by more"),
         ({}, Run(busy=["CPU"]), "the CPU was busy"),
         ({"kind": "expression", "corrected": [15] * 9}, Run(busy=["CPU"]), "the CPU was busy"),
     ],

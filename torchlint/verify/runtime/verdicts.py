@@ -22,6 +22,7 @@ _CLEARLY_LONGER = 1.2
 _READINGS = ("inherited", "drift", "first-call")
 """These compare two readings of a timer, so the corrected one can't be the slower code."""
 _FORKED = "these workers were forked; yours start anew, so they need a main guard and a picklable dataset"
+_NOISY = "a gain showed, but the times vary by more than that; run it again, on an idle machine"
 _LABELS = {
     "interval": ("your timer reads", "the work takes"),
     "inherited": ("your timer reads", "its own work takes"),
@@ -254,7 +255,9 @@ def _judge_values(found: Verification, record: Record) -> Verification:
 
 def _compared(found: Verification, written: Measurement, corrected: Measurement, step_ms: float | None) -> Verification:
     if not differ(written, corrected, step_ms):
-        verdict = NO_DIFFERENCE
+        medians = replace(written, spread=0), replace(corrected, spread=0)
+        is_lost_in_noise = corrected.median < written.median and differ(*medians, step_ms)
+        verdict, found = (NOT_VERIFIED, replace(found, reason=_NOISY)) if is_lost_in_noise else (NO_DIFFERENCE, found)
     elif found.kind in _READINGS:
         verdict = CONFIRMED if corrected.median < written.median else NO_DIFFERENCE
     else:
@@ -345,7 +348,7 @@ def _judge_loop(found: Verification, record: Record) -> Verification:
     swept = {each["workers"]: each.get("steady") for each in record["trials"]}
     before, after = (Measurement.of(each["steps"]) for each in (written, best))
     overall = (replace(step, median=overall_ms(each)) for step, each in ((before, written), (after, best)))
-    verdict = _compared(found, next(overall), next(overall), None).verdict
+    found = _compared(found, next(overall), next(overall), None)
     winner = None if is_cut_short else best if overall_ms(best) < overall_ms(written) else written
 
     def alone(phase: Record) -> Measurement | None:
@@ -368,7 +371,6 @@ def _judge_loop(found: Verification, record: Record) -> Verification:
         notes.append("starting the workers takes a tenth of an epoch or more; `persistent_workers=True` keeps them")
     return replace(
         found,
-        verdict=verdict,
         as_written=alone(written),
         corrected=alone(best),
         trials=trials,
