@@ -15,7 +15,7 @@ def main() -> int:
     parser.add_argument("rules", nargs="*", default=["ALL"], metavar="RULE", help="a code, a prefix or a name")
     status = 0
     for rule in (each for selector in parser.parse_args().rules for each in matching(selector)):
-        if example := re.search(r"## Example\s+```python\n(.*?)```.*## Measured effect", rule.page, re.DOTALL):
+        if example := re.search(r"## Example\s+```python\n(.*?)```.*benchmarks/effects\.py", rule.page, re.DOTALL):
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "example.py").write_text(example[1], "utf-8")
                 command = [sys.executable, "-m", "torchlint", "--isolated", "--select", rule.code, "--verify"]

@@ -139,9 +139,9 @@ def test_pinning_a_gpu_batch_crashes(tmp_path):
 def test_workers_are_swept(tmp_path):
     (result,) = measured(copy_case("heavy_dataset_no_workers/photo_classifier", tmp_path), "--select", "TL203")
     assert result["verdict"] == "confirmed"
-    assert len(result["loaders"]) > 2
+    assert result["loaders"][0]["workers"] == 0
     assert [each["workers"] > 0 for each in result["loaders"] if each["best"]] == [True]
-    assert result["notes"][0].startswith("this is the loader alone")
+    assert result["step_corrected_ms"] < result["step_as_written_ms"] / 2
 
 
 @pytest.mark.parametrize("start_method", ["fork", "forkserver"])
@@ -277,7 +277,7 @@ def test_a_notebook_s_magic_is_measured(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "rule", [each for each in installed_rules() if "## Measured effect" in each.page], ids=lambda r: r.code
+    "rule", [each for each in installed_rules() if "benchmarks/effects.py" in each.page], ids=lambda r: r.code
 )
 def test_a_rule_s_example_gets_a_measured_verdict(rule):
     done = subprocess.run(
