@@ -5,11 +5,9 @@ from __future__ import annotations
 import os
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Container, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
 
 from torchlint.analysis.files import File, Project
 from torchlint.engine.checking import Engine
@@ -35,28 +33,19 @@ from torchlint.verify.given import CannotReachError
 from torchlint.verify.isolation import Isolation, import_name, needs_package, undefined_names
 from torchlint.verify.machine import Machine, check_command, inspect_machine
 from torchlint.verify.merging import advised, with_sightings
+from torchlint.verify.narration import Narrator, Progress, activity
 from torchlint.verify.routes import routes_to, scope_at
-from torchlint.verify.runtime import blame
-from torchlint.verify.runtime.denials import Denial, Denied
 from torchlint.verify.runtime.outcome import End, Run
-from torchlint.verify.runtime.plan import DONE, SLOW_LOADERS, Plan, Record
+from torchlint.verify.runtime.plan import SLOW_LOADERS, Plan, Record
 from torchlint.verify.runtime.protection import NO_CONSENT, Protection, user_agrees
 from torchlint.verify.runtime.supervise import supervise
 from torchlint.verify.runtime.verdicts import CONFIRMED, FEWEST_TO_CLEAR, NOT_VERIFIED, Verification, judge
 from torchlint.verify.snippets import save_snippet
 from torchlint.verify.watching import Sighting, Watch
 
-_MOST_LISTED = 5
 _FEW_SAMPLES = 5
 TIMEOUT, START_UP_TIMEOUT = 120.0, 600.0
 _NEED_NO_GPU = WorkerSweep, ClonesProbe, SharesProbe
-
-
-class Progress(Protocol):
-    def say(self, message: str) -> None: ...
-    def warn(self, message: str) -> None: ...
-    def quote(self, lines: list[str]) -> None: ...
-    def doing(self, activity: str) -> AbstractContextManager[Callable[[str], None]]: ...
 
 
 @dataclass(frozen=True)
@@ -99,8 +88,8 @@ class Verifier:
         self._engine = engine
         self._project_of = engine.project_of
         self._progress = progress
+        self._narrator = Narrator(progress, has_command=bool(options.command))
         self._sightings: list[Sighting] = []
-        self._told: set[Denial] = set()
 
     def verify(self, diagnostics: list[Diagnostic], checked: list[Path]) -> list[Diagnostic]:
         """With those that only the command's run finds. Only a script among the `checked` files is ever started."""
@@ -320,44 +309,18 @@ class Verifier:
         self._progress.say(f"running {title}")
         with self._progress.doing(f"starting {title}") as show:
             python, protection = self.machine.python, self._protection
-            run = supervise(plan, python, protection, lambda records: show(_activity(records)), self._tell_denials)
+            run = supervise(
+                plan, python, protection, lambda records: show(activity(records)), self._narrator.tell_denials
+            )
         if run.end is End.NOT_STARTED and self.options.command:
             raise UsageError(f"{title} {run.ending}")
         for target in targets:
             self._conclude(target, title, plan, run)
-        self._tell_of(title, run, is_wanting=any(each.result is None for each in targets))
+        self._narrator.tell_of(title, run, is_wanting=any(each.result is None for each in targets))
         self._save(targets, plan)
         if run.end is End.INTERRUPTED and watch is None:
             raise KeyboardInterrupt
         return run
-
-    def _tell_denials(self, denials: list[Denial]) -> None:
-        """At once, since a job may go on trying a connection for minutes."""
-        for each in denials:
-            is_news = each not in self._told and len(self._told) < _MOST_LISTED
-            if is_news and each.kind in (Denied.CONNECTION, Denied.VISITOR, Denied.PROCESS):
-                self._told.add(each)
-                self._progress.say(blame.sentence(each))
-
-    def _tell_of(self, title: str, run: Run, *, is_wanting: bool) -> None:
-        """On the terminal, which alone gets the job's own words."""
-        self._tell_denials(run.denials)
-        if run.redirected:
-            self._progress.say(f"the program's changes to these went to the scratch folder: {_listed(run.redirected)}")
-        if refused := list(dict.fromkeys(each.target for each in blame.writes(run.denials))):
-            self._progress.say(f"writes to these were refused; `--verify-allow-write` opens them: {_listed(refused)}")
-        if run.changed:
-            self._progress.warn(f"these were changed for real while the program ran: {_listed(run.changed)}")
-        if self.options.command and (run.end is End.FAILED or run.child_error):
-            failure = (
-                f"one of the processes of {title} {run.child_error}" if run.child_error else f"{title} {run.ending}"
-            )
-            self._progress.warn(f"{failure}. Its output ends:" if run.last_lines else failure)
-            self._progress.quote(run.last_lines)
-        elif is_wanting or self.options.command:
-            lines = run.last_lines[-1:] if run.end is End.FAILED else []
-            for line in dict.fromkeys([*run.messages[-_MOST_LISTED:], *lines]):
-                self._progress.say(f"{title} met this: {line}")
 
     def _plan(
         self,
@@ -437,18 +400,6 @@ class Verifier:
             self._progress.say(f"can't save the snippet in {folder}: {error.strerror}")
         else:
             self._progress.say(f"saved {saved}")
-
-
-def _activity(records: Mapping[str, Record]) -> str:
-    open_ones = [each for each in records.values() if each["state"] != DONE]
-    doing = sorted(each["doing"] for each in open_ones if "doing" in each)
-    done = f"{len(records) - len(open_ones)} of {len(records)} measured"
-    return doing[0] if doing else f"measuring, {done}"
-
-
-def _listed(paths: list[str]) -> str:
-    more = f" and {len(paths) - _MOST_LISTED} more" * (len(paths) > _MOST_LISTED)
-    return ", ".join(shown_path(Path(each)) for each in paths[:_MOST_LISTED]) + more
 
 
 def _isolation(target: Target, checked: Container[Path]) -> Isolation:
