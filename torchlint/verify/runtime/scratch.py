@@ -26,7 +26,7 @@ class Quota:
         self._folder, self._job, self._deny = folder, job, deny
         self.disk = self._free()
         self._last_look = 0, self.disk
-        """The most that the folder held, and what was free."""
+        """An upper bound on what the folder held, and what was free."""
 
     def _free(self) -> int:
         return shutil.disk_usage(self._folder).free

@@ -256,8 +256,9 @@ def _judge_values(found: Verification, record: Record) -> Verification:
 def _compared(found: Verification, written: Measurement, corrected: Measurement, step_ms: float | None) -> Verification:
     if not differ(written, corrected, step_ms):
         medians = replace(written, spread=0), replace(corrected, spread=0)
-        is_lost_in_noise = corrected.median < written.median and differ(*medians, step_ms)
-        verdict, found = (NOT_VERIFIED, replace(found, reason=_NOISY)) if is_lost_in_noise else (NO_DIFFERENCE, found)
+        if corrected.median < written.median and differ(*medians, step_ms):
+            return replace(found, verdict=NOT_VERIFIED, reason=_NOISY, as_written=written, corrected=corrected)
+        verdict = NO_DIFFERENCE
     elif found.kind in _READINGS:
         verdict = CONFIRMED if corrected.median < written.median else NO_DIFFERENCE
     else:
