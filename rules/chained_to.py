@@ -55,6 +55,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.probes import ExpressionProbe
 from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def check(module: Module, chain: Chain) -> Iterator[Finding]:
     from torchlint.repair.chains import ChainRepair
 
     repair = ChainRepair(chain)
-    merged = " ".join(repair.merged.split())
+    rewrite, merged = repair.rewrite(), " ".join(repair.merged.split())
     message, advice = "two conversions where one would do", f"use `{merged}`"
     if chain.shape is Shape.REPEATED:
         message, advice = "the same conversion is made twice", f"keep only `{merged}`"
@@ -83,5 +84,5 @@ def check(module: Module, chain: Chain) -> Iterator[Finding]:
         help=advice,
         related=[Related(chain.first.call.site, "first conversion")] if chain.spans_statements else [],
         fix=None if repair.removes_a_wait and module.is_timed(chain.first.call.site) else repair.fix(),
-        probe=repair.probe(),
+        probe=rewrite and ExpressionProbe(rewrite),
     )

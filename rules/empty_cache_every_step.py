@@ -58,7 +58,7 @@ if TYPE_CHECKING:
 @rule("TL304", "empty-cache-every-step", Severity.WARNING, trigger=triggers.mentions_all("empty_cache"))
 @for_each(lambda module: module.calls_to({"torch.cuda.empty_cache", "torch.accelerator.empty_cache"}))
 def check(module: Module, call: Ref) -> Iterator[Finding]:
-    from torchlint.analysis.timing.repetition import is_over_data, measures_memory, repetition_of
+    from torchlint.analysis.execution.repetition import is_over_data, measures_memory, repetition_of
     from torchlint.repair.transfers import without_call
 
     repetition = repetition_of(call, always=True)

@@ -155,11 +155,12 @@ def measured(module: Module, seen: SlowLoader, what: str) -> Iterator[Finding]:
     first = _first_step(loader) if loader and not seen.workers else None
     waiter = "the GPU idles" if seen.is_on_gpu else "the loop stands still"
     share = "part" if seen.idle_share is None else f"{seen.idle_share:.0%}"
+    is_editable = loader is not None and loader.site.source is site.source and not first and not outside
     yield Finding(
         site,
         f"{waiter} for {share} of each step, waiting for {what}",
         help=f"{first}, then {advice}" if first else advice,
-        fix=add_workers(loader, seen.best, written=seen.workers) if loader and not first and not outside else None,
+        fix=add_workers(loader, seen.best, written=seen.workers) if loader and is_editable else None,
         former_site=loader.site if loader and loader.site != site else None,
     )
 

@@ -55,6 +55,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.probes import StepProbe
 from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
@@ -67,12 +68,19 @@ if TYPE_CHECKING:
 def check(module: Module, restart: Restart) -> Iterator[Finding]:
     from torchlint.repair.loaders import one_iterator
 
-    fix, probe = one_iterator(restart)
     yield Finding(
         restart.draw.site,
         "the loader is started afresh for every batch",
         help="call `iter()` once, before the loop, and again only when it runs out",
         related=[Related(restart.repetition.cause, restart.repetition.description)],
-        fix=fix,
-        probe=probe,
+        fix=one_iterator(restart),
+        probe=_probe(restart),
     )
+
+
+def _probe(restart: Restart) -> StepProbe:
+    fetch, loader = restart.draw.site, restart.loader.site
+    endless = f"(_1 for _2 in __import__('itertools').repeat({loader.text}) for _1 in _2)"
+    if fetch.node in fetch.scope.ancestors(loader.node):
+        return StepProbe(((fetch.location, "next(_0)"),), endless)
+    return StepProbe(((fetch.at(restart.opening.node).location, "_0"),), endless)

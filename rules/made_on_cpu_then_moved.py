@@ -54,6 +54,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.probes import ExpressionProbe, Unmeasurable
 from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
@@ -68,18 +69,20 @@ def check(module: Module, upload: Upload) -> Iterator[Finding]:
 
 
 def moved_at_once(module: Module, upload: Upload) -> Iterator[Finding]:
-    from torchlint.analysis.timing.repetition import repetition_of
+    from torchlint.analysis.execution.repetition import repetition_of
     from torchlint.repair.transfers import made_on_device
 
     site, repetition = upload.call.site, repetition_of(upload.call, always=False, only_hot=True)
     if repetition is None and not module.is_timed_apart_from_loading(site):
         return
-    fix, probe = made_on_device(upload, is_timed=module.is_timed(site))
+    fix, rewrite = made_on_device(upload, is_timed=module.is_timed(site))
     yield Finding(
         site,
         f"this tensor is made on the CPU and then moved, {'on every step' if repetition else 'in timed code'}",
         help=f"make it on the device, with `device={upload.link.device_text}`",
         related=[Related(repetition.cause, repetition.description)] if repetition else [],
         fix=None if module.is_awaited_for_a_timer(site) else fix,
-        probe=probe,
+        probe=ExpressionProbe(rewrite)
+        if rewrite
+        else Unmeasurable("the device can't be named where the tensor is made"),
     )

@@ -46,6 +46,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.probes import StepProbe
 from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
@@ -59,7 +60,6 @@ def check(module: Module, upload: Upload) -> Iterator[Finding]:
     from torchlint.repair.transfers import uploaded_once
 
     source, repetition = upload.link.receiver.site, upload.needless_repetition
-    fix, probe = uploaded_once(upload)
     is_attribute = "." in source.text
     yield Finding(
         upload.call.site,
@@ -68,6 +68,6 @@ def check(module: Module, upload: Upload) -> Iterator[Finding]:
         if is_attribute
         else "upload it once, before the loop",
         related=[Related(repetition.cause, repetition.description)] if repetition else [],
-        fix=None if module.is_awaited_for_a_timer(upload.call.site) else fix,
-        probe=probe,
+        fix=None if module.is_awaited_for_a_timer(upload.call.site) else uploaded_once(upload),
+        probe=StepProbe(((upload.call.site.location, "_0"),), upload.call.site.text),
     )

@@ -65,7 +65,7 @@ if TYPE_CHECKING:
 @rule("TL206", "sampler-epoch-not-set", Severity.WARNING, trigger=triggers.mentions_all("DistributedSampler"))
 @for_each(lambda module: module.stuck_samplers)
 def check(module: Module, stuck: StuckSampler) -> Iterator[Finding]:
-    from torchlint.analysis.timing.repetition import header_of
+    from torchlint.analysis.execution.repetition import header_of
     from torchlint.repair.loaders import set_epoch
 
     yield Finding(

@@ -55,12 +55,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.probes import DriftProbe
 from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.source.file import Location
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
+    from torchlint.analysis.semantic.scopes import Site
     from torchlint.analysis.timing.cuda_events import EventTimer
     from torchlint.analysis.timing.intervals import Interval
+    from torchlint.analysis.values.frames import Ref
 
 
 @rule(
@@ -76,8 +80,8 @@ def check(module: Module) -> Iterator[Finding]:
 
 @for_each(lambda module: module.event_timers)
 def _with_events(module: Module, timer: EventTimer) -> Iterator[Finding]:
-    from torchlint.analysis.timing.repetition import header_of
-    from torchlint.repair.starts import drift_probe, restarted
+    from torchlint.analysis.execution.repetition import header_of
+    from torchlint.repair.starts import restarted
 
     loop, start, end = timer.outrun_loop, timer.start_record, timer.end_record
     if loop and start and end and not timer.untimed_events and not timer.is_read_early:
@@ -87,14 +91,14 @@ def _with_events(module: Module, timer: EventTimer) -> Iterator[Finding]:
             help="record the start event again on each iteration",
             related=[Related(start.site, "recorded once"), Related(header_of(loop).site, "read on each iteration")],
             fix=restarted(start.site, loop),
-            probe=drift_probe(start.site, end.site, loop, uses_events=True),
+            probe=_probe(start.site, end.site, loop, uses_events=True),
         )
 
 
 @for_each(lambda module: module.intervals)
 def _with_a_clock(module: Module, interval: Interval) -> Iterator[Finding]:
     from torchlint.analysis.timing.starts import drift, leaves_work_queued
-    from torchlint.repair.starts import drift_probe, restarted
+    from torchlint.repair.starts import restarted
 
     if found := drift(interval):
         yield Finding(
@@ -103,5 +107,16 @@ def _with_a_clock(module: Module, interval: Interval) -> Iterator[Finding]:
             help="start the timer again on each iteration",
             related=[Related(interval.start, "started once"), Related(found.total.site, "added up here")],
             fix=None if leaves_work_queued(interval) else restarted(interval.start, found.loop.ref),
-            probe=drift_probe(interval.start, interval.stop, found.loop.ref, uses_events=False),
+            probe=_probe(interval.start, interval.stop, found.loop.ref, uses_events=False),
         )
+
+
+def _probe(start: Site, stop: Site, loop: Ref, *, uses_events: bool) -> DriftProbe:
+    import libcst as cst
+
+    from torchlint.analysis.execution.repetition import header_of
+    from torchlint.repair.layout import outer_span
+
+    header = header_of(loop).site
+    around = Location(header.source.path, outer_span(header))
+    return DriftProbe(start.location, stop.location, around, isinstance(loop.node, cst.While), uses_events)

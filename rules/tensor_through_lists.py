@@ -51,6 +51,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.probes import ExpressionProbe, Unmeasurable
 from torchlint.rule import Finding, Severity, for_each, rule
 
 if TYPE_CHECKING:
@@ -63,7 +64,8 @@ if TYPE_CHECKING:
 def check(module: Module, detour: ListDetour) -> Iterator[Finding]:
     from torchlint.repair.transfers import built_from_arrays
 
-    fix, probe = built_from_arrays(detour)
+    fix, rewrite = built_from_arrays(detour)
+    unknown = Unmeasurable("the corrected form depends on the dtype and device that you want")
     source = "`.tolist()`" if detour.array else "a list of arrays"
     yield Finding(
         detour.call.site,
@@ -72,5 +74,5 @@ def check(module: Module, detour: ListDetour) -> Iterator[Finding]:
         if detour.array
         else "join them with `numpy.array` first",
         fix=fix,
-        probe=probe,
+        probe=ExpressionProbe(rewrite, is_host_work=True) if rewrite else unknown,
     )

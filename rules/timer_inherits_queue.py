@@ -56,6 +56,8 @@ from typing import TYPE_CHECKING
 from torchlint.analysis import triggers
 from torchlint.rule import Finding, Related, Severity, for_each, rule
 
+from .unsynchronized_timer import probe_of
+
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
     from torchlint.analysis.timing.intervals import Interval
@@ -84,5 +86,5 @@ def check(module: Module, interval: Interval) -> Iterator[Finding]:
         ],
         severity=None if is_shown else Severity.NOTE,
         fix=repair.fix(),
-        probe=repair.probe(),
+        probe=probe_of(interval, found.launch, is_inherited=True),
     )

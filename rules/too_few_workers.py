@@ -23,7 +23,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.observations import SlowLoader
-from torchlint.rule import Finding, Observer, Severity, rule
+from torchlint.rule import Finding, Severity, run_rule
 
 from .heavy_dataset_no_workers import measured
 
@@ -31,13 +31,7 @@ if TYPE_CHECKING:
     from torchlint.analysis.module import Module
 
 
-def _observed(module: Module, seen: SlowLoader) -> Iterator[Finding]:
+@run_rule("TL210", "too-few-workers", Severity.WARNING, SlowLoader)
+def judge(module: Module, seen: SlowLoader) -> Iterator[Finding]:
     if seen.workers:
         yield from measured(module, seen, f"a loader with {seen.workers} worker{'s' * (seen.workers != 1)}")
-
-
-@rule(
-    "TL210", "too-few-workers", Severity.WARNING, trigger=lambda file: False, observer=Observer(SlowLoader, _observed)
-)
-def check(module: Module) -> Iterator[Finding]:
-    return iter(())

@@ -69,9 +69,12 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.observations import EarlyStop
+from torchlint.probes import IntervalProbe, TimerForm, Unmeasurable
 from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
+from torchlint.source.file import Location, Position, Span
 
 if TYPE_CHECKING:
+    from torchlint.analysis.execution.events import Launch
     from torchlint.analysis.module import Module
     from torchlint.analysis.timing.intervals import Interval
 
@@ -79,7 +82,7 @@ if TYPE_CHECKING:
 def _observed(module: Module, seen: EarlyStop) -> Iterator[Finding]:
     """The fix is unsafe, since reading can't tell which device the work is on."""
     from torchlint.analysis import running
-    from torchlint.analysis.timing.events import Launch, Work
+    from torchlint.analysis.execution.events import Launch, Work
     from torchlint.analysis.timing.observed import interval_of
     from torchlint.analysis.values.kinds import CUDA
     from torchlint.repair.timers import TimerRepair
@@ -130,6 +133,32 @@ def check(module: Module, interval: Interval) -> Iterator[Finding]:
         ],
         severity=None if is_shown else Severity.NOTE,
         fix=repair.fix(),
-        probe=repair.probe(),
+        probe=probe_of(interval, launch),
         former_site=interval.step_passed_at,
     )
+
+
+def probe_of(interval: Interval, launch: Launch, *, is_inherited: bool = False) -> IntervalProbe | Unmeasurable:
+    """With `is_inherited`, the launch comes before the timer's start."""
+    from torchlint.analysis.timing.intervals import Form
+    from torchlint.analysis.timing.magics import timed_statements
+    from torchlint.analysis.values.kinds import SOME_INDEX
+    from torchlint.repair.waits import device_at
+
+    named, index = device_at(launch, interval.start), launch.device.index
+    device = named.site.text if named else None if index in (None, SOME_INDEX) else str(index)
+    opening, closing = interval.opening.ref.site, interval.closing.ref.site
+    if magic := interval.stop.timing_magic:
+        timed, top, path = timed_statements(interval.stop), magic.span.start, opening.source.path
+        if magic.is_cell and ";" in opening.source.lines[top.row - 1].partition("#")[0]:
+            return Unmeasurable("move the set-up from the `%%timeit` line to a cell above")
+        header = Span(top, Position(top.row, top.column + len("pass")) if magic.is_cell else timed[0].span.start)
+        body = Span(timed[0].span.start, timed[-1].span.end)
+        return IntervalProbe(TimerForm.MAGIC, Location(path, header), Location(path, body), device)
+    start, stop = interval.start.location, interval.stop.location
+    queued = launch.ref.site.location if is_inherited else None
+    if passed_at := interval.step_passed_at:
+        return IntervalProbe(TimerForm.CALL, start, stop, use=passed_at.location, queued=queued)
+    if interval.form is Form.WRAPPER:
+        return IntervalProbe(TimerForm.READS, opening.location, closing.location)
+    return IntervalProbe(TimerForm[interval.form.name], start, stop, device, queued=queued)

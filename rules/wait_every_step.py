@@ -52,6 +52,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.probes import StepProbe
 from torchlint.rule import Finding, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
@@ -67,12 +68,12 @@ def check(module: Module, totals: StepTotals) -> Iterator[Finding]:
     reads = totals.reads
     if any(module.is_timed(each.site) or module.is_awaited_for_a_timer(each.site) for each in reads):
         return
-    fix, probe = totals_on_device(reads)
+    swaps = tuple((each.site.location, f"{each.site.text.rpartition('item')[0]}detach()") for each in reads)
     yield Finding(
         reads[0].site,
         "every step waits for the GPU, only to add to a total",
         help="add up `.detach()` on the GPU, and read the total when you need it",
         related=[Related(each.site, "so does this") for each in reads[1:]],
-        fix=fix,
-        probe=probe,
+        fix=totals_on_device(reads),
+        probe=StepProbe(swaps),
     )

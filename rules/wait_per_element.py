@@ -50,6 +50,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.probes import ElementsProbe
 from torchlint.rule import Finding, Severity, for_each, rule
 
 if TYPE_CHECKING:
@@ -64,12 +65,11 @@ def check(module: Module, found: ElementRead) -> Iterator[Finding]:
     from torchlint.repair.transfers import downloaded_once
 
     name, is_shown = found.tensor.site.text, found.device.place is Place.GPU
-    fix, probe = downloaded_once(found)
     yield Finding(
         found.read.site,
         f"{'' if is_shown else 'if its device is a GPU, '}this waits for the GPU once for each element of `{name}`",
         help=f"download it once before the loop, with `{name}.tolist()` or `{name}.cpu()`",
         severity=None if is_shown and found.is_repeated else Severity.NOTE,
-        fix=fix,
-        probe=probe,
+        fix=downloaded_once(found),
+        probe=ElementsProbe(found.tensor.site.location),
     )

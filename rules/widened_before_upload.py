@@ -43,6 +43,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.probes import ExpressionProbe
 from torchlint.rule import Finding, Severity, for_each, rule
 
 if TYPE_CHECKING:
@@ -55,11 +56,11 @@ if TYPE_CHECKING:
 def check(module: Module, upload: Upload) -> Iterator[Finding]:
     from torchlint.repair.transfers import widened_on_device
 
-    fix, probe = widened_on_device(upload)
+    fix, rewrite = widened_on_device(upload)
     yield Finding(
         upload.call.site,
         "uint8 data is widened on the CPU, and then uploaded",
         help="upload the bytes first, and cast them on the GPU",
         fix=fix,
-        probe=probe,
+        probe=rewrite and ExpressionProbe(rewrite),
     )

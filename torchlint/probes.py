@@ -3,45 +3,53 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import ClassVar
 
+from torchlint.source.edits import Rewrite
 from torchlint.source.file import Location
+
+
+class TimerForm(Enum):
+    READS = auto()
+    WITH = auto()
+    DECORATOR = auto()
+    CALL = auto()
+    MAGIC = auto()
+    """Its stop is all the code that it times."""
 
 
 @dataclass(frozen=True)
 class IntervalProbe:
     """What a timer reads, against what it would read with a wait at each end."""
 
-    form: str
-    """`reads`, `with`, `decorator`, `call`, or `magic`, whose `stop` is all the code that it times."""
+    form: TimerForm
     start: Location
     stop: Location
-    card: str | None
+    device: str | None = None
     """The expression that the fix passes to `synchronize`."""
-    inherited: bool = False
-    """Compare the reading with and without the work that was queued before the start."""
     use: Location | None = None
     """For a helper that times what it is handed: the call to it. The start and stop are then inside the helper."""
     queued: Location | None = None
-    """With `inherited`: where that work is queued."""
+    """Work that is queued before the start. The reading is then compared with and without it."""
 
     @property
     def kind(self) -> str:
-        return "inherited" if self.inherited else "interval"
+        return "inherited" if self.queued else "interval"
 
 
 @dataclass(frozen=True)
 class ExpressionProbe:
-    """Two spellings of one expression, on the same operands, which they call `_0`, `_1` and so on."""
+    """Two spellings of one expression, on the same operands."""
 
-    site: Location
-    operands: tuple[str, ...]
-    written: str
-    corrected: str
-    is_random: bool = False
+    rewrite: Rewrite
     is_host_work: bool = False
     """Whether it can be measured before the program has used the GPU."""
     kind: ClassVar[str] = "expression"
+
+    @property
+    def site(self) -> Location:
+        return self.rewrite.site
 
 
 @dataclass(frozen=True)

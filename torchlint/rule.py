@@ -61,7 +61,7 @@ class Finding:
     fix: Fix | None = None
     probe: Probe | None = None
     former_site: Site | None = None
-    """Where an earlier release reported it. A suppression or a baseline's entry there still holds."""
+    """Where an earlier release, or static analysis, reports it. A suppression or a baseline's entry there holds too."""
 
 
 class Observer(NamedTuple):
@@ -78,8 +78,9 @@ class Rule:
     severity: Severity
     page: str
     """The rule's documentation, in Markdown."""
-    check: Callable[[Module], Iterable[Finding]]
-    trigger: Trigger
+    check: Callable[[Module], Iterable[Finding]] | None = None
+    """With its trigger. A rule that only a run or the engine itself reports has neither."""
+    trigger: Trigger | None = None
     is_opt_in: bool = False
     observer: Observer | None = None
 
@@ -117,7 +118,17 @@ def rule(
     """Make a function a rule, with its module's docstring as its page."""
 
     def make(check: Callable[[Module], Iterable[Finding]]) -> Rule:
-        page = inspect.cleandoc(sys.modules[check.__module__].__doc__ or "")
-        return Rule(code, name, severity, page, check, trigger, opt_in, observer)
+        return Rule(code, name, severity, _page(check), check, trigger, opt_in, observer)
 
     return make
+
+
+def run_rule(
+    code: str, name: str, severity: Severity, kind: type[Observation]
+) -> Callable[[Callable[[Module, Any], Iterable[Finding]]], Rule]:
+    """Make `judge(module, observation)` a rule that only `--verify -- COMMAND` reports."""
+    return lambda judge: Rule(code, name, severity, _page(judge), observer=Observer(kind, judge))
+
+
+def _page(function: object) -> str:
+    return inspect.cleandoc(sys.modules[function.__module__].__doc__ or "")

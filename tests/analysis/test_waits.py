@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from support import write
 
+from torchlint.analysis.execution import queue
+from torchlint.analysis.execution.events import Opaque, Wait
+from torchlint.analysis.execution.timeline import timeline_of
 from torchlint.analysis.files import Project
-from torchlint.analysis.timing import queue
-from torchlint.analysis.timing.events import Opaque, Wait
-from torchlint.analysis.timing.timeline import timeline_of
 from torchlint.analysis.values.frames import Evaluator
 
 SET_UP = """

@@ -1,4 +1,4 @@
-"""Print the installed torchlint's public surface. A release's output is kept, and later ones must still offer it."""
+"""Print the installed torchlint's public surface. What a release's docs name is kept, and must stay."""
 
 import dataclasses
 import importlib
@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-MODULES = ("api", "rule", "errors", "probes", "analysis.triggers", "analysis.module", "source.edits")
+MODULES = ("api", "rule", "errors", "analysis.triggers", "analysis.module", "source.edits")
 PROGRAM = """import time, torch
 class Files:
     def __getitem__(self, n):

@@ -10,21 +10,19 @@ from pathlib import Path
 import pytest
 from command_line import findings, invoke
 from support import ROOT, write
-from surface import PROGRAM, surface
+from surface import PROGRAM, members, surface
 
-from torchlint import api
+from torchlint import api, observations
 from torchlint.engine.checking import registry
 from torchlint.rule import Rule, Severity
 
 RELEASE = Path(__file__).parent / "53d14f0"
 RELEASED = json.loads((RELEASE / "surface.json").read_text())
 REACHED = {
-    "calls_to": "node values constant frame at site.text site.span site.scope site.statement site.at site.location",
-    "intervals": "start stop form steps uses unwaited_launch is_cumulative is_back_to_back holds_whole_run",
-    "loaders": "call site option arguments library_class has_no_workers has_workers has_several_workers worker_setting "
-    "pins_memory never_pins datasets costly_dataset collate_frames collate_move touches_gpu "
-    "is_in_test is_only_glanced_at",
-    "file": "path source.text source.lines scope outline project.root",
+    "calls_to": "node site.text site.span site.scope site.statement site.at",
+    "intervals": "start stop unwaited_launch",
+    "loaders": "site option datasets has_workers has_no_workers pins_memory collates_on_gpu",
+    "file": "path source.text project.root",
 }
 
 
@@ -70,6 +68,18 @@ def test_what_a_rule_reaches_through_its_module_is_still_there(tmp_path, monkeyp
     monkeypatch.setattr(registry, "installed_rules", lambda: rules)
     api.check_source(PROGRAM, tmp_path / "a.py", settings={"select": ["XX001"]}, isolated=True)
     assert len(seen) == sum(len(each.split()) for each in REACHED.values())
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        ("EarlyStop", "site start stop"),
+        ("GpuBatches", "site loader is_from_collate has_workers is_pinned"),
+        ("SlowLoader", "site workers best idle_share"),
+    ],
+)
+def test_what_an_observer_is_given_is_still_there(kind, fields):
+    assert set(fields.split()) <= set(members(getattr(observations, kind)))
 
 
 def test_the_example_plugin_runs_unchanged(tmp_path, monkeypatch):

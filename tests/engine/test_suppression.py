@@ -5,6 +5,10 @@ from command_line import CHAIN, TIMER, findings, invoke, places
 from notebooks import notebook, sources_of
 from support import lint, write
 
+from torchlint.engine.checking import Engine
+from torchlint.engine.settings import Configuration
+from torchlint.observations import Row, SlowLoader
+
 FLAGGED = CHAIN.splitlines()[1]
 
 
@@ -80,6 +84,7 @@ def test_add_ignore_in_a_notebook_and_beside_a_broken_file(tmp_path):
         ("x = 1  # noqa", None),
         ("x = 1  # noqa: E501", None),
         ("x = 1  # torchlint: ignore[TL101, TL002]", None),
+        ("x = 1  # torchlint: ignore[TL210]", None),
     ],
 )
 def test_unused_suppressions_are_found_and_removed(tmp_path, written, cleaned):
@@ -93,3 +98,26 @@ def test_a_misspelt_code_is_reported_on_request_and_not_removed_as_safe(tmp_path
     assert places(write(tmp_path, {"a.py": "x = 1  # torchlint: ignore[TL1O1]\n"})) == []
     (finding,) = findings(tmp_path, "--extend-select", "TL002", "--fix")
     assert finding["message"] == "suppression of `TL1O1` (no such rule) hides nothing"
+
+
+MADE = """
+import torch, transformers
+def made(rows):
+    return transformers.Trainer(train_dataset=rows){}
+"""
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.py": "import transformers\ntrainer = transformers.Trainer(train_dataset=[]){}\n\n\ntrainer.train()\n"},
+        {"a.py": MADE + "trainer = made([])\ntrainer.train()\n"},
+        {"b.py": MADE, "a.py": "import b\ntrainer = b.made([])\n\n\ntrainer.train()\n"},
+    ],
+    ids=["beside it", "in a function", "in another file"],
+)
+@pytest.mark.parametrize(("comment", "rows"), [("", [5]), ("  # torchlint: ignore[TL203]", [])])
+def test_a_comment_where_a_trainer_is_made_covers_what_a_run_reports_at_its_start(tmp_path, files, comment, rows):
+    write(tmp_path, {name: text.format(comment) for name, text in files.items()})
+    seen = SlowLoader(Row(tmp_path / "a.py", 5), "train", "transformers", 0, 8, 0.9, True)
+    assert [each.site.start.row for each in Engine(Configuration(is_isolated=True)).findings_for(seen)] == rows

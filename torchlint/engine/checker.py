@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -74,9 +74,8 @@ class Checker:
         for rule in self._rules() if self._file.parses else ():
             if rule.observer and isinstance(seen, rule.observer.kind):
                 with self._module.evaluator().question(rule):
-                    for each in rule.observer.judge(self._module, seen):
-                        if self._is_wanted(rule, each.site.scope.module.file, each.site.span.start.row):
-                            yield replace(_diagnostic(rule, each), is_from_run=True)
+                    for each in self._unsuppressed(rule, rule.observer.judge(self._module, seen)):
+                        yield replace(each, is_from_run=True)
 
     @cached_property
     def _module(self) -> Module:
@@ -91,7 +90,7 @@ class Checker:
         return [rule for rule in installed if rule.code in codes]
 
     def _is_triggered(self, rule: Rule) -> bool:
-        return not self._file.project.use_triggers or rule.trigger(self._file)
+        return rule.trigger is not None and (not self._file.project.use_triggers or rule.trigger(self._file))
 
     def _findings(self) -> Iterator[Diagnostic]:
         file = self._file
@@ -99,20 +98,23 @@ class Checker:
             file.scope  # noqa: B018  libcst has the last word, and raises if it agrees
         for rule in self._rules():
             try:
-                if not self._is_triggered(rule):
+                if rule.check is None or not self._is_triggered(rule):
                     continue
                 module = self._module
                 with module.evaluator().question(rule):
-                    for each in rule.check(module):
-                        sites = filter(None, (each.site, each.former_site))
-                        if False not in [
-                            self._is_wanted(rule, site.scope.module.file, site.span.start.row) for site in sites
-                        ]:
-                            yield _diagnostic(rule, each)
+                    yield from self._unsuppressed(rule, rule.check(module))
             except (SourceError, UsageError):
                 raise
             except Exception as error:
                 raise RuleError(rule.code) from error
+
+    def _unsuppressed(self, rule: Rule, findings: Iterable[Finding]) -> Iterator[Diagnostic]:
+        for each in findings:
+            sites = filter(None, (each.site, each.former_site))
+            # Every site is asked, since that marks its comments as used.
+            answers = [self._is_wanted(rule, site.scope.module.file, site.span.start.row) for site in sites]
+            if all(answers):
+                yield _diagnostic(rule, each)
 
     def _codes(self, file: File) -> frozenset[str]:
         return self._configuration.for_folder(file.path.parent).codes_for(file.path)

@@ -20,8 +20,6 @@ UNREADABLE_FILE = Rule(
     "The message names the cause. The other files are still checked, and names imported from this one are unknown.\n"
     "A notebook's cell or a function's body that can't be parsed is reported by itself, and the rest is checked.\n"
     "`# torchlint: ignore-file` silences a file that is readable but isn't Python 3.",
-    check=lambda module: (),
-    trigger=lambda file: False,
 )
 
 

@@ -23,7 +23,7 @@ rows = torch.rand(4)
 ## Details
 
 The rules that a comment names are run to judge it, whether or not they are selected. A bare `# noqa`, and other tools'
-codes in one, are left alone. Add `TL002` to a comment's list to keep it.
+codes in one, are left alone, as is a rule that only a run reports. Add `TL002` to a comment's list to keep it.
 
 The fix removes the unused codes, or the directive, and keeps any other words of the comment. It is unsafe for a code
 that no installed rule has, since that may be misspelt or belong to a plugin.
@@ -45,8 +45,6 @@ RULE = Rule(
     "unused-suppression",
     Severity.NOTE,
     inspect.cleandoc(__doc__ or ""),
-    check=lambda module: (),
-    trigger=lambda file: False,
     is_opt_in=True,
 )
 
@@ -67,12 +65,13 @@ def find(
 ) -> Iterator[Unused]:
     """`used` has the rules whose findings each directive hid."""
     keepers = [each for each in directives if each.selectors is not None and each.covers(RULE, each.rows[0])]
+    run_only = [rule for rule in rules if rule.observer and not rule.check]
     for directive in filter(_is_judged, directives):
         if any(directive.span.start.row in each.rows or each is directive for each in keepers):
             continue
         selectors, hidden = directive.selectors or (), used.get(directive, [])
         unknown = [each for each in selectors if not any(names(each, rule) for rule in rules)]
-        unused = [each for each in selectors if not any(names(each, rule) for rule in hidden)]
+        unused = [each for each in selectors if not any(names(each, rule) for rule in (*hidden, *run_only))]
         if directive.form == "noqa":
             unused, unknown = [each for each in unused if each not in unknown], []
         if not unused and (selectors or hidden or directive.form == "noqa"):

@@ -1,4 +1,4 @@
-"""Editing a method call, and turning an edit of an expression into the probe that measures it."""
+"""Editing a method call, and spelling an expression before and after its edits."""
 
 from __future__ import annotations
 
@@ -6,17 +6,16 @@ import libcst as cst
 
 from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.transfers.links import Link
-from torchlint.probes import ExpressionProbe
 from torchlint.repair import layout
-from torchlint.source.edits import Edit, apply_within
+from torchlint.source.edits import Edit, Rewrite, apply_within
 from torchlint.source.file import Span
 
 
-def expression_probe(site: Site, operands: list[Site], edits: list[Edit]) -> ExpressionProbe:
+def rewrite_of(site: Site, operands: list[Site], edits: list[Edit]) -> Rewrite:
     named = [Edit(layout.outer_span(each), f"_{number}") for number, each in enumerate(operands)]
     kept = [each for each in named if each.span not in {edit.span for edit in edits}]
     written, corrected = (apply_within(site.source, site.span, each) for each in (named, kept + edits))
-    return ExpressionProbe(site.location, tuple(each.text for each in operands), written, corrected)
+    return Rewrite(site.location, tuple(each.text for each in operands), written, corrected)
 
 
 def method_span(call: Site) -> Span:

@@ -1,8 +1,8 @@
-"""Merging two conversions into one. The fix and its probe are made from the same text."""
+"""Merging two conversions into one."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import libcst as cst
 
@@ -11,19 +11,18 @@ from torchlint.analysis.values import calls
 from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.frames import Ref
 from torchlint.libraries.tensors import CAST_METHODS, DTYPE_ALIASES, DTYPE_BYTES, EXACT_FACTORIES, RANDOM_FACTORIES
-from torchlint.probes import ExpressionProbe
 from torchlint.repair import effects, layout
-from torchlint.repair.calls import expression_probe, method_span, tail_text, without_method
+from torchlint.repair.calls import method_span, rewrite_of, tail_text, without_method
 from torchlint.repair.devices import Holding, Kind
 from torchlint.rule import Fix
-from torchlint.source.edits import Edit
+from torchlint.source.edits import Edit, Rewrite
 from torchlint.source.nodes import NOT_LITERAL, code_of, last_name, literal, path_of, statements, walk
 
 _CONVERSIONS = frozenset({"to", "cuda", *CAST_METHODS})
 
 
 def _only_converts(statement: Ref) -> bool:
-    """Any other call may rebind the device, move the module that has it, or make another card the current one."""
+    """Any other call may rebind the device, move the module that has it, or make another GPU the current one."""
     value = statement.at(statement.node.value)  # type: ignore[attr-defined]
     is_a_copy = isinstance(statement.node, cst.Assign) and not any(map(is_network, value.values))
     return effects.is_inert(value) or (is_a_copy and effects.is_inert_method(value, _CONVERSIONS))
@@ -142,7 +141,7 @@ class ChainRepair:
             return None
         return Fix("merge the two calls", edits, is_safe=self.is_safe)
 
-    def probe(self) -> ExpressionProbe | None:
+    def rewrite(self) -> Rewrite | None:
         chain = self.chain
         if not self._is_mergeable:
             return None
@@ -151,10 +150,9 @@ class ChainRepair:
             operands = [first.at(arg.value) for arg in cst.ensure_type(chain.first.receiver.node, cst.Call).args]
         else:
             operands = [chain.first.receiver.site]
-        probe = expression_probe(first, operands, self._first_edits())
-        return replace(
-            probe,
+        rewrite = rewrite_of(first, operands, self._first_edits())
+        return rewrite._replace(
             site=(first if chain.spans_statements else chain.second.call.site).location,
-            written=probe.written + tail_text(chain.second),
+            written=rewrite.written + tail_text(chain.second),
             is_random=chain.shape is Shape.FRESH and chain.factory in RANDOM_FACTORIES | {"empty"},
         )

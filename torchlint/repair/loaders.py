@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import libcst as cst
 
+from torchlint.analysis.execution.repetition import is_rebound_in
 from torchlint.analysis.loading.iteration import Restart
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.loading.samplers import StuckSampler
 from torchlint.analysis.semantic.reaching import surely_reaching
 from torchlint.analysis.semantic.scopes import Site
-from torchlint.analysis.timing.repetition import is_rebound_in
 from torchlint.analysis.values import calls
 from torchlint.libraries.registry import known
-from torchlint.probes import StepProbe
 from torchlint.repair import imports, layout, names
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit
@@ -86,20 +85,18 @@ def restarted_each_epoch(cycle: Site) -> Fix | None:
     return layout.fix_of("run through the loader again for each epoch", edits, cycle, is_safe=False)
 
 
-def one_iterator(restart: Restart) -> tuple[Fix | None, StepProbe]:
+def one_iterator(restart: Restart) -> Fix | None:
     """Unsafe: the steps then get successive batches, rather than each epoch's first."""
     draw, loader, loop = restart.draw.site, restart.loader.site, restart.repetition.loop
-    set_up = f"(_1 for _2 in __import__('itertools').repeat({loader.text}) for _1 in _2)"
     if restart.draw.node not in draw.scope.ancestors(loader.node):
-        return None, StepProbe(((draw.at(restart.opening.node).location, "_0"),), set_up)
-    probe = StepProbe(((draw.location, "next(_0)"),), set_up)
+        return None
     if loop is None or loop.frame is not restart.draw.frame or not names.is_bound_at(loader, loop.site):
-        return None, probe
+        return None
     if (endless := _endless(draw)) is None or is_rebound_in(restart.loader, loop.node):
-        return None, probe
+        return None
     name = names.unused(f"{last_name(loader.node)}_batches", draw)
     edits = [layout.lines_before(loop.site, f"{name} = {endless[0]}({loader.text})"), Edit(draw.span, f"next({name})")]
-    return layout.fix_of("keep one iterator", [*endless[1], *edits], draw, is_safe=False), probe
+    return layout.fix_of("keep one iterator", [*endless[1], *edits], draw, is_safe=False)
 
 
 def set_epoch(stuck: StuckSampler) -> Fix | None:

@@ -6,19 +6,17 @@ from collections.abc import Sequence
 
 import libcst as cst
 
+from torchlint.analysis.execution.events import Launch
+from torchlint.analysis.execution.repetition import is_rebound_in, is_within
 from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.timing.cuda_events import EventTimer
-from torchlint.analysis.timing.events import Launch
 from torchlint.analysis.timing.intervals import Form, Interval
-from torchlint.analysis.timing.repetition import header_of, is_rebound_in, is_within
 from torchlint.analysis.values.frames import Ref
 from torchlint.libraries.tensors import MODES
-from torchlint.probes import DriftProbe
 from torchlint.repair import effects, layout, names
 from torchlint.repair.waits import wait_at
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
-from torchlint.source.file import Location
 from torchlint.source.nodes import last_name, literal, path_of, statements, walk, words_in
 
 
@@ -105,9 +103,3 @@ def _wait_for(timer: EventTimer) -> list[Edit | None]:
     is_local |= isinstance(read.scope.node, cst.Lambda) or isinstance(read.statement.node, cst.While)
     above = None if is_local else layout.lines_before(read.statement, wait)
     return [above] if above else [insertion(read.span.start, f"({wait} or "), insertion(read.span.end, ")")]
-
-
-def drift_probe(start: Site, stop: Site, loop: Ref, *, uses_events: bool) -> DriftProbe:
-    header = header_of(loop).site
-    around = Location(header.source.path, layout.outer_span(header))
-    return DriftProbe(start.location, stop.location, around, isinstance(loop.node, cst.While), uses_events)

@@ -9,20 +9,19 @@ from functools import cached_property
 
 import libcst as cst
 
+from torchlint.analysis.execution import events, queue
+from torchlint.analysis.execution.events import Enter, Launch, Opaque
+from torchlint.analysis.execution.timeline import Step
 from torchlint.analysis.semantic.scopes import ClassScope, Scope, Site
-from torchlint.analysis.timing import events, queue
-from torchlint.analysis.timing.events import Enter, Launch, Opaque
 from torchlint.analysis.timing.intervals import Form, Interval
 from torchlint.analysis.timing.magics import timed_statements
 from torchlint.analysis.timing.stalls import Stall, stall_of
-from torchlint.analysis.timing.timeline import Step
 from torchlint.analysis.values.kinds import SOME_INDEX
-from torchlint.probes import IntervalProbe, Unmeasurable
 from torchlint.repair import imports, layout
 from torchlint.repair.waits import Wait, device_at, wait_at
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
-from torchlint.source.file import Location, Position, Span
+from torchlint.source.file import Position
 from torchlint.source.nodes import last_name
 
 _USUAL_WAIT = "torch.cuda.synchronize()"
@@ -259,29 +258,3 @@ class TimerRepair:
             else:
                 pending += step.before
         return found
-
-    def probe(self) -> IntervalProbe | Unmeasurable:
-        interval, inherited = self.interval, not self.at_stop
-        device = device_at(self.launch, interval.start)
-        number = self.launch.device.index if self.launch.device.index != SOME_INDEX else None
-        index = device.site.text if device else None if number is None else f'"cuda:{number}"'
-        opening, closing = interval.opening.ref.site, interval.closing.ref.site
-        if magic := interval.stop.timing_magic:
-            timed = timed_statements(interval.stop)
-            if magic.is_cell and ";" in opening.source.lines[magic.span.start.row - 1].partition("#")[0]:
-                return Unmeasurable("move the set-up from the `%%timeit` line to a cell above")
-            end = (
-                Position(magic.span.start.row, magic.span.start.column + len("pass"))
-                if magic.is_cell
-                else timed[0].span.start
-            )
-            body = Span(timed[0].span.start, timed[-1].span.end)
-            path = opening.source.path
-            return IntervalProbe("magic", Location(path, Span(magic.span.start, end)), Location(path, body), index)
-        start, stop = interval.start.location, interval.stop.location
-        queued = self.launch.ref.site.location if inherited else None
-        if passed_at := interval.step_passed_at:
-            return IntervalProbe("call", start, stop, None, inherited, passed_at.location, queued)
-        if interval.form is Form.WRAPPER:
-            return IntervalProbe("reads", opening.location, closing.location, None)
-        return IntervalProbe(interval.form.name.lower(), start, stop, index, inherited, queued=queued)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from itertools import takewhile
 
 import libcst as cst
 
-from torchlint.analysis.timing.repetition import is_rebound_in
+from torchlint.analysis.execution.repetition import is_rebound_in
 from torchlint.analysis.transfers.downloads import EarlyRead
 from torchlint.analysis.transfers.elements import ElementRead
 from torchlint.analysis.transfers.links import Link, factory_name
@@ -17,11 +16,10 @@ from torchlint.analysis.values import calls, devices
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import DType, Tensor, of_kind
 from torchlint.libraries.tensors import CAST_METHODS, EXACT_FACTORIES, RANDOM_FACTORIES, TYPED_CONSTRUCTORS
-from torchlint.probes import ElementsProbe, ExpressionProbe, Probe, StepProbe, Unmeasurable
 from torchlint.repair import arrays, effects, imports, layout, names
-from torchlint.repair.calls import expression_probe, method_span, tail_text, without_method
+from torchlint.repair.calls import method_span, rewrite_of, tail_text, without_method
 from torchlint.rule import Fix
-from torchlint.source.edits import Edit, insertion
+from torchlint.source.edits import Edit, Rewrite, insertion
 from torchlint.source.nodes import (
     NOT_LITERAL,
     children,
@@ -34,17 +32,18 @@ from torchlint.source.nodes import (
     words_in,
 )
 
-Repair = tuple[Fix | None, Probe]
+Repair = tuple[Fix | None, Rewrite | None]
 
 
 def made_on_device(upload: Upload, *, is_timed: bool) -> Repair:
+    """There is none where the device can't be named at the factory."""
     link, factory = upload.link, upload.factory
     assert factory is not None
     move, made = upload.call.site, factory.site
     index = link.asks.device_argument if last_name(link.node) == "cuda" else None
     is_own_device = upload.spans_statements and last_name(link.receiver.node) in words_in(link.node)[2:]
     if (index and index.constant is None) or is_own_device:
-        return None, Unmeasurable("the device can't be named where the tensor is made")
+        return None, None
     name = factory_name(factory) or ""
     edits = layout.with_keywords(made, {"device": link.device_text})
     cast = f".to({link.dtype_text})" if link.dtype_text else ""
@@ -52,11 +51,11 @@ def made_on_device(upload: Upload, *, is_timed: bool) -> Repair:
     if upload.spans_statements:
         removal = Edit(method_span(move), cast) if cast else layout.without_statement(move.statement)
         whole = made.at(cst.ensure_type(made.statement.node, cst.Assign).value)
-        probe = expression_probe(whole, operands, edits)
-        probe = replace(probe, written=probe.written + tail_text(link), corrected=probe.corrected + cast)
+        rewrite = rewrite_of(whole, operands, edits)
+        rewrite = rewrite._replace(written=rewrite.written + tail_text(link), corrected=rewrite.corrected + cast)
     else:
         removal = Edit(method_span(move), cast) if cast else without_method(move)
-        probe = expression_probe(move, operands, [*edits, removal])
+        rewrite = rewrite_of(move, operands, [*edits, removal])
     is_exact = name in {*EXACT_FACTORIES, "full"} or (name == "arange" and _counts_by_one(factory))
     is_safe = (
         is_exact and not is_timed and _suits_any_device(upload) and not (index and literal(index.node) is NOT_LITERAL)
@@ -65,7 +64,7 @@ def made_on_device(upload: Upload, *, is_timed: bool) -> Repair:
     moved = [*effects.written_arguments(upload.call), *_arguments_between(factory, upload)]
     is_safe = is_safe and (len(moved) == 1 or effects.are_inert(moved))
     fix = layout.fix_of("make the tensor on the device", [*edits, removal], move, is_safe=is_safe)
-    return fix, replace(probe, is_random=name in RANDOM_FACTORIES | {"empty"})
+    return fix, rewrite._replace(is_random=name in RANDOM_FACTORIES | {"empty"})
 
 
 def _arguments_between(inner: Ref, upload: Upload) -> list[Ref]:
@@ -114,18 +113,17 @@ def widened_on_device(upload: Upload) -> Repair:
     )
     fix = layout.fix_of("upload first, then cast", edits, move, is_safe=is_safe)
     if cast.site.statement == move.statement:
-        return fix, expression_probe(move, [source], edits)
+        return fix, rewrite_of(move, [source], edits)
     whole = move.at(cst.ensure_type(cast.site.statement.node, cst.Assign).value)
-    probe = expression_probe(whole, [source], edits[:1])
-    return fix, replace(
-        probe, written=probe.written + tail_text(link), corrected=probe.corrected + tail_text(link) + edits[1].content
+    rewrite = rewrite_of(whole, [source], edits[:1])
+    return fix, rewrite._replace(
+        written=rewrite.written + tail_text(link), corrected=rewrite.corrected + tail_text(link) + edits[1].content
     )
 
 
-def uploaded_once(upload: Upload) -> Repair:
+def uploaded_once(upload: Upload) -> Fix | None:
     """Unsafe: every step then shares one copy, which none may change."""
     site, repetition = upload.call.site, upload.needless_repetition
-    probe = StepProbe(((site.location, "_0"),), site.text)
     loop = repetition.loop if repetition else None
     if (
         loop is None
@@ -134,10 +132,10 @@ def uploaded_once(upload: Upload) -> Repair:
         or not names.is_bound_at(site, loop.site)
         or "\n" in site.text
     ):
-        return None, probe
+        return None
     name = names.unused(f"{last_name(upload.link.receiver.node)}_on_device", site)
     edits = [layout.lines_before(loop.site, f"{name} = {site.text}"), Edit(site.span, name)]
-    return layout.fix_of("upload it once, before the loop", edits, site, is_safe=False), probe
+    return layout.fix_of("upload it once, before the loop", edits, site, is_safe=False)
 
 
 def built_from_arrays(detour: ListDetour) -> Repair:
@@ -146,7 +144,7 @@ def built_from_arrays(detour: ListDetour) -> Repair:
     dtype = TYPED_CONSTRUCTORS.get(detour.builder.rpartition(".")[2])
     has_dtype = dtype is not None or keyword_argument(cst.ensure_type(call.node, cst.Call), "dtype") is not None
     if detour.array is not None and (not has_dtype or of_kind(detour.array.values, Tensor)):
-        return None, Unmeasurable("the corrected form depends on the dtype and device that you want")
+        return None, None
     numpy = imports.spelled("numpy", call, alias="np") or imports.spelled("numpy", call)
     span, fix = layout.outer_span(data), None
     order = ', order="C"' if detour.array else ""
@@ -159,10 +157,10 @@ def built_from_arrays(detour: ListDetour) -> Repair:
         fix = layout.fix_of("build it from one array", [*numpy.edits, *edits], call, is_safe=is_safe)
     operand = detour.array.site if detour.array else data
     listed = "_0.tolist()" if detour.array else "_0"
-    whole = expression_probe(call, [data], [])
+    whole = rewrite_of(call, [data], [])
     joined = f"__import__('numpy').array(_0{order})"
     written, corrected = (whole.written.replace("_0", each, 1) for each in (listed, joined))
-    return fix, ExpressionProbe(call.location, (operand.text,), written, corrected, is_host_work=True)
+    return fix, Rewrite(call.location, (operand.text,), written, corrected)
 
 
 def awaited_download(early: EarlyRead) -> Fix | None:
@@ -197,11 +195,10 @@ def _only_asks_for_gpu(branch: Ref) -> bool:
     return asks and is_plain and effects.is_inert(branch.at(node.test))
 
 
-def totals_on_device(reads: list[Ref]) -> Repair:
+def totals_on_device(reads: list[Ref]) -> Fix | None:
     """Unsafe: the total becomes a tensor, which whatever uses it later must accept."""
     edits = [Edit(method_span(each.site), ".detach()") for each in reads]
-    swaps = tuple((each.site.location, f"{each.site.text.rpartition('item')[0]}detach()") for each in reads)
-    return layout.fix_of("add up on the GPU", edits, reads[0].site, is_safe=False), StepProbe(swaps)
+    return layout.fix_of("add up on the GPU", edits, reads[0].site, is_safe=False)
 
 
 def assigned_back(link: Link) -> Fix | None:
@@ -216,12 +213,11 @@ def assigned_back(link: Link) -> Fix | None:
     return layout.fix_of("assign the result", edits, site, is_safe=False) if is_own else None
 
 
-def downloaded_once(found: ElementRead) -> Repair:
+def downloaded_once(found: ElementRead) -> Fix | None:
     """Unsafe: the loop may read only a few elements of a large tensor."""
     tensor, loop = found.tensor.site, found.loop.site
-    probe = ElementsProbe(tensor.location)
     if not isinstance(loop.node, cst.For):
-        return None, probe
+        return None
     if loop.node.iter is tensor.node or loop.node.iter in tensor.scope.ancestors(tensor.node):
         uses = sum(
             type(each) is cst.Name and each.value == words_in(loop.node.target)[-1] for each in walk(loop.node.body)
@@ -234,4 +230,4 @@ def downloaded_once(found: ElementRead) -> Repair:
             layout.lines_before(loop, f"{name} = {tensor.text}.cpu()") if is_there else None,
             Edit(tensor.span, name),
         ]
-    return layout.fix_of("download it before the loop", edits, tensor, is_safe=False), probe
+    return layout.fix_of("download it before the loop", edits, tensor, is_safe=False)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.execution.events import Launch
+from torchlint.analysis.execution.regularity import is_occasional
 from torchlint.analysis.files import File
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope, Scope, Site
-from torchlint.analysis.timing.events import Launch
-from torchlint.analysis.timing.regularity import is_occasional
 from torchlint.analysis.values import calls, classes, conditions, devices
 from torchlint.analysis.values import names as values_of_names
 from torchlint.analysis.values.conditions import Guard

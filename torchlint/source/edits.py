@@ -5,12 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from torchlint.source.file import LINE_END, Position, SourceFile, Span
+from torchlint.source.file import LINE_END, Location, Position, SourceFile, Span
 
 
 class Edit(NamedTuple):
     span: Span
     content: str
+
+
+class Rewrite(NamedTuple):
+    """An expression as it is written and as a fix leaves it. Both call its operands `_0`, `_1` and so on."""
+
+    site: Location
+    operands: tuple[str, ...]
+    written: str
+    corrected: str
+    is_random: bool = False
 
 
 def insertion(at: Position, content: str) -> Edit:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -18,6 +17,7 @@ from torchlint.probes import (
     Measurable,
     MoveProbe,
     StepProbe,
+    TimerForm,
 )
 from torchlint.source.edits import Edit, apply_edits, insertion
 from torchlint.source.file import Location, Position, Span
@@ -37,10 +37,11 @@ def wraps_for(number: int, probe: Measurable) -> Iterator[Wrap]:
     if isinstance(probe, IntervalProbe):
         yield from _timer_wraps(number, probe)
     elif isinstance(probe, ExpressionProbe):
-        parameters = ", ".join(f"_{at}" for at in range(len(probe.operands)))
-        sides = [f"lambda {parameters}: {_one_line(text)}" for text in (probe.written, probe.corrected)]
-        traits = [f"{name}=True" for name in ("is_random", "is_host_work") if getattr(probe, name)]
-        arguments = [str(number), *sides, *map(_one_line, probe.operands), *traits]
+        rewrite = probe.rewrite
+        parameters = ", ".join(f"_{at}" for at in range(len(rewrite.operands)))
+        sides = [f"lambda {parameters}: {_one_line(text)}" for text in (rewrite.written, rewrite.corrected)]
+        traits = f"is_random={rewrite.is_random}, is_host_work={probe.is_host_work}"
+        arguments = [str(number), *sides, *map(_one_line, rewrite.operands), traits]
         span = probe.site.span
         yield Wrap(probe.site, f"{HOOKS}.compare(", "\n" * (span.end.row - span.start.row) + ")", ", ".join(arguments))
     elif isinstance(probe, StepProbe):
@@ -67,24 +68,25 @@ def _step_wraps(number: int, probe: StepProbe) -> Iterator[Wrap]:
 
 
 def _timer_wraps(number: int, probe: IntervalProbe) -> Iterator[Wrap]:
-    device = re.sub(r'^"cuda:(\d+)"$', r"\1", probe.card or "None")  # quotes could end an f-string
+    device = probe.device
     if probe.use is not None:
         yield Wrap(probe.use, f"{HOOKS}.using({number}, lambda: ", ")")
         yield Wrap(probe.start, f"({HOOKS}.start_if_used({number}) or ", ")", is_start=True)
         yield Wrap(probe.stop, f"({HOOKS}.stop_if_used({number}) or ", ")")
-    elif probe.form == "magic":
+    elif probe.form is TimerForm.MAGIC:
         # The magic becomes the header of a loop, so that its code runs often enough to be measured.
         yield Wrap(probe.start, "", "", f"for _torchlint_turn_ in {HOOKS}.turns({number}, {device}): ")
         for row in range(probe.start.span.end.row + 1, probe.stop.span.end.row + 1):
             margin = Position(row, 1)
             yield Wrap(Location(probe.stop.path, Span(margin, margin)), "", " ")
-    elif probe.form == "reads":
-        arguments = f"{number}, {device}" if probe.card else number
+    elif probe.form is TimerForm.READS:
+        arguments = f"{number}, {device}" if device else number
         yield Wrap(probe.start, f"({HOOKS}.start({arguments}) or ", ")", is_start=True)
         yield Wrap(probe.stop, f"({HOOKS}.stop({number}) or ", ")")
     else:
-        hook = {"with": "timing", "decorator": "decorator", "call": "repeated"}[probe.form]
-        yield Wrap(probe.stop, f"{HOOKS}.{hook}({number}, {device}, {'lambda: ' * (probe.form == 'call')}", ")")
+        hook = {TimerForm.WITH: "timing", TimerForm.DECORATOR: "decorator", TimerForm.CALL: "repeated"}[probe.form]
+        deferral = "lambda: " if probe.form is TimerForm.CALL else ""
+        yield Wrap(probe.stop, f"{HOOKS}.{hook}({number}, {device}, {deferral}", ")")
 
 
 def _one_line(text: str) -> str:

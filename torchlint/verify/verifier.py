@@ -22,6 +22,7 @@ from torchlint.probes import (
     IntervalProbe,
     Measurable,
     SharesProbe,
+    TimerForm,
     Unmeasurable,
     WorkerSweep,
 )
@@ -245,7 +246,9 @@ class Verifier:
         title = shown_path(script.path)
         # A notebook's timer mostly runs once, on a cold model. Alone, its lines are repeated.
         if script.path.suffix == ".ipynb":
-            targets = [each for each in targets if getattr(each.probe, "form", "") not in ("reads", "with")]
+            targets = [
+                each for each in targets if getattr(each.probe, "form", "") not in (TimerForm.READS, TimerForm.WITH)
+            ]
         run = self._attempt(targets, title, command, folder)
         if run.lacked_file and folder != script.project.root:
             folder = script.project.root
@@ -404,13 +407,13 @@ class Verifier:
 
 def _isolation(target: Target, checked: Container[Path]) -> Isolation:
     probe = target.probe
-    is_replayed = isinstance(probe, IntervalProbe) and probe.form != "magic"
+    is_replayed = isinstance(probe, IntervalProbe) and probe.form is not TimerForm.MAGIC
     if isinstance(probe, IntervalProbe):
         sites = [probe.use] if probe.use else [probe.start, probe.stop]
     else:
         start = probe.start if isinstance(probe, (DriftProbe, EventProbe)) else None
         sites = [start or probe.site, probe.site]
-    is_decorator = getattr(probe, "form", "") == "decorator"
+    is_decorator = getattr(probe, "form", "") is TimerForm.DECORATOR
     scope = scope_at(target.project, sites[-1], is_decorator=is_decorator)
     if scope is None:
         raise CannotReachError(f"{shown_path(sites[-1].path)} can no longer be read")

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.analysis import limits
+from torchlint.analysis.execution.repetition import Repetition, is_rebound_in, is_within, loops_around, repetition_of
 from torchlint.analysis.loading.loaders import Loader, loader_of
 from torchlint.analysis.queries import query
 from torchlint.analysis.screening import has_fresh_iterator
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope
-from torchlint.analysis.timing.repetition import Repetition, is_rebound_in, is_within, loops_around, repetition_of
 from torchlint.analysis.transfers.links import is_conversion, link_at
 from torchlint.analysis.values import callers, calls, containers, names
 from torchlint.analysis.values.frames import Evaluator, Frame, Ref

@@ -1,4 +1,4 @@
-"""What reading knows of a loader that a run has shown to be slow, and where its worker count is set."""
+"""What static analysis knows of a loader that a run has shown to be slow, and where its worker count is set."""
 
 from __future__ import annotations
 
@@ -8,10 +8,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import libcst as cst
+
 from torchlint.analysis import running
+from torchlint.analysis.loading.builders import built_by
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import Site
+from torchlint.analysis.values.frames import Ref
+from torchlint.analysis.values.kinds import Instance, Object
 from torchlint.libraries.registry import known
 from torchlint.observations import SlowLoader
 from torchlint.project.configuration import SUFFIXES, Table
@@ -22,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def site_and_loader(module: Module, seen: SlowLoader) -> tuple[Site | None, Loader | None]:
-    """A trainer makes its loader when it is started, which may be lines below where it is made."""
+    """A trainer makes its loader when it is started, which may be far from where it is made."""
     site = running.call_on(module.file.project, seen.site, (seen.callee,))
     loaders = [each for each in module.loaders if each.site.scope.module is module.scope]
     on_the_row = [each for each in loaders if each.site.span.start.row == seen.site.row]
@@ -30,7 +35,17 @@ def site_and_loader(module: Module, seen: SlowLoader) -> tuple[Site | None, Load
         return on_the_row[0].site, on_the_row[0]
     exact = [each for each in loaders if site and each.site.node is site.node]
     built = [each for each in loaders if site and each.built and seen.library and each.site.scope is site.scope]
-    return site, next(iter(exact or built * (len(built) == 1)), None)
+    started = list(_of_receiver(module, site)) if site and seen.library else []
+    return site, next(iter(exact or started or built * (len(built) == 1)), None)
+
+
+def _of_receiver(module: Module, call: Site) -> Iterator[Loader]:
+    """The loader of the trainer whose method is called here."""
+    method = cst.ensure_type(call.node, cst.Call).func
+    if isinstance(method, cst.Attribute):
+        for value in Ref(method.value, module.evaluator().frame(call.scope)).values:
+            if isinstance(value, (Object, Instance)) and value.call and (loader := built_by(value, value.call)):
+                yield loader
 
 
 def advice_outside_the_code(module: Module, seen: SlowLoader, loader: Loader | None) -> str | None:

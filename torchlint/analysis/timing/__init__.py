@@ -1,1 +1,1 @@
-"""The order of clock reads, launches and waits, and the intervals that timers measure."""
+"""Clock reads and CUDA events, and the intervals that timers measure."""

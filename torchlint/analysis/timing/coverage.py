@@ -7,12 +7,13 @@ from collections.abc import Iterator
 import libcst as cst
 
 from torchlint.analysis.coverage import Status, Verdict, fine, unknown
-from torchlint.analysis.timing import queue, starts
+from torchlint.analysis.execution import queue
+from torchlint.analysis.execution.events import Enter, Launch, Opaque
+from torchlint.analysis.execution.regularity import excludes_gpu
+from torchlint.analysis.timing import starts
 from torchlint.analysis.timing.cuda_events import EventTimer
-from torchlint.analysis.timing.events import Enter, Launch, Opaque
 from torchlint.analysis.timing.intervals import Interval
 from torchlint.analysis.timing.readings import ClockTimeline
-from torchlint.analysis.timing.regularity import excludes_gpu
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import CutOff, Unknown

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import libcst as cst
 
+from torchlint.analysis.execution import queue
+from torchlint.analysis.execution.events import Opaque, Wait
+from torchlint.analysis.execution.repetition import is_rebound_in, is_within, loops_around
+from torchlint.analysis.execution.timeline import Step, timeline_of
 from torchlint.analysis.semantic.scopes import ModuleScope
-from torchlint.analysis.timing import queue
-from torchlint.analysis.timing.events import Opaque, Wait
-from torchlint.analysis.timing.repetition import is_rebound_in, is_within, loops_around
-from torchlint.analysis.timing.timeline import Step, timeline_of
 from torchlint.analysis.values import conditions
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Const, Object, Unknown, of_kind, without_none

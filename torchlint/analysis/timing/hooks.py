@@ -7,8 +7,8 @@ from functools import partial
 
 import libcst as cst
 
+from torchlint.analysis.execution.events import Event, Launch, Work
 from torchlint.analysis.semantic.scopes import ClassScope
-from torchlint.analysis.timing.events import Event, Launch, Work
 from torchlint.analysis.timing.intervals import Interval, intervals_of
 from torchlint.analysis.timing.readings import ClockTimeline
 from torchlint.analysis.values import calls, classes, devices, trainers

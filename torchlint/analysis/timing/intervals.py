@@ -10,14 +10,15 @@ from operator import attrgetter
 
 import libcst as cst
 
+from torchlint.analysis.execution import queue
+from torchlint.analysis.execution.events import Enter, Fetch, Launch, Opaque, Wait, Work
+from torchlint.analysis.execution.queue import WaitFilter
+from torchlint.analysis.execution.regularity import excludes_gpu, is_occasional
+from torchlint.analysis.execution.timeline import Loop, Step, Timeline, timeline_of
 from torchlint.analysis.files import File
 from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope, Site
-from torchlint.analysis.timing import figures, queue
-from torchlint.analysis.timing.events import Enter, Fetch, Launch, Opaque, Wait, Work
-from torchlint.analysis.timing.queue import WaitFilter
+from torchlint.analysis.timing import figures
 from torchlint.analysis.timing.readings import ClockTimeline
-from torchlint.analysis.timing.regularity import excludes_gpu, is_occasional
-from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
 from torchlint.analysis.values import calls, conditions
 from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.frames import Frame, Ref
@@ -131,7 +132,7 @@ class Interval:
         loop = self.shared_loop
         if launch.work is not Work.TRAINING or loop is None or not queue.is_over_batches(loop):
             return False
-        return not any(queue.trains_or_draws(*each) for each in self._held_loops())
+        return not any(queue.trains_or_fetches(*each) for each in self._held_loops())
 
     @cached_property
     def unwaited_launch(self) -> Launch | None:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from torchlint.analysis.execution.timeline import Step
 from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.timing.intervals import Interval
 from torchlint.analysis.timing.readings import ClockTimeline
-from torchlint.analysis.timing.timeline import Step
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.source.nodes import statements
 

@@ -1,4 +1,4 @@
-"""The clock reads that a run watches, and what reading knows of a timer that the run has shown to stop early."""
+"""The clock reads that a run watches, and what static analysis knows of a timer that it has shown to stop early."""
 
 from __future__ import annotations
 

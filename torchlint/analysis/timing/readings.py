@@ -9,12 +9,12 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.analysis import limits
+from torchlint.analysis.execution import call_effects
+from torchlint.analysis.execution.timeline import Slot, Step, Timeline
 from torchlint.analysis.limits import LimitReached
 from torchlint.analysis.queries import query
 from torchlint.analysis.semantic.scopes import FunctionScope
-from torchlint.analysis.timing import call_effects
 from torchlint.analysis.timing.clock_names import clock_pattern, may_be_timed
-from torchlint.analysis.timing.timeline import Slot, Step, Timeline
 from torchlint.analysis.values import calls, classes, parameters
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import Instance, Method, Object, Symbol, Values, of_kind

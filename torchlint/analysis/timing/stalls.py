@@ -7,12 +7,12 @@ from enum import Enum
 import libcst as cst
 
 from torchlint.analysis import limits
+from torchlint.analysis.execution import queue
+from torchlint.analysis.execution.events import Launch, Work
+from torchlint.analysis.execution.repetition import loops_around, repetition_of
+from torchlint.analysis.execution.timeline import Step, timeline_of
 from torchlint.analysis.semantic.scopes import FunctionScope, Scope
-from torchlint.analysis.timing import queue
-from torchlint.analysis.timing.events import Launch, Work
 from torchlint.analysis.timing.intervals import Form, Interval
-from torchlint.analysis.timing.repetition import loops_around, repetition_of
-from torchlint.analysis.timing.timeline import Step, timeline_of
 from torchlint.analysis.values import callers
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.libraries.registry import known

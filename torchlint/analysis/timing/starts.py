@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.execution import queue
+from torchlint.analysis.execution.events import Enter, Event, Launch, Opaque, Wait, Work
+from torchlint.analysis.execution.regularity import excludes_gpu
+from torchlint.analysis.execution.repetition import is_within
+from torchlint.analysis.execution.timeline import Loop, Step
 from torchlint.analysis.queries import query
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.bindings import How
-from torchlint.analysis.timing import queue
-from torchlint.analysis.timing.events import Enter, Event, Launch, Opaque, Wait, Work
 from torchlint.analysis.timing.intervals import Form, Interval
-from torchlint.analysis.timing.regularity import excludes_gpu
-from torchlint.analysis.timing.repetition import is_within
-from torchlint.analysis.timing.timeline import Loop, Step
 from torchlint.analysis.values import calls, names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Instance, Object

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.execution import queue
+from torchlint.analysis.execution.events import Opaque, Wait
+from torchlint.analysis.execution.timeline import timeline_of
 from torchlint.analysis.queries import query
 from torchlint.analysis.screening import may_not_block
 from torchlint.analysis.semantic.scopes import ModuleScope
-from torchlint.analysis.timing import queue
-from torchlint.analysis.timing.events import Opaque, Wait
-from torchlint.analysis.timing.timeline import timeline_of
 from torchlint.analysis.values import calls, devices, names
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Device, Place, Tensor, of_kind

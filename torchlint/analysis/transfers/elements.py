@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.execution import queue
+from torchlint.analysis.execution.events import Enter, Launch, Opaque
+from torchlint.analysis.execution.regularity import is_occasional
+from torchlint.analysis.execution.repetition import is_rebound_in, is_within, loops_around, repetition_of
+from torchlint.analysis.execution.timeline import timeline_of
 from torchlint.analysis.screening import reads_elements
 from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.semantic.testing import is_test_file
-from torchlint.analysis.timing import queue
-from torchlint.analysis.timing.events import Enter, Launch, Opaque
-from torchlint.analysis.timing.regularity import is_occasional
-from torchlint.analysis.timing.repetition import is_rebound_in, is_within, loops_around, repetition_of
-from torchlint.analysis.timing.timeline import timeline_of
 from torchlint.analysis.values import conditions, devices
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Device, Object, Tensor, of_kind

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.execution import queue
+from torchlint.analysis.execution.events import Wait
+from torchlint.analysis.execution.repetition import Repetition, is_within, loops_around, repetition_of
+from torchlint.analysis.execution.timeline import Step, timeline_of
 from torchlint.analysis.semantic.scopes import ModuleScope
-from torchlint.analysis.timing import queue
-from torchlint.analysis.timing.events import Wait
-from torchlint.analysis.timing.repetition import Repetition, is_within, loops_around, repetition_of
-from torchlint.analysis.timing.timeline import Step, timeline_of
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.source.nodes import last_name, method_call, path_of, walk
 

@@ -9,11 +9,11 @@ from functools import cached_property
 import libcst as cst
 
 from torchlint.analysis import screening
+from torchlint.analysis.execution.repetition import Repetition, is_rebound_in, is_within, repetition_of
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.bindings import How
 from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope
 from torchlint.analysis.semantic.testing import is_imported_by_the_program
-from torchlint.analysis.timing.repetition import Repetition, is_rebound_in, is_within, repetition_of
 from torchlint.analysis.transfers import sizes
 from torchlint.analysis.transfers.links import Link, factory_name, is_conversion, link_at, widens_bytes
 from torchlint.analysis.values import conditions, devices

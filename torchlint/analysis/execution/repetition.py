@@ -9,13 +9,13 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.analysis import limits
+from torchlint.analysis.execution import queue
+from torchlint.analysis.execution.events import Launch, Work
+from torchlint.analysis.execution.regularity import is_occasional
+from torchlint.analysis.execution.timeline import Loop, Step, Timeline, timeline_of
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.semantic.unused import is_never_used
-from torchlint.analysis.timing import queue
-from torchlint.analysis.timing.events import Launch, Work
-from torchlint.analysis.timing.regularity import is_occasional
-from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
 from torchlint.analysis.values import callers, calls, conditions, names
 from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.conditions import Guard
@@ -40,8 +40,9 @@ class Repetition(NamedTuple):
 
 
 def repetition_of(ref: Ref, *, always: bool, only_hot: bool = False) -> Repetition | None:
-    """With `always`, the code must run on every step; without, it may be one of the step's regular branches.
+    """What repeats this code on every step, if anything does.
 
+    With `always`, it must run on each of them; without, it may be one of the step's regular branches.
     With `only_hot`, a module's self-test doesn't count, nor an unused model, nor preparing many calls of one model.
     """
     return _repetition_of(ref, always, only_hot, depth=0)
@@ -144,7 +145,7 @@ def _asks_for_zero(test: cst.CSTNode) -> bool:
 
 
 def _builds_a_model(loop: Ref) -> bool:
-    """Then each iteration is a trial of its own, as in a search over sizes."""
+    """Whether each iteration makes a model of its own, as in a search over sizes."""
     within = loop.frame.scope.index.calls_within(loop.node)
     made = (loop.at(call) for call in within if last_name(call.func)[:1].isupper())
     inside = (each for each in made if not hints.LOSS.fits(last_name(each.node)))
@@ -155,7 +156,7 @@ def _builds_a_model(loop: Ref) -> bool:
 
 
 def _is_a_self_test(loop: Ref) -> bool:
-    """A few steps, and no epochs, right in the `__main__` block."""
+    """Whether the loop takes a few steps, and no epochs, right in the `__main__` block."""
     guards = (guard for guard in conditions.guards(loop) if guard.outcome)
     if not any("__name__" in words_in(guard.test.node) for guard in guards) or any(loops_around(loop)):
         return False
@@ -167,13 +168,13 @@ def _is_a_self_test(loop: Ref) -> bool:
 
 
 def _plainly_trains(loop: Ref) -> bool:
-    """Most training loops call `backward` themselves, which spares working out what all their other calls do."""
+    """Whether the loop calls `backward` itself, which spares working out what all its other calls do."""
     backward = map(loop.at, loop.frame.scope.index.calls_named(["backward"]))
     return any(next(loops_around(each), None) is loop.node for each in backward) and not _is_over_a_handful(loop)
 
 
 def _is_over_a_handful(loop: Ref) -> bool:
-    """Of settings or phases."""
+    """Whether the loop goes over a few settings or phases."""
     over = header_of(loop).local.values if isinstance(loop.node, cst.For) else ()
     return any(isinstance(each, Sequence) and each.is_exact and each.items for each in over)
 
@@ -202,7 +203,7 @@ def _holds_repeated_calls(loop: Loop, timeline: Timeline) -> bool:
 
 
 def _repeats_a_model(loop: Loop, timeline: Timeline) -> bool:
-    """As opposed to passing once through a list of layers."""
+    """Whether the loop calls one model again and again, and doesn't pass once through a list of layers."""
     called = (
         step.ref.at(step.ref.node.func)
         for step in queue.steps_of(loop, timeline)
@@ -237,7 +238,7 @@ def measures_memory(ref: Ref) -> bool:
 
 
 def is_over_data(repetition: Repetition) -> bool:
-    """Whether it trains, draws batches, or hands a model one part of its data after another."""
+    """Whether it trains, fetches batches, or hands a model one part of its data after another."""
     if repetition.is_training or repetition.is_over_batches:
         return True
     loop = repetition.loop

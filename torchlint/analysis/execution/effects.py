@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import libcst as cst
 
+from torchlint.analysis.execution import call_effects
+from torchlint.analysis.execution.events import Event, Launch, Opaque, Wait, Work
+from torchlint.analysis.execution.overloads import is_overloaded
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.timing import call_effects
-from torchlint.analysis.timing.events import Event, Launch, Opaque, Wait, Work
-from torchlint.analysis.timing.overloads import is_overloaded
 from torchlint.analysis.values import containers, devices, names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Host, Place, Sequence, Tensor, Unknown, of_kind
@@ -26,14 +26,14 @@ def of_operation(ref: Ref) -> list[Event]:
     if type(node) is cst.Call:
         return call_effects.of_call(ref)
     if type(node) is cst.FormattedStringExpression:
-        return call_effects.reading([ref.at(node.expression)], ref)
+        return call_effects.of_host_read([ref.at(node.expression)], ref)
     if type(node) is cst.From:
-        return call_effects.of_drawing(ref.at(node.item), ref)
+        return call_effects.of_fetching(ref.at(node.item), ref)
     if type(node) is cst.Subscript:
         return _indexing(ref, node)
     if type(node) is cst.BinaryOperation:
         if isinstance(node.operator, cst.Modulo) and _is_text(ref.at(node.left)):
-            return call_effects.reading([ref.at(node.right)], ref)
+            return call_effects.of_host_read([ref.at(node.right)], ref)
         return _arithmetic(ref, [node.left, node.right], isinstance(node.operator, cst.MatrixMultiply))
     if type(node) is cst.AugAssign:
         return _arithmetic(ref, [node.target, node.value], isinstance(node.operator, cst.MatrixMultiplyAssign))
@@ -43,7 +43,7 @@ def of_operation(ref: Ref) -> list[Event]:
 
 
 def of_test(ref: Ref) -> list[Event]:
-    """Branching on a tensor reads it."""
+    """The events of a condition. Branching on a tensor reads it."""
     if _is_a_bool(ref.node):
         return []
     tensors = [tensor for tensor in of_kind(ref.values, Tensor) if not tensor.device.is_host]
@@ -51,7 +51,7 @@ def of_test(ref: Ref) -> list[Event]:
 
 
 def _is_a_bool(node: cst.CSTNode) -> bool:
-    """Whatever its operands are."""
+    """Whether the expression gives a plain bool, whatever its operands are."""
     if type(node) is cst.BooleanOperation:
         return _is_a_bool(node.left) and _is_a_bool(node.right)
     if type(node) is cst.Comparison:
@@ -64,7 +64,7 @@ def _is_a_bool(node: cst.CSTNode) -> bool:
 
 
 def of_store(target: Ref, value: Ref) -> list[Event]:
-    """`tensor[index] = value`."""
+    """The events of `tensor[index] = value`."""
     node = cst.ensure_type(target.node, cst.Subscript)
     owner = target.at(node.value).values
     into = [tensor for tensor in of_kind(owner, Tensor) if tensor.is_certain]

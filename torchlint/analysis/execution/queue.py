@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.timing.call_effects import is_loader
-from torchlint.analysis.timing.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
-from torchlint.analysis.timing.regularity import is_occasional
-from torchlint.analysis.timing.timeline import Loop, Step, Timeline, timeline_of
+from torchlint.analysis.execution.call_effects import is_loader
+from torchlint.analysis.execution.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
+from torchlint.analysis.execution.regularity import is_occasional
+from torchlint.analysis.execution.timeline import Loop, Step, Timeline, timeline_of
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Host, Object, Place, Sequence, Tensor, of_kind
@@ -25,7 +25,7 @@ class WaitFilter(NamedTuple):
     """Which waits count."""
 
     given: frozenset[tuple[str, bool]] = frozenset()
-    """Conditions that are known to hold, because the figure is taken under them too."""
+    """Conditions that are known to hold, because the measurement is taken under them too."""
     ignored_device: int | None = None
     ignored_backends: frozenset[str | None] = frozenset()
 
@@ -133,7 +133,7 @@ def all_events(steps: Iterable[Step], *, into_models: bool, counted: WaitFilter 
 
 
 def may_wait(steps: Iterable[Step], counted: WaitFilter | None) -> bool:
-    """Deep inside a model, much is unresolved and little waits, so there only a sure wait counts."""
+    """Whether these steps may wait. Inside a model, where much is unresolved, only a sure wait counts."""
     for event in all_events(steps, into_models=True, counted=counted):
         is_sure = isinstance(event, Wait) and event.is_sure
         if is_sure or (isinstance(event, (Wait, Opaque)) and not event.ref.frame.is_inside_forward):
@@ -163,7 +163,7 @@ def is_over_batches(loop: Loop) -> bool:
     return loop.over is not None and is_loader(loop.over)
 
 
-def trains_or_draws(loop: Loop, timeline: Timeline) -> bool:
+def trains_or_fetches(loop: Loop, timeline: Timeline) -> bool:
     return is_over_batches(loop) or any(
         isinstance(event, Fetch) or (isinstance(event, Launch) and event.work is Work.TRAINING)
         for event in all_events(steps_of(loop, timeline), into_models=False)
@@ -187,7 +187,7 @@ def is_run(loop: Loop, timeline: Timeline) -> bool:
 
 
 def is_repetition(loop: Loop) -> bool:
-    """A benchmark's loop: it counts, and does the same thing each time."""
+    """Whether it is a benchmark's loop, which counts, and does the same thing each time."""
     node = loop.ref.node
     if not isinstance(node, (cst.For, cst.CompFor)) or not _counts(loop.ref.at(node.iter)):
         return False

@@ -14,7 +14,7 @@ from torchlint.source.nodes import last_name, path_of
 
 
 def may_be_a_saved_detector(call: Ref) -> bool:
-    """Its class is most likely the project's own, and one whose `forward` suppresses boxes waits."""
+    """Whether a loaded model may be a detector of the project, whose `forward` suppresses boxes and so waits."""
     path = path_of(call.node.func) if type(call.node) is cst.Call else None
     sources = (each.source for each in call.frame.scope.index.bindings.get(path or "", ()))
     parts = (part for source in sources if type(source) is cst.Call for part in _chain(source))

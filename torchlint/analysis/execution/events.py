@@ -63,7 +63,7 @@ class Opaque:
 
 @dataclass(frozen=True)
 class Fetch:
-    """A batch is drawn from a loader."""
+    """A batch is fetched from a loader."""
 
     ref: Ref
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 import libcst as cst
 
+from torchlint.analysis.execution import managers
+from torchlint.analysis.execution.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
+from torchlint.analysis.execution.overloads import is_overloaded
+from torchlint.analysis.execution.saved_models import may_be_a_saved_detector
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.timing import managers
-from torchlint.analysis.timing.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
-from torchlint.analysis.timing.overloads import is_overloaded
-from torchlint.analysis.timing.saved_models import may_be_a_saved_detector
 from torchlint.analysis.values import calls, classes, containers, devices
 from torchlint.analysis.values.calls import Invocation
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
@@ -61,7 +61,7 @@ def of_call(call: Ref) -> list[Event]:
 
 
 def _launches_a_kernel(call: Ref) -> bool:
-    """`kernel[grid](...)`."""
+    """Whether the call is a kernel's launch, `kernel[grid](...)`."""
     func = getattr(call.node, "func", None)
     kernels = of_kind(call.at(func.value).local.values, Function) if type(func) is cst.Subscript else ()
     decorators = (value for each in kernels for value in of_kind(_decorators_of(each), Symbol))
@@ -96,14 +96,14 @@ def of_invocation(invocation: Invocation) -> list[Event]:
     return [Enter(call, frame, model)]
 
 
-def reading(operands: Iterable[Ref], at: Ref) -> list[Event]:
-    """Formatting or converting a tensor reads it."""
+def of_host_read(operands: Iterable[Ref], at: Ref) -> list[Event]:
+    """The wait of formatting or converting these operands, if one is a GPU tensor."""
     tensors = [t for ref in operands for t in containers.tensors_in(ref.values) if not t.device.is_host]
     return [Wait(at, is_sure=any(t.is_certain and t.device.is_gpu for t in tensors))] if tensors else []
 
 
 def is_loader(ref: Ref) -> bool:
-    """Whether iterating over `ref` draws batches."""
+    """Whether iterating over `ref` fetches batches."""
     values = ref.values
     for value in values:
         if isinstance(value, Object) and value.name in ("builtins.enumerate", "builtins.zip"):
@@ -194,7 +194,7 @@ def _of_function(name: str, arguments: Arguments, call: Ref) -> list[Event]:
     if namespace == "builtins":
         return _of_builtin(last, arguments, call)
     if namespace == "logging":
-        return reading(arguments, call) if last in waits.LOG_METHODS else []
+        return of_host_read(arguments, call) if last in waits.LOG_METHODS else []
     if name in ("torch.autograd.grad", "torch.autograd.backward"):
         return [Launch(call, devices.of_operands(arguments), Work.TRAINING)]
     if last in facts.TYPED_CONSTRUCTORS or (namespace == "torch" and last in facts.DATA_FACTORIES):
@@ -202,7 +202,7 @@ def _of_function(name: str, arguments: Arguments, call: Ref) -> list[Event]:
     if namespace in facts.TENSOR_NAMESPACES:
         return _of_operation(last, arguments, call, devices.of(call.values)) if last[0].islower() else []
     if name.startswith("torch.distributions."):
-        return reading(arguments, call)  # their arguments are validated on the host
+        return of_host_read(arguments, call)  # their arguments are validated on the host
     if name in known.pass_through or name in known.harmless:
         return []
     return _unresolved(Invocation(Symbol(name), arguments, call))
@@ -226,18 +226,18 @@ def _device_named(ref: Ref, value: Value) -> Device | None:
 
 def _of_builtin(name: str, arguments: Arguments, call: Ref) -> list[Event]:
     if name in waits.READS_ITS_ARGUMENTS or name in waits.COMPARES_ITS_ARGUMENTS:
-        return reading(arguments, call)
-    if name in _CONSUMERS and arguments.first and (produced := of_drawing(arguments.first, call)):
+        return of_host_read(arguments, call)
+    if name in _CONSUMERS and arguments.first and (produced := of_fetching(arguments.first, call)):
         return [*produced, Fetch(call)] if name == "next" and is_loader(arguments.first) else produced
     return [Fetch(call)] if name == "next" and arguments.first and is_loader(arguments.first) else []
 
 
-def of_drawing(source: Ref, at: Ref) -> list[Event]:
-    """Taking items from a generator runs its code."""
+def of_fetching(source: Ref, at: Ref) -> list[Event]:
+    """The events of taking the next item: a loader's fetch, or a generator's code."""
     found: list[Event] = []
     for value in source.values:
         if isinstance(value, Object) and value.name in ("builtins.enumerate", "builtins.zip"):
-            found += (event for each in value.arguments.positional for event in of_drawing(each, at))
+            found += (event for each in value.arguments.positional for event in of_fetching(each, at))
         elif isinstance(value, Sequence) and isinstance(value.producer, Frame):
             found.append(Enter(at, value.producer))
         elif isinstance(value, Sequence) and isinstance(value.producer, Ref) and value.producer.frame is not at.frame:
@@ -251,11 +251,11 @@ def _from_data(arguments: Arguments, call: Ref) -> list[Event]:
     if of_kind(source, Tensor):
         return [] if devices.of(source).is_gpu == made.is_gpu else [Wait(call)]
     is_size = "Tensor" in last_name(call.node) and all(isinstance(value, Const) for value in source)
-    return [Wait(call)] if made.is_gpu and not is_size else reading(arguments, call)
+    return [Wait(call)] if made.is_gpu and not is_size else of_host_read(arguments, call)
 
 
 def _of_operation(name: str, arguments: Arguments, call: Ref, device: Device) -> list[Event]:
-    """A tensor operation, as a function or as a method."""
+    """The events of a tensor operation, as a function or as a method."""
     if name in facts.HOST_FUNCTIONS or name in facts.VIEWS or device.is_host:
         return []
     count = len(list(arguments))
@@ -276,7 +276,7 @@ def _of_method(invocation: Invocation, method: Method) -> list[Event]:
     _, arguments, call = invocation
     receiver, name = method.receiver, method.name
     if isinstance(receiver, (Const, Host, Device)):
-        return reading(arguments, call) if name == "format" else []
+        return of_host_read(arguments, call) if name == "format" else []
     if isinstance(receiver, (Sequence, Mapping)) and name not in devices.CONVERSIONS:
         return []
     if name == "synchronize":
@@ -295,7 +295,7 @@ def _of_method(invocation: Invocation, method: Method) -> list[Event]:
     if name in ("backward", "step"):
         return _of_training(invocation, method)
     if name in waits.LOG_METHODS or name == "format":
-        return reading(arguments, call)
+        return of_host_read(arguments, call)
     if isinstance(receiver, Object) and receiver.name.startswith("torch.distributions."):
         return [Wait(call, is_sure=False)] if name == "sample" else []
     if name == "replay" or (name == "forward" and _uses_torch(call)) or _is_model_part(method):
@@ -307,7 +307,7 @@ def _of_method(invocation: Invocation, method: Method) -> list[Event]:
 
 
 def _of_accelerator(method: str, arguments: Arguments, call: Ref) -> list[Event]:
-    """Its barriers wait only when it has several processes."""
+    """The events of an accelerator's method. Its barriers wait only when it has several processes."""
     return [Opaque(call)] if _receives_gpu_data(arguments) and method not in known.preparing_methods else []
 
 
@@ -346,7 +346,7 @@ def _of_other_method(invocation: Invocation, method: Method) -> list[Event]:
 
 
 def _is_idle_stream(receiver: Value, call: Ref) -> bool:
-    """A stream of the code's own, which the function never makes current."""
+    """Whether it is a stream of the code's own, which the function never makes current."""
     if not isinstance(receiver, Object) or receiver.name != "torch.cuda.Stream":
         return False
     assert isinstance(call.node, cst.Call) and isinstance(call.node.func, cst.Attribute)

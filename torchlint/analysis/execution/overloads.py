@@ -15,7 +15,7 @@ from torchlint.source.nodes import method_call
 
 @query(on_cycle=False)
 def is_overloaded(source: Ref, is_an_operand: bool = True) -> bool:
-    """Whether it is such an object, or is built by operators and methods from one."""
+    """Whether the value overloads its operators, or is built by operators and methods from one."""
     if is_an_operand and (values := source.local.values) and all(map(_is_no_tensor, values)):
         return True
     return any(is_overloaded(*each) for each in _sources_of(source))

@@ -9,9 +9,9 @@ from functools import cached_property, partial
 
 import libcst as cst
 
+from torchlint.analysis.execution import call_effects, effects, managers
+from torchlint.analysis.execution.events import Event
 from torchlint.analysis.semantic.scopes import FunctionScope
-from torchlint.analysis.timing import call_effects, effects, managers
-from torchlint.analysis.timing.events import Event
 from torchlint.analysis.values import conditions
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Frame, Ref
@@ -55,7 +55,7 @@ class Step:
 
 
 class Timeline:
-    """Loops are taken to run at least once, and exception handlers never."""
+    """The steps of one frame. Loops are taken to run at least once, and exception handlers never."""
 
     def __init__(self, frame: Frame) -> None:
         frame.evaluator.cyclic.append(self)
@@ -199,7 +199,7 @@ class Timeline:
         self.loops.append(loop)
         outer = self._open_loops, self._breaks, self._continues
         self._open_loops, self._breaks, self._continues = (*self._open_loops, loop), [], []
-        head = self.add(ref, partial(call_effects.of_drawing, over, over) if over else list)
+        head = self.add(ref, partial(call_effects.of_fetching, over, over) if over else list)
         yield
         self._link(head)
         loop.last = len(self.steps) - 1
@@ -286,7 +286,7 @@ class Timeline:
 
 
 def timeline_of(frame: Frame) -> Timeline | None:
-    """None while it is being built."""
+    """The frame's timeline, or None while it is being built."""
 
     def build() -> Timeline | None:
         timeline = Timeline(frame)

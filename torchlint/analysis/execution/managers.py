@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchlint.analysis.timing.events import Event, Wait
+from torchlint.analysis.execution.events import Event, Wait
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Const, Sequence, Symbol, of_kind
@@ -10,7 +10,7 @@ from torchlint.libraries.registry import known
 
 
 def runs_under_gloo(frame: Frame) -> bool:
-    """Gloo's collectives run on the host. Only a file that starts its own process group can show that."""
+    """Whether the file starts its own Gloo process group, whose collectives run on the host."""
     starts = (
         Ref(node, frame.evaluator.frame(scope))
         for node, scope in frame.scope.module.calls_named({"init_process_group"})
@@ -20,7 +20,7 @@ def runs_under_gloo(frame: Frame) -> bool:
 
 
 def of_leaving(manager: Ref) -> list[Event]:
-    """A profiler that records the GPU waits for it at the end."""
+    """The events of leaving a `with`. A profiler that records the GPU waits for it there."""
     called = calls.library_names(manager)
     if not known.profilers.has_any(called):
         return []
