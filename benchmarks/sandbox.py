@@ -11,9 +11,9 @@ import subprocess
 import sys
 import tempfile
 
+from torchlint.verify.launch.kernel.protection import Protection
+from torchlint.verify.launch.supervise import supervise
 from torchlint.verify.runtime.plan import Plan
-from torchlint.verify.runtime.protection import Protection
-from torchlint.verify.runtime.supervise import supervise
 
 ROUNDS = 3
 WORKERS = min(8, os.cpu_count() or 1)
@@ -61,7 +61,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(ROUNDS):
             plain = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout
-            run = supervise(Plan(command, folder, folder, {}, {"1": "interval"}, 300), sys.executable, protection)
+            run = supervise(Plan(command, folder, folder, {}, {}, 300), sys.executable, protection)
             pairs.append((json.loads(plain), json.loads(run.output or sys.exit(run.errors))))
     print(f"{WORKERS} workers on {os.cpu_count()} cores, ms a batch")
     for name in pairs[0][0]:

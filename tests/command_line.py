@@ -4,6 +4,7 @@ import importlib
 import json
 
 import pytest
+import simulated_job
 from click.testing import CliRunner
 from support import SIMULATED_GPU, environment
 
@@ -11,6 +12,7 @@ from torchlint.analysis import triggers
 from torchlint.cli import main
 from torchlint.engine import registry
 from torchlint.rule import Rule, Severity
+from torchlint.verify.launch import gpus
 
 importlib.import_module("torchlint.analysis.module")  # so that the workers inherit it
 
@@ -44,6 +46,26 @@ def findings(folder, *arguments, **options):
 def simulated(**more):
     """The environment for verifying on the simulated GPU from this process."""
     return {"VIRTUAL_ENV": None, "CONDA_PREFIX": None, **environment({**SIMULATED_GPU, **more})}
+
+
+def on_simulated_job(folder, *arguments, has_gpu=True, **variables):
+    """`--verify`, with each run made by `simulated_job`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("torchlint.verify.verifier.supervise", simulated_job.supervise)
+        patch.setattr(gpus, "ask", lambda *_: gpus.Answer([3, 12], "a simulated GPU" if has_gpu else None))
+        env = {"PATH": environment()["PATH"], **variables}
+        return invoke(folder, "--verify", "--verify-unprotected", *arguments, env=env)
+
+
+def simulated_findings(folder, *arguments, **options):
+    done = on_simulated_job(folder, "--output-format", "json", *arguments, **options)
+    assert done.exit_code in (0, 1), done.stderr
+    return json.loads(done.stdout)
+
+
+def simulated_results(folder, *arguments, **options):
+    """Each finding's verification, in the order of the report."""
+    return [each["verification"] for each in simulated_findings(folder, *arguments, **options)]
 
 
 def places(folder, *arguments):

@@ -3,8 +3,9 @@ import os
 
 import pytest
 
-from torchlint.verify.runtime import caches, landlock, seccomp
-from torchlint.verify.runtime.protection import Protection
+from torchlint.verify.launch.kernel import landlock, seccomp
+from torchlint.verify.launch.kernel.protection import Protection
+from torchlint.verify.runtime.sandbox import caches
 
 
 @functools.cache
@@ -12,13 +13,6 @@ def has_gpu():
     import torch
 
     return torch.cuda.device_count() > 0
-
-
-@pytest.fixture
-def idle_machine(monkeypatch):
-    """For a verification in this process: other tests keep the machine busy, and then nothing would be cleared."""
-    monkeypatch.setattr("torchlint.verify.runtime.load.BUSY_CPU_SHARE", float("inf"))
-    monkeypatch.setattr("torchlint.verify.runtime.load.BUSY_GPU_PERCENT", float("inf"))
 
 
 @pytest.fixture

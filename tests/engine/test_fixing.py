@@ -10,10 +10,10 @@ from support import FIXTURES, snapshot, write
 
 from torchlint.cli.run import Run
 from torchlint.engine.checking import Engine
+from torchlint.results import Verdict, Verification
 from torchlint.rule import Finding, Fix
 from torchlint.source.edits import Edit, insertion
 from torchlint.source.file import Position
-from torchlint.verify.runtime.verdicts import CONFIRMED, NO_DIFFERENCE, Verification
 
 MERGED = CHAIN.replace("(torch.half).cuda()", '("cuda", torch.half)')
 UNSAFE = "import torch\ndef f(rows):\n    return rows.to(torch.half).cuda()\n"
@@ -164,12 +164,16 @@ def test_a_file_that_was_not_named_is_not_written(tmp_path, monkeypatch):
 
 def test_a_finding_that_measuring_cleared_is_not_fixed_though_its_line_moves(tmp_path, monkeypatch):
     def verify(self, outcome, options):
-        verdicts = {"TL101": Verification(CONFIRMED, None), "TL301": Verification(NO_DIFFERENCE, None)}
+        verdicts = {"TL101": Verification(Verdict.CONFIRMED, None), "TL301": Verification(Verdict.NO_DIFFERENCE, None)}
         outcome.diagnostics = [replace(each, verification=verdicts[each.code]) for each in outcome.diagnostics]
 
     monkeypatch.setattr(Run, "_verify", verify)
     (left,) = findings(write(tmp_path, {"a.py": TIMER + CHAIN}), "--select", "TL101,TL301", "--verify", "--fix")
-    assert (left["code"], left["location"]["row"], left["verification"]["verdict"]) == ("TL301", 12, NO_DIFFERENCE)
+    assert (left["code"], left["location"]["row"], left["verification"]["verdict"]) == (
+        "TL301",
+        12,
+        Verdict.NO_DIFFERENCE,
+    )
 
 
 def test_the_diff_is_a_patch_that_gives_what_fix_gives(tmp_path):

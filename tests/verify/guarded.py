@@ -4,9 +4,9 @@ import os
 import sys
 import textwrap
 
+from torchlint.verify.launch.kernel.protection import Protection
+from torchlint.verify.launch.supervise import supervise
 from torchlint.verify.runtime.plan import Plan
-from torchlint.verify.runtime.protection import Protection
-from torchlint.verify.runtime.supervise import supervise
 
 FILES = {"best.pt": b"weights", "log.txt": b"one\n", "runs/a/events": b"events"}
 PRELUDE = "import glob, os, shutil, subprocess, sys, tempfile\nfrom pathlib import Path\n"
@@ -15,7 +15,7 @@ PRELUDE = "import glob, os, shutil, subprocess, sys, tempfile\nfrom pathlib impo
 def run_command(project, command, timeout=300, **details):
     root = os.path.realpath(project)
     details.setdefault("environment", {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])})
-    plan = Plan(command, root, root, {}, {"1": "interval"}, timeout, **details)
+    plan = Plan(command, root, root, {}, {}, timeout, **details)
     return supervise(plan, sys.executable, Protection.of_this_machine())
 
 

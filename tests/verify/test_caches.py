@@ -11,11 +11,12 @@ import pytest
 from guarded import FILES, assert_runs, run_guarded
 from support import snapshot, write
 
-from torchlint.verify.runtime import scratch, supervise
-from torchlint.verify.runtime.kernel import drop_privileges
-from torchlint.verify.runtime.outcome import End
+from torchlint.verify.launch import supervise
+from torchlint.verify.launch.kernel import scratch
+from torchlint.verify.launch.kernel.libc import drop_privileges
+from torchlint.verify.recording import End
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 
 @pytest.fixture

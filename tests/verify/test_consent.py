@@ -9,9 +9,9 @@ import pytest
 from command_line import invoke, simulated
 from support import LOOP, SET_UP, environment, write
 
-from torchlint.verify.runtime import landlock, seccomp
+from torchlint.verify.launch.kernel import landlock, seccomp
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 PROGRAM = "import os\nos.system('rm -rf results')\nos._exit(1)\n" + SET_UP + LOOP
 
@@ -45,7 +45,7 @@ def test_agreeing_gives_up_nothing_that_the_kernel_has(project):
 
 @pytest.mark.parametrize(("answer", "is_run"), [("y", True), ("", False)])
 def test_a_terminal_is_asked(project, answer, is_run):
-    code = "from torchlint.verify.runtime import landlock, seccomp\n"
+    code = "from torchlint.verify.launch.kernel import landlock, seccomp\n"
     code += "landlock.version = seccomp.is_available = lambda: 0\nfrom torchlint.cli import main\nmain()"
     ours, theirs = pty.openpty()
     os.write(ours, f"{answer}\n".encode())

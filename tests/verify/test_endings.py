@@ -12,11 +12,13 @@ from guarded import run_command, run_guarded
 from support import SIMULATED_GPU, command, environment, write
 
 from torchlint.report.output import FORMATS
-from torchlint.verify import verifier
-from torchlint.verify.runtime.limits import TimeLimit
-from torchlint.verify.runtime.plan import Plan, claim
+from torchlint.verify.launch.stopping import TimeLimit
+from torchlint.verify.plan import planner
+from torchlint.verify.runtime.plan import Plan
+from torchlint.verify.runtime.records import Heartbeat
+from torchlint.verify.runtime.storing import claim, save
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 CHILD = "import multiprocessing, os\np = multiprocessing.get_context('fork').Process(target={})\np.start(); p.join()\n"
 STEPS = """
@@ -100,7 +102,7 @@ def test_an_interrupted_run_says_so(tmp_path):
 
 
 def test_start_up_has_a_limit_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.setattr(verifier, "TIMEOUT", 0.5)
+    monkeypatch.setattr(planner, "TIMEOUT", 0.5)
     done = verified(tmp_path, "import time; time.sleep(0.6)" + STEPS.replace("70", "3").format("time.sleep(99)"))
     assert (done.exit_code, done.stdout.endswith("hit the time limit of 0.5 s (`--verify-timeout`).\n")) == (2, True)
 
@@ -109,12 +111,12 @@ def test_the_limits_and_a_hang_by_the_clock(tmp_path, monkeypatch):
     def is_over_at(seconds):
         monkeypatch.setattr(time, "monotonic", lambda: seconds)
         monkeypatch.setattr(time, "time", lambda: seconds)
-        return limit.is_over(has_measured=False)
+        return limit.is_over([])
 
     monkeypatch.setattr(time, "monotonic", lambda: 0)
-    limit = TimeLimit(Plan([], "", "", {}, {}, 120, start_up_timeout=600, watched=["timers"]), str(tmp_path))
+    limit = TimeLimit(Plan([], "", "", {}, {}, 120, start_up_timeout=600, hooks=["any"]), str(tmp_path))
     assert ([is_over_at(each) for each in (599, 601)], "600 s" in limit.ending()) == ([False, True], True)
-    claim(str(write(tmp_path, {"beat.json": '{"at": 510}'})), "step")
+    claim(str(tmp_path), "step"), save(str(tmp_path), Heartbeat(510, True))
     assert [is_over_at(each) for each in (500, 619, 621)] == [False, False, True]
     assert limit.ending().endswith("120 s (`--verify-timeout`), with no step in its last 111 s")
 

@@ -242,17 +242,18 @@ def test_what_cannot_be_run_says_why(tmp_path):
 def test_code_compared_with_itself_shows_no_difference():
     import torch
 
-    from torchlint.verify.runtime.expression import interleaved
-    from torchlint.verify.runtime.outcome import Run
-    from torchlint.verify.runtime.verdicts import judge
+    from torchlint.verify.diagnose.verdicts import judge
+    from torchlint.verify.recording import Recording
+    from torchlint.verify.runtime.experiments.expression import interleaved
+    from torchlint.verify.runtime.plan import Kind
+    from torchlint.verify.runtime.records import Samples
 
     verdicts = []
     for trial in range(20):
         frames = torch.rand(64, 3, *(2 * [(8, 32, 112, 224)[trial % 4]]))
         frames.cuda()
         first, second = interleaved(*2 * [lambda frames=frames: frames.to("cuda").to(torch.float16)])
-        record = {"kind": "expression", "as_written": first, "corrected": second, "is_warm": True, "steps": [1.0]}
-        verdicts.append(judge(record, "snippet", Run()).verdict)
+        verdicts.append(str(judge(Samples(Kind.EXPRESSION, first, second, steps=[1.0]), Recording()).verdict))
     print(f"\n  no-difference in {verdicts.count('no-difference')} of 20", end="")
     assert verdicts.count("no-difference") >= 19
 
@@ -260,7 +261,8 @@ def test_code_compared_with_itself_shows_no_difference():
 def test_a_saved_snippet_runs_without_torchlint(tmp_path):
     project = copy_case("unsynchronized_timer/forward_latency.py", tmp_path / "project")
     report = run(project, "--verify", "--select", "TL101", "--save-snippets", "snippets").stdout
-    (snippet,) = (project / "snippets").iterdir()
+    (snippet,) = (project / "snippets").glob("*.py")
+    assert len(snippet.read_text().splitlines()) < 200
     write(tmp_path / "blocked", {"torchlint.py": "raise ImportError", "libcst.py": "raise ImportError"})
     env = {**environment(), "PYTHONPATH": str(tmp_path / "blocked")}
     printed = subprocess.run([sys.executable, snippet], env=env, capture_output=True, text=True, check=True).stdout

@@ -11,9 +11,9 @@ import pytest
 from guarded import FILES, PRELUDE, assert_runs, run_guarded
 from support import snapshot, write
 
-from torchlint.verify.runtime.native import LARGEST_COPY
+from torchlint.verify.runtime.sandbox.native import LARGEST_COPY
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 PROGRAMS = {
     "overwrite": "open('best.pt', 'w').write('new'); assert Path('best.pt').read_text() == 'new'",

@@ -1,21 +1,23 @@
-"""What `--verify -- COMMAND` finds by itself: loaders for real on the CPU, and timers on the simulated queue."""
+"""What `--verify -- COMMAND` finds by itself: mostly on the simulated clock, and in a few real jobs."""
 
 import json
 import os
 import re
 
 import pytest
-from support import SIMULATED_GPU, run, snapshot, write
+from command_line import invoke, on_simulated_job
+from support import LOOP, SET_UP, SIMULATED_GPU, run, snapshot, write
 
 from torchlint.analysis.files import Project
 from torchlint.analysis.timing.observed import watchable
 from torchlint.engine.checking import Engine
 from torchlint.engine.settings import Configuration
 from torchlint.observations import Row, SlowLoader
-from torchlint.verify.runtime import phases
-from torchlint.verify.runtime.loaders import variant_of
-from torchlint.verify.runtime.plan import Plan
-from torchlint.verify.runtime.stopping import Stopping
+from torchlint.verify.launch.stopping import Stopping
+from torchlint.verify.runtime.experiments import sweeps
+from torchlint.verify.runtime.experiments.variants import variant_of
+from torchlint.verify.runtime.plan import Kind, Plan
+from torchlint.verify.runtime.records import Heartbeat, Pace, State, Sweep
 
 SLOW = """
 import sys, time
@@ -41,6 +43,7 @@ import torch
 stage, rows = importlib.import_module(sys.argv[1]).made()
 """
 STAGES = "import torch\ndef made():\n    return torch.nn.Linear(4, 4).cuda(), torch.rand(2, 4).cuda()\n"
+TWO_RANKS = ("torchrun", "--standalone", "--nproc-per-node", "2", "a.py")
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 
 
@@ -48,8 +51,14 @@ def main(body):
     return SLOW + f'if __name__ == "__main__":\n    {body}\n'
 
 
-def watched(folder, *command, flags=(), env=ONE_THREAD):
-    done = run(folder, "--verify", "--output-format", "json", *flags, ".", "--", *command, env=env)
+def watched(folder, *command, flags=(), **options):
+    done = on_simulated_job(folder, "--output-format", "json", *flags, ".", "--", *command, **options)
+    assert done.exit_code in (0, 1), done.stderr
+    return json.loads(done.stdout), done.stderr
+
+
+def really_watched(folder, *command):
+    done = run(folder, "--verify", "--output-format", "json", ".", "--", *command, env=ONE_THREAD)
     assert done.returncode in (0, 1), done.stderr
     return json.loads(done.stdout), done.stderr
 
@@ -58,6 +67,7 @@ def places(findings):
     return [(each["code"], each["filename"], each["location"]["row"]) for each in findings]
 
 
+@pytest.mark.slow
 def test_a_slow_loader_is_found_measured_and_fixed_with_the_measured_count(tmp_path):
     write(tmp_path, {"a.py": main("train(DataLoader(Slow(), num_workers=0))")})
     done = run(tmp_path, "--verify", "--fix", "--unsafe-fixes", ".", "--", "python", "a.py", env=ONE_THREAD)
@@ -83,15 +93,22 @@ def test_a_library_s_loader_is_reported_at_the_call_and_kept_in_a_baseline(tmp_p
     library += "    step(DataLoader(data, num_workers=workers))\n"
     program = main("import json, trainer\n    trainer.fit(Slow(), train, json.load(open(sys.argv[1]))['n_workers'])")
     project = write(tmp_path / "project", {"a.py": program, "run.json": '{"n_workers": 0}'})
-    env = {**ONE_THREAD, "PYTHONPATH": str(write(tmp_path / "library", {"trainer.py": library}))}
+    env = {"SIMULATED_PATH": str(write(tmp_path / "library", {"trainer.py": library}))}
     command = (".", "--", "python", "a.py", "run.json")
-    (found,), _ = watched(project, *command[2:], env=env)
+    (found,), _ = watched(project, *command[2:], **env)
     assert places([found]) == [("TL203", "a.py", 18)]
     assert found["help"] == f'set `"n_workers": {found["verification"]["workers"]}` in run.json'
-    run(project, "--verify", "--baseline", "b.json", "--write-baseline", *command, env=env)
-    run(project, "--baseline", "b.json", "--write-baseline")
-    done = run(project, "--verify", "--baseline", "b.json", *command, env=env)
-    assert (done.returncode, "1 more in the baseline" in done.stdout) == (0, True)
+    on_simulated_job(project, "--baseline", "b.json", "--write-baseline", *command, **env)
+    invoke(project, "--baseline", "b.json", "--write-baseline")
+    done = on_simulated_job(project, "--baseline", "b.json", *command, **env)
+    assert (done.exit_code, "1 more in the baseline" in done.stdout) == (0, True)
+
+
+def test_what_both_find_counts_once_against_the_baseline(tmp_path):
+    write(tmp_path, {"a.py": SET_UP + LOOP})
+    invoke(tmp_path, "--baseline", "b.json", "--write-baseline")
+    done = on_simulated_job(tmp_path, "--baseline", "b.json", "--", "python", "a.py")
+    assert (done.exit_code, "No findings in 1 file (1 more in the baseline)" in done.stdout) == (0, True)
 
 
 def test_the_help_names_the_file_that_the_command_does(tmp_path, monkeypatch):
@@ -118,6 +135,7 @@ def test_what_reading_found_too_appears_once_with_the_job_s_gain(tmp_path):
     assert found["verification"]["step_as_written_ms"] > 80
 
 
+@pytest.mark.slow
 def test_ranks_stay_in_step_while_workers_are_tried(tmp_path):
     body = """torch.distributed.init_process_group("gloo")
     for epoch in range(1000):
@@ -125,8 +143,21 @@ def test_ranks_stay_in_step_while_workers_are_tried(tmp_path):
             torch.distributed.all_reduce(batch)
         torch.distributed.barrier()"""
     write(tmp_path, {"a.py": main(body)})
-    (found,), _ = watched(tmp_path, "torchrun", "--standalone", "--nproc-per-node", "2", "a.py")
+    (found,), _ = really_watched(tmp_path, *TWO_RANKS)
     assert (found["code"], found["verification"]["verdict"]) == ("TL203", "confirmed")
+
+
+ON_RANK_ONE = """torch.distributed.init_process_group("gloo")
+    for batch in DataLoader(Slow() if torch.distributed.get_rank() else range(10**6)):
+        torch.distributed.all_reduce(torch.zeros(1))
+        time.sleep(0.02)"""
+
+
+@pytest.mark.slow
+def test_a_dataset_that_is_slow_on_rank_one_alone_is_found(tmp_path):
+    (found,), said = really_watched(write(tmp_path, {"a.py": main(ON_RANK_ONE)}), *TWO_RANKS)
+    assert (found["code"], found["verification"]["verdict"], "fine" in said) == ("TL203", "confirmed", False)
+    assert "these are the times of rank 1 of 2" in found["verification"]["notes"]
 
 
 def test_a_stream_that_workers_would_repeat_gets_no_advice(tmp_path):
@@ -148,8 +179,7 @@ if __name__ == "__main__":
 
 def test_loading_that_hides_behind_the_gpu_is_no_finding(tmp_path):
     program = main("net = torch.nn.Linear(4, 4).cuda()\n    for batch in DataLoader(Slow()):\n        net(batch)")
-    env = {**SIMULATED_GPU, "SIMULATED_GPU_MS": "120"}
-    found, said = watched(write(tmp_path, {"a.py": program}), "python", "a.py", env=env)
+    found, said = watched(write(tmp_path, {"a.py": program}), "python", "a.py", SIMULATED_GPU_MS="120")
     assert found == []
     assert re.search(r"Watched \d+ steps of 120 ms; 1 loader is fine; no timer of the project ran", said)
 
@@ -187,7 +217,7 @@ while True:
 """
     )
     write(tmp_path, {"a.py": program, "stages.py": STAGES})
-    found, said = watched(tmp_path, "python", "a.py", "stages", env=SIMULATED_GPU)
+    found, said = watched(tmp_path, "python", "a.py", "stages")
     rows = [row for row, line in enumerate((tmp_path / "a.py").read_text().split("\n"), 1) if "# wrong" in line]
     assert places(found) == [("TL101", "a.py", row) for row in rows]
     assert all(each["verification"]["as_written_ms"] < 10 < each["verification"]["corrected_ms"] for each in found)
@@ -199,7 +229,7 @@ def test_a_timer_that_runs_once_is_found_and_outlasts_another_fix(tmp_path):
     program = HIDDEN + "began = time.time()\nfor _ in range(5):\n    stage(rows)\nprint(time.time() - began)\n"
     program = "import torch\ndef unused():\n    return (torch.rand(2).cuda()\n        .cuda())\n" + program
     write(tmp_path, {"a.py": program, "stages.py": STAGES})
-    found, _ = watched(tmp_path, "python", "a.py", "stages", flags=["--fix"], env=SIMULATED_GPU)
+    found, _ = watched(tmp_path, "python", "a.py", "stages", flags=["--fix"])
     lines = (tmp_path / "a.py").read_text().splitlines()
     assert len(lines) < len(program.splitlines())
     assert places(found) == [("TL101", "a.py", len(lines))]
@@ -214,6 +244,7 @@ def test_a_timer_that_runs_once_is_found_and_outlasts_another_fix(tmp_path):
         ("import torch", "No loader of the project ran; timers weren't watched"),
     ],
 )
+@pytest.mark.slow
 def test_a_job_with_nothing_to_show_says_why(tmp_path, program, said):
     write(tmp_path, {"a.py": program} if program else {})
     done = run(tmp_path, "--verify", ".", "--", "python", "a.py", env={"CUDA_VISIBLE_DEVICES": ""})
@@ -222,7 +253,7 @@ def test_a_job_with_nothing_to_show_says_why(tmp_path, program, said):
 
 def test_the_html_report_stands_by_itself(tmp_path):
     write(tmp_path, {"a.py": main("train(DataLoader(Slow(), num_workers=1))")})
-    page = run(tmp_path, "--verify", "--output-format", "html", ".", "--", "python", "a.py", env=ONE_THREAD).stdout
+    page = on_simulated_job(tmp_path, "--output-format", "html", ".", "--", "python", "a.py").stdout
     assert re.search(r"Command</dt><dd><code>python a.py</code>.*Date</dt><dd>\d{4}-", page)
     assert f"{os.cpu_count()} CPU cores" in page and "A step of the job" in page
     assert re.search(r"<del>-.*num_workers=1\)\)</del>\n<ins>\+.*num_workers=\d+", page)
@@ -233,37 +264,42 @@ def test_the_html_report_stands_by_itself(tmp_path):
     [(360, 47, 0, 8), (350, 37, 1, 12), (3000, 150, 0, 16), (30, 40, 0, 1), (100, 45, 2, 3)],
 )
 def test_the_search_ends_at_the_fewest_workers_that_are_enough(load, own, written, expected):
-    def phase(workers):
+    def pace(workers):
         step = max(own, load / workers) if workers else load + own
-        figures = {"steps": [step], "waited": [step - own], "idle_share": 1 - own / step}
-        return {"workers": workers, "start_up_share": 0, **figures}
+        return Pace(workers, False, [step], [step - own], 1 - own / step)
 
-    trials = []
-    while count := phases.next_count(phase(written), trials, 16):
-        trials.append(phase(count))
-    assert (phases.best_of(trials)["workers"], len(trials) <= 3) == (expected, True)
+    sweep = Sweep(Kind.WORKERS, [pace(written)])
+    while count := sweeps.next_count(sweep, 16):
+        sweeps.add_pace(sweep, pace(count))
+    assert (sweep.paces[sweep.best].workers, len(sweep.paces) <= 4) == (expected, True)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_steps(tmp_path):
     program = """
 import time, tracemalloc
 import torch
+def unreached():  # for which the run goes on longer
+    began = time.time()
+    torch.nn.Linear(4, 4).cuda()(None)
+    return time.time() - began
 torch.ones(1).cuda()
 tracemalloc.start()
 held = []
 for step, _ in enumerate(torch.utils.data.DataLoader(range(10**6), batch_size=None)):
     began = time.time()
     torch.cuda.last = time.time() - began
-    if step in (6_000, 30_000):
+    if step in (6_000, 18_000):
         held.append(tracemalloc.get_traced_memory()[0])
     if len(held) == 2:
         raise SystemExit(f"grew by {held[1] - held[0]}")
 """
     write(tmp_path, {"a.py": program})
     done = run(tmp_path, "--verify", "--select", "TL101,TL201", ".", "--", "python", "a.py", env=SIMULATED_GPU)
-    assert int(re.search(r"grew by (-?\d+)", done.stderr)[1]) < 24_000  # a byte a step
+    assert int(re.search(r"grew by (-?\d+)", done.stderr)[1]) < 12_000  # a byte a step
 
 
+@pytest.mark.slow
 def test_odd_but_ordinary_code_runs_on_under_the_hooks(tmp_path):
     program = """
 import time, torch
@@ -289,7 +325,7 @@ if __name__ == "__main__":
     for batch in Forwarding(Sparse(), batch_size=None):
         batch["rows"]
 """
-    _, said = watched(write(tmp_path, {"a.py": program}), "python", "a.py")
+    _, said = really_watched(write(tmp_path, {"a.py": program}), "python", "a.py")
     assert "trying 2 workers" in said and "fails" not in said
 
 
@@ -316,7 +352,7 @@ def test_only_what_may_be_a_reading_is_hooked(tmp_path):
 
 def test_a_long_set_up_is_not_taken_for_steps(monkeypatch):
     monkeypatch.setattr("time.time", lambda: 0.0)
-    stopping = Stopping(Plan([], "", "", {}, {}, 120, watched=["timers"]))
-    stopping.update({"loop-1": {"state": "enough"}})
-    due = [stopping.is_due({"at": at, "used_gpu": True}) for at in range(60, 80)]
-    assert due.index(True) == 14
+    stopping, record = Stopping(Plan([], "", "", {}, {}, 120, hooks=["any"])), Sweep(Kind.WORKERS)
+    record.state = State.ENOUGH
+    stopping.update([record])
+    assert [stopping.is_due(Heartbeat(at, True)) for at in range(60, 80)].index(True) == 14

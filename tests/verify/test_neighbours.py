@@ -14,10 +14,10 @@ import pytest
 from guarded import FILES, PRELUDE, assert_runs, run_guarded
 from support import processes_in, write
 
-from torchlint.verify.runtime import syscalls
-from torchlint.verify.runtime.process_calls import ProcessCalls
+from torchlint.verify.launch.kernel import syscalls
+from torchlint.verify.launch.kernel.process_calls import ProcessCalls
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 IN_PYTHON = {"kill": "os.kill(OTHER, 15)", "group": "os.killpg(OTHER, 9)"}
 PAST_PYTHON = {

@@ -15,9 +15,9 @@ from command_line import invoke, simulated
 from guarded import PRELUDE, assert_runs, run_guarded
 from support import LOOP, SET_UP, snapshot, write
 
-from torchlint.verify.runtime import network
+from torchlint.verify.runtime.sandbox import network
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 IN_PYTHON = {
     "tcp": "socket.create_connection(('127.0.0.1', PORT))",

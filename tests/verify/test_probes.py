@@ -3,10 +3,8 @@
 import json
 
 import pytest
-from command_line import invoke, simulated
+from command_line import on_simulated_job, simulated_results
 from support import verify, write
-
-pytestmark = pytest.mark.usefixtures("idle_machine")
 
 SET_UP = """
 import itertools, time
@@ -18,9 +16,9 @@ rows = torch.rand(8, 4).cuda()
 """
 
 
-def results(folder, program, select, *arguments):
+def results(folder, program, select, **variables):
     write(folder, {"a.py": SET_UP + program})
-    done = invoke(folder, "--verify", "--select", select, *arguments, "--output-format", "json", env=simulated())
+    done = on_simulated_job(folder, "--select", select, "--output-format", "json", **variables)
     assert done.stderr.count("running ") == 1, done.stderr
     return [(each["code"], each["verification"]) for each in json.loads(done.stdout)]
 
@@ -82,7 +80,7 @@ for epoch in range(2):
 for batch in itertools.cycle(feed):
     torch.tensor([np.zeros(4096) for _ in range(9)])
 """
-    found = results(tmp_path, program, "TL206,TL207,TL208,TL303")
+    found = results(tmp_path, program, "TL206,TL207,TL208,TL303", REAL_WORKERS="1")
     assert verdicts(found) == [(code, "confirmed") for code in ("TL208", "TL206", "TL207", "TL303")]
     assert [result["reason"].split(",")[0] for _, result in found[:3]] == [
         "1 of the 1 other workers start with the same batch as the first",
@@ -139,10 +137,13 @@ if __name__ == "__main__":
 
 @pytest.mark.parametrize(("other", "verdict"), [("index", "confirmed"), ("torch.rand(1)", "not-verified")])
 def test_cloned_draws_are_compared_without_a_gpu(tmp_path, other, verdict):
-    [result] = verify(write(tmp_path, {"a.py": JITTERED % other}), "--select", "TL211")
+    [result] = simulated_results(
+        write(tmp_path, {"a.py": JITTERED % other}), "--select", "TL211", has_gpu=False, REAL_WORKERS="1"
+    )
     assert result["verdict"] == verdict
 
 
+@pytest.mark.slow
 def test_a_ranks_share_takes_several_ranks(tmp_path):
     program = """
         import torch

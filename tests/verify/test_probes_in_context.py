@@ -1,6 +1,7 @@
 """Probes in code that is compiled, traced, captured or run by several threads: on a simulated GPU, and a real one."""
 
 import pytest
+from command_line import simulated_results
 from support import SIMULATED_GPU, verify, write
 
 SET_UP = """
@@ -22,8 +23,10 @@ def request():
 def results(request, tmp_path):
     width, env = (4, SIMULATED_GPU) if request.param == "simulated" else (4096, None)
 
-    def of(program, *arguments):
+    def of(program, *arguments, has_threads=False):
         write(tmp_path, {"a.py": SET_UP.format(width=width) + program})
+        if env and not has_threads:
+            return simulated_results(tmp_path, "--select", "TL101,TL301,TL308", *arguments)
         return verify(tmp_path, "--select", "TL101,TL301,TL308", *arguments, env=env)
 
     return of
@@ -80,6 +83,7 @@ def latency(is_shown):
     assert (timer["verdict"], timer["reason"]) == ("confirmed", None)
 
 
+@pytest.mark.slow
 def test_a_timer_is_not_charged_for_other_threads(results):
     program = """
 for _ in range(4):
@@ -90,7 +94,7 @@ threads = [threading.Thread(target=lambda: [request() for _ in range(10**6)]) fo
 for thread in threads:
     thread.start()
 """
-    shared, alone = results(REQUEST + program, "--", "python", "a.py")
+    shared, alone = results(REQUEST + program, "--", "python", "a.py", has_threads=True)
     assert (shared["verdict"], any("other threads" in note for note in shared["notes"])) == ("confirmed", True)
     assert shared["corrected_ms"] < 2 * alone["corrected_ms"]
 

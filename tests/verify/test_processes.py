@@ -10,7 +10,9 @@ import h5py
 import pytest
 from support import LOOP, SET_UP, SIMULATED_GPU, command, environment, processes_in, verify, write
 
-from torchlint.verify.runtime import processes
+from torchlint.verify.runtime.sandbox import processes
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
@@ -88,7 +90,7 @@ def test_the_job_ends_when_torchlint_is_killed(tmp_path):
 def test_on_windows_the_restarted_script_is_waited_for():
     code = """
 import os, subprocess, sys
-from torchlint.verify.runtime.bootstrap import replace_process
+from torchlint.verify.runtime.boot.bootstrap import replace_process
 sys.platform, os.execv = "win32", lambda *_: os._exit(0)
 replace_process([sys.executable, "-c", "raise SystemExit(7)"])
 """

@@ -13,9 +13,9 @@ from command_line import findings, invoke, simulated
 from guarded import FILES, PRELUDE, run_command, run_guarded
 from support import LOOP, SET_UP, snapshot, write
 
-from torchlint.verify.runtime import landlock, seccomp
+from torchlint.verify.launch.kernel import landlock, seccomp
 
-pytestmark = pytest.mark.usefixtures("home")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
 
 BIN = os.path.dirname(sys.executable)
 NATIVE_WRITE = "import ctypes; ctypes.CDLL(None).creat({!r}, 0o644)\n"

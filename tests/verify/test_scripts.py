@@ -5,10 +5,10 @@ import re
 import textwrap
 
 import pytest
-from command_line import findings, simulated
-from support import LOOP, SET_UP, SIMULATED_GPU, run, verify, write
+from command_line import on_simulated_job, simulated_findings, simulated_results
+from support import LOOP, SET_UP, write
 
-from torchlint.verify.runtime.refusals import output_checks
+from torchlint.verify.runtime.alone.refusals import output_checks
 
 LIBRARY = """
 import time, torch
@@ -28,7 +28,7 @@ def test_only_a_checked_script_is_started(tmp_path, arguments, is_started):
     release = "from lib.speed import bench\nopen('../marks/started', 'w')\nfor _ in range(99):\n    print(bench())\n"
     project = write(tmp_path / "project", {"lib/speed.py": LIBRARY, "release.py": release})
     (tmp_path / "marks").mkdir()
-    done = run(project, "--verify", "--verify-allow-write", "../marks", *arguments, env=SIMULATED_GPU)
+    done = on_simulated_job(project, *arguments)
     assert "confirmed on" in done.stdout
     assert ("release.py" in done.stderr, (tmp_path / "marks" / "started").exists()) == (is_started, is_started)
 
@@ -47,9 +47,7 @@ def test_only_a_checked_script_is_started(tmp_path, arguments, is_started):
     ],
 )
 def test_a_script_s_own_refusal_is_never_cut_away(tmp_path, check):
-    done = run(
-        write(tmp_path, {"out.h5": "complete", "a.py": f"{SET_UP}{check}\n{LOOP}"}), "--verify", env=SIMULATED_GPU
-    )
+    done = on_simulated_job(write(tmp_path, {"out.h5": "complete", "a.py": f"{SET_UP}{check}\n{LOOP}"}))
     assert ("not-verified: " in done.stdout, " at a.py:" in done.stdout) == (True, True), done.stdout
     assert done.stderr.count("running ") == 1
 
@@ -58,7 +56,7 @@ def test_a_script_s_own_refusal_is_never_cut_away(tmp_path, check):
     "check", ["if not os.path.exists('data'):\n    sys.exit('no data')", "if len(sys.argv) < 2:\n    sys.exit('usage')"]
 )
 def test_an_exit_for_want_of_input_is_no_refusal(tmp_path, check):
-    done = run(write(tmp_path, {"a.py": f"{SET_UP}{check}\n{LOOP}"}), "--verify", env=SIMULATED_GPU)
+    done = on_simulated_job(write(tmp_path, {"a.py": f"{SET_UP}{check}\n{LOOP}"}))
     assert "confirmed on" in done.stdout
 
 
@@ -94,11 +92,11 @@ def test_a_check_for_output_is_told_from_one_for_input(code, expected):
 def test_the_next_step_for_missing_data_works_as_written(tmp_path, program):
     values = {"rows": "torch.rand(2, 4).cuda()", "net": "torch.nn.Linear(4, 4).cuda()"}
     program = "import time, torch\n" + program
-    (result,) = verify(write(tmp_path, {"a.py": program}), "--select", "TL101", env=SIMULATED_GPU)
+    (result,) = simulated_results(write(tmp_path, {"a.py": program}), "--select", "TL101")
     comment = re.search(r"add `(# torchlint: given .*?)` to", result["reason"])[1]
     filled = re.sub(r"(\w+) = \.\.\.", lambda each: f"{each[1]} = {values[each[1]]}", comment)
     write(tmp_path, {"a.py": re.sub(r"( *)rows = ", rf"\1{filled}\n\1rows = ", program, count=1)})
-    (result,) = verify(tmp_path, "--select", "TL101", env=SIMULATED_GPU)
+    (result,) = simulated_results(tmp_path, "--select", "TL101")
     assert result["verdict"] == "confirmed"
 
 
@@ -119,7 +117,7 @@ def test_what_lies_behind_a_question_is_not_run(tmp_path, name):
         "a.py": "import sys, time\n" + ASKING[name] + "\n" + SET_UP + LOOP,
     }
     files["a.py"] = files["a.py"].replace("rand(2, 4)", "rand(sizes, 4)") if name == "in an import" else files["a.py"]
-    (result,) = findings(write(tmp_path, files), "--verify", env=simulated())
+    (result,) = simulated_findings(write(tmp_path, files))
     assert (result["verification"]["verdict"], " question at " in result["verification"]["reason"]) == (
         "not-verified",
         True,
@@ -128,5 +126,5 @@ def test_what_lies_behind_a_question_is_not_run(tmp_path, name):
 
 def test_a_given_comment_answers_a_question(tmp_path):
     program = "# torchlint: given size = 2\nsize = int(input())\n" + SET_UP.replace("rand(2", "rand(size") + LOOP
-    (result,) = findings(write(tmp_path, {"a.py": program}), "--verify", env=simulated())
+    (result,) = simulated_findings(write(tmp_path, {"a.py": program}))
     assert result["verification"]["verdict"] == "confirmed"

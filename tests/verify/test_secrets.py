@@ -2,14 +2,17 @@
 
 import subprocess
 import sys
+import zipfile
 
 import pytest
 from command_line import invoke, simulated
 from support import LOOP, SET_UP, SIMULATED_GPU, environment, write
 
 from torchlint.report.output import FORMATS
-from torchlint.verify.commands import shown_command
+from torchlint.verify.plan.commands import shown_command
 from torchlint.verify.runtime.errors import describe
+
+pytestmark = pytest.mark.slow
 
 SECRET = "made-up-secret"
 ARGUMENTS = ("--token", SECRET, f"postgres://me:{SECRET}@db.invalid/runs")
@@ -63,7 +66,9 @@ def test_a_saved_script_takes_the_command_as_its_arguments(tmp_path):
     write(tmp_path, {"a.py": f"import sys\nassert sys.argv[1:]\n{SET_UP}{LOOP}".replace("10**6", "40")})
     job = ("python", "a.py", *ARGUMENTS)
     invoke(tmp_path, "--verify", "--save-snippets", "kept", "-o", "a.html", "--", *job, env=simulated())
-    (script,) = (tmp_path / "kept").iterdir()
+    script, archive = sorted((tmp_path / "kept").iterdir())
+    with zipfile.ZipFile(archive) as kept:
+        assert not any(SECRET.encode() in kept.read(each) for each in kept.namelist())
     assert (SECRET in script.read_text(), SECRET in (tmp_path / "a.html").read_text()) == (False, False)
     options = {"env": environment(SIMULATED_GPU), "capture_output": True, "text": True}
     assert "give the job's command" in subprocess.run([sys.executable, script], **options).stderr

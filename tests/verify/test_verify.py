@@ -7,13 +7,18 @@ import subprocess
 import sys
 
 import pytest
+from command_line import invoke, on_simulated_job, simulated_results
 from support import LOOP, SET_UP, SIMULATED_GPU, copy_case, environment, processes_in, run, snapshot, verify, write
 
-from torchlint.verify.machine import inspect_machine
-from torchlint.verify.runtime import gpus
+from torchlint.verify.launch import gpus
+from torchlint.verify.plan.machine import inspect_machine
 
 
 def simulated(folder, files, *arguments):
+    return simulated_results(write(folder, files), "--select", "TL101,TL301", *arguments)
+
+
+def in_real_job(folder, files, *arguments):
     return verify(write(folder, files), "--select", "TL101,TL301", *arguments, env=SIMULATED_GPU)
 
 
@@ -21,9 +26,10 @@ def verdicts(results):
     return [each["verdict"] for each in results]
 
 
+@pytest.mark.slow
 def test_a_script_is_measured_stopped_early_and_left_unchanged(tmp_path):
     before = snapshot(write(tmp_path, {"a.py": SET_UP + "open('a.py', 'w')\n" + LOOP}))
-    (result,) = simulated(tmp_path, {})
+    (result,) = in_real_job(tmp_path, {})
     assert (result["verdict"], result["reached_by"], result["samples"]) == ("confirmed", "snippet", 20)
     assert result["as_written_ms"] < 20 <= result["corrected_ms"]
     assert result["series_ms"][0] < result["series_ms"][-1]
@@ -63,15 +69,7 @@ for _ in range(10**6):
     net(rows)
     print(f"{second - first} {time.time() - first}")
 """
-    done = run(
-        write(tmp_path, {"a.py": SET_UP + program}),
-        "--verify",
-        "--select",
-        "TL101",
-        "--output-format",
-        "json",
-        env=SIMULATED_GPU,
-    )
+    done = on_simulated_job(write(tmp_path, {"a.py": SET_UP + program}), "--select", "TL101", "--output-format", "json")
     results = [each["verification"] for each in json.loads(done.stdout)]
     assert verdicts(results) == ["confirmed"] * 6
     assert [each["corrected_ms"] >= 40 for each in results] == [False] * 5 + [True]
@@ -171,6 +169,7 @@ def test_missing_arguments_are_named(tmp_path):
 
 
 @pytest.mark.parametrize("launcher", [("python", "-m", "job.train"), ("./entry",)])
+@pytest.mark.slow
 def test_by_command_with_a_site_that_is_never_reached(tmp_path, launcher):
     unreached = "def other():\n    t = time.time()\n    net(rows)\n    return time.time() - t\n"
     entry = f"#!{sys.executable}\nimport job.train\n"
@@ -179,12 +178,13 @@ def test_by_command_with_a_site_that_is_never_reached(tmp_path, launcher):
         {"job/__init__.py": "", "job/train.py": SET_UP + unreached + LOOP.replace("10**6", "30"), "entry": entry},
     )
     (tmp_path / "entry").chmod(0o755)
-    other, loop = simulated(tmp_path, {}, "--", *launcher)
+    other, loop = in_real_job(tmp_path, {}, "--", *launcher)
     assert (loop["verdict"], loop["reached_by"]) == ("confirmed", "command")
     assert "never reached it" in other["reason"]
 
 
 @pytest.mark.parametrize("start_method", ["fork", "forkserver"])
+@pytest.mark.slow
 def test_code_in_a_loader_s_worker_is_measured(tmp_path, start_method):
     program = f"""
 class Frames:
@@ -197,7 +197,7 @@ if __name__ == "__main__":
     for _ in torch.utils.data.DataLoader(Frames(), num_workers=2, multiprocessing_context={start_method!r}):
         pass
 """
-    (result,) = simulated(tmp_path, {"a.py": "import torch" + program}, "--", "python", "a.py")
+    (result,) = in_real_job(tmp_path, {"a.py": "import torch" + program}, "--ignore", "TL101", "--", "python", "a.py")
     assert (result["samples"], processes_in(tmp_path)) == (40, [])
 
 
@@ -210,6 +210,7 @@ if __name__ == "__main__":
     ],
     ids=["no guard", "guarded", "function alone"],
 )
+@pytest.mark.slow
 def test_a_sweep_never_runs_the_script_again_in_its_workers(tmp_path, ending, is_forked):
     program = """
 import multiprocessing, time, torch
@@ -218,7 +219,7 @@ class Slow:
     def __len__(self):
         return 10**5
     def __getitem__(self, n):
-        time.sleep(0.1)
+        time.sleep(0.05)
         return len(open(__file__).read())
 def load():
     for _ in torch.utils.data.DataLoader(Slow()):
@@ -229,6 +230,7 @@ def load():
     assert any("were forked" in note for note in result["notes"]) == is_forked
 
 
+@pytest.mark.slow
 def test_two_ranks_neither_deadlock_nor_report_twice(tmp_path):
     loop = LOOP + "    torch.distributed.all_reduce(rows)\n"
     files = {"a.py": SET_UP + "torch.distributed.init_process_group('gloo')\n" + loop}
@@ -243,7 +245,7 @@ def test_two_ranks_neither_deadlock_nor_report_twice(tmp_path):
         "--local-addr",
         "127.0.0.1",
     )
-    (result,) = simulated(tmp_path, files, "--", *torchrun, "a.py")
+    (result,) = in_real_job(tmp_path, files, "--", *torchrun, "a.py")
     assert (result["verdict"], result["samples"], processes_in(tmp_path)) == ("confirmed", 20, [])
 
 
@@ -260,7 +262,7 @@ def test_without_a_gpu_only_the_loader_is_measured(tmp_path):
             pass
     """
     write(tmp_path, {"a.py": SET_UP + LOOP, "b.py": dataset})
-    timer, loader = verify(tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
+    timer, loader = simulated_results(tmp_path, has_gpu=False)
     assert timer["reason"] == "no CUDA device"
     assert (loader["verdict"], loader["as_written_ms"] >= 100) == ("confirmed", True)
     assert [each["workers"] > 0 for each in loader["loaders"] if each["best"]] == [True]
@@ -280,8 +282,8 @@ def test_without_a_gpu_only_the_loader_is_measured(tmp_path):
     ],
 )
 def test_bad_usage_is_named(tmp_path, arguments, said):
-    done = run(write(tmp_path, {"a.py": SET_UP + LOOP}), "--verify", *arguments)
-    assert (done.returncode, said in done.stderr) == (2, True)
+    done = invoke(write(tmp_path, {"a.py": SET_UP + LOOP}), "--verify", *arguments, env={"PATH": environment()["PATH"]})
+    assert (done.exit_code, said in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(
@@ -290,21 +292,33 @@ def test_bad_usage_is_named(tmp_path, arguments, said):
 )
 def test_the_chosen_device_is_the_only_one_under_each_variable(monkeypatch, visible, expected):
     monkeypatch.setattr(os, "environ", {f"{name}_VISIBLE_DEVICES": value for name, value in visible.items()})
-    monkeypatch.setattr(gpus, "ask", lambda *_: {"version": [3, 12], "gpu": "a GPU"})
+    monkeypatch.setattr(gpus, "ask", lambda *_: gpus.Answer([3, 12], "a GPU"))
     found = inspect_machine(None, "cuda:1", []).environment
     assert found == {f"{name}_VISIBLE_DEVICES": value for name, value in expected.items()}
 
 
+@pytest.mark.slow
 def test_a_saved_snippet_runs_without_torchlint_after_the_project_has_moved(tmp_path):
     project = write(tmp_path / "project", {"a.py": SET_UP + "'''\\\\n'''\n" + LOOP})
     page = run(project, "--verify", "--save-snippets", "kept", "--output-format", "html", env=SIMULATED_GPU).stdout
     assert (page.count("<figure"), re.search(r"src=|href=|<script", page)) == (2, None)
-    (snippet,) = (project.rename(tmp_path / "moved") / "kept").iterdir()
+    snippet, archive = sorted((project.rename(tmp_path / "moved") / "kept").iterdir())
     write(tmp_path / "blocked", {"torchlint.py": "raise ImportError"})
     env = environment({"PYTHONPATH": f"{tmp_path / 'blocked'}:{SIMULATED_GPU['PYTHONPATH']}"})
     printed = subprocess.run([sys.executable, snippet], env=env, capture_output=True, text=True, check=True).stdout
     assert "confirmed on a simulated GPU" in printed and "the work takes" in printed
     assert "    began = (_torchlint_.start(1) or time.time())\n" in snippet.read_text()
+    archive.unlink()
+    assert "copy it along" in subprocess.run([sys.executable, snippet], capture_output=True, text=True).stderr
+
+
+def test_a_saved_script_is_short_however_much_it_measures(tmp_path):
+    chains = "torch.rand(2).clone().to(torch.half).cuda()\n" * 250
+    write(tmp_path, {"a.py": SET_UP + LOOP.replace("10**6", "9") + "sys.exit()\n" + chains})
+    on_simulated_job(tmp_path, "--save-snippets", "kept", "--", "python", "a.py")
+    script, archive = sorted((tmp_path / "kept").iterdir())
+    lines = script.read_text().splitlines()
+    assert (len(lines) < 200, "# and 191 more" in lines, archive.suffix) == (True, True, ".zip")
 
 
 def test_a_timer_that_its_script_runs_only_once_is_repeated(tmp_path):
@@ -328,5 +342,5 @@ def test_an_executable_script_after_two_dashes_is_still_a_path(tmp_path):
 
 def test_a_script_in_a_package_is_run_as_a_module(tmp_path):
     files = {"job/__init__.py": "", "job/sizes.py": "", "job/train.py": "from . import sizes\n" + SET_UP + LOOP}
-    done = run(write(tmp_path, files), "--verify", env=SIMULATED_GPU)
+    done = on_simulated_job(write(tmp_path, files))
     assert ("confirmed on" in done.stdout, done.stderr.count("running ")) == (True, 1)

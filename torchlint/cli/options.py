@@ -24,14 +24,17 @@ from torchlint.rule import Severity
 from torchlint.source.discovery import SUFFIXES
 
 if TYPE_CHECKING:
-    from torchlint.verify.verifier import Options
+    from torchlint.verify.plan.planner import Options
 
-_OF_VERIFY = "verify_timeout verify_allow_write verify_allow_network verify_unprotected python device save_snippets"
+_OF_VERIFY = (
+    "verify_timeout verify_allow_write verify_allow_network verify_unprotected python device save_snippets verbose"
+)
 _NEEDS = dict.fromkeys(_OF_VERIFY.split(), "verify")
 _CLASHES = {
     "config": ("isolated",),
     "add_ignore": ("fix", "verify"),
     "write_baseline": ("fix", "diff", "add_ignore", "output_file"),
+    "verbose": ("quiet",),
     "verify": ("stdin_filename",),
     "lsp": ("verify", "fix", "diff", "add_ignore", "write_baseline", "stdin_filename", "output_file"),
     "statistics": ("diff",),
@@ -48,7 +51,7 @@ def _comma_separated(context: click.Context, parameter: click.Parameter, given: 
 def _network_targets(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
     if not given:
         return ()
-    from torchlint.verify.runtime.network import normalized
+    from torchlint.verify.runtime.sandbox.network import normalized
 
     try:
         return tuple(map(normalized, given))
@@ -173,6 +176,7 @@ class Command(click.Command):
 @click.option(
     "--python", metavar="PATH", help="The interpreter or environment to verify in.  [default: the active one]"
 )
+@click.option("-v", "--verbose", is_flag=True, help="Show the job's output as it runs, and keep the recording.")
 @click.option("--device", metavar="cuda:N", help="The GPU to verify on.")
 @click.option(
     "--save-snippets",
@@ -305,8 +309,8 @@ def _describe_rules(selector: str | None) -> None:
 
 
 def _verify_options(options: dict[str, Any]) -> Options:
-    from torchlint.verify.verifier import Options
+    from torchlint.verify.plan.planner import Options
 
     names = ("python", "device", "verify_timeout", "save_snippets", "verify_allow_write", "verify_allow_network")
     command = click.get_current_context().meta["command"]
-    return Options(command, *(options[each] for each in (*names, "verify_unprotected")))
+    return Options(command, *(options[each] for each in (*names, "verify_unprotected", "verbose")))

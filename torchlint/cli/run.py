@@ -25,7 +25,7 @@ from torchlint.source.reading import unsaved
 if TYPE_CHECKING:
     from torchlint.engine.baseline import Baseline
     from torchlint.engine.fixing import Fixer
-    from torchlint.verify.verifier import Options
+    from torchlint.verify.plan.planner import Options
 
 EXIT_CLEAN, EXIT_FINDINGS, EXIT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
 
@@ -55,7 +55,9 @@ class Run:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._configuration = request.configuration
-        self._progress = Progress(is_quiet=request.style.is_quiet)
+        self._progress = Progress(
+            is_quiet=request.style.is_quiet, is_verbose=bool(request.verify and request.verify.is_verbose)
+        )
         self._stdin: dict[Path, bytes] = {}
         if request.stdin_filename:
             path = Path(os.path.abspath(request.stdin_filename))
@@ -93,11 +95,14 @@ class Run:
         echoes_source = bool(self._stdin) and (request.fix or request.add_ignore) and not request.diff
         default_stream = sys.stderr if echoes_source else sys.stdout
         with unsaved(self._stdin), report_stream(request.output_file, default_stream) as stream:
-            outcome = self._check(self._paths, notes_stale=True)
+            outcome = self._check(self._paths)
+            self._note_stale_entries(outcome)
             if not self._paths and not request.force_exclude:
                 named = ", ".join(f"`{each}`" for each in request.paths)
                 self._progress.warn(f"no file was checked: {named} holds no Python file that isn't ignored or excluded")
-            if request.verify and self._verify(outcome, request.verify):
+            was_interrupted = request.verify is not None and self._verify(outcome, request.verify)
+            outcome = self._new_in(outcome)
+            if was_interrupted:
                 write_report(outcome, request.style, stream)
                 status = EXIT_INTERRUPTED
             elif request.write_baseline:
@@ -110,12 +115,13 @@ class Run:
                 status = EXIT_FINDINGS if self._fails(outcome) else EXIT_CLEAN
             if status == EXIT_CLEAN and outcome.job and outcome.job.is_unmeasured:
                 status = EXIT_ERROR
-        for failure in outcome.failures:
+        failures = [*outcome.failures, *(outcome.job.faults if outcome.job else ())]
+        for failure in failures:
             self._progress.warn(failure)
         if (trouble := ending.sentence(outcome.job)) and not self._shows_a_summary:
             self._progress.warn(trouble)
         status = EXIT_CLEAN if status == EXIT_FINDINGS and request.exit_zero else status
-        return EXIT_ERROR if outcome.failures and status != EXIT_INTERRUPTED else status
+        return EXIT_ERROR if failures and status != EXIT_INTERRUPTED else status
 
     @property
     def _shows_a_summary(self) -> bool:
@@ -123,22 +129,26 @@ class Run:
         is_elsewhere = request.output_file or request.write_baseline or request.diff
         return request.style.output_format in TEXT_FORMATS and not request.style.is_quiet and not is_elsewhere
 
-    def _check(self, paths: list[Path], *, notes_stale: bool = False) -> Outcome:
+    def _check(self, paths: list[Path]) -> Outcome:
         with self._progress.checking(len(paths)) as show:
-            outcome = Engine(
-                self._configuration, jobs=self._request.jobs, lists_checked=self._request.show_checked
-            ).run(paths, show)
+            engine = Engine(self._configuration, jobs=self._request.jobs, lists_checked=self._request.show_checked)
+            return engine.run(paths, show)
+
+    def _new_in(self, outcome: Outcome) -> Outcome:
+        """What is left to report or fix, without the findings that a baseline holds."""
         for baseline in () if self._request.write_baseline else self._baselines:
-            is_whole = notes_stale and not outcome.failures
-            if is_whole and (stale := baseline.stale_count(outcome.diagnostics, self._was_checked_for(baseline))):
-                gone = f"{shown_path(baseline.file)} lists {counted(stale, 'finding')} that no longer match"
-                self._progress.say(f"{gone}{'es' * (stale == 1)}; `--write-baseline` brings it up to date")
             outcome = baseline.without_known(outcome)
         if self._request.add_ignore:
             from torchlint.engine.add_ignore import with_comments_as_fixes
 
             outcome = with_comments_as_fixes(outcome)
         return outcome
+
+    def _note_stale_entries(self, outcome: Outcome) -> None:
+        for baseline in () if self._request.write_baseline or outcome.failures else self._baselines:
+            if stale := baseline.stale_count(outcome.diagnostics, self._was_checked_for(baseline)):
+                gone = f"{shown_path(baseline.file)} lists {counted(stale, 'finding')} that no longer match"
+                self._progress.say(f"{gone}{'es' * (stale == 1)}; `--write-baseline` brings it up to date")
 
     def _was_checked_for(self, baseline: Baseline) -> Callable[[Path, str], bool]:
         paths = {each for each in self._paths if self._baseline_of(each) == baseline.file}
@@ -152,23 +162,19 @@ class Run:
         """Add the verdicts to `outcome`, and say whether the user interrupted."""
         from torchlint.verify.verifier import Verifier
 
-        verifier = Verifier(options, Engine(self._configuration), self._progress)
-        outcome.diagnostics, outcome.job = verifier.verify(outcome.diagnostics, self._paths), verifier.job
+        verifier = Verifier(options, Engine(self._configuration), self._paths, self._progress)
+        new = {each.identity for each in self._new_in(outcome).diagnostics}
+        outcome.diagnostics, outcome.job = verifier.verify(outcome.diagnostics, new), verifier.job
         if outcome.job and outcome.job.watched and self._request.style.output_format not in TEXT_FORMATS:
             self._progress.say(outcome.job.watched)
-        for baseline in () if self._request.write_baseline else self._baselines:
-            from_run = [each for each in outcome.diagnostics if each.is_from_run]
-            new = baseline.without_known(Outcome(from_run))
-            outcome.diagnostics = [
-                each for each in outcome.diagnostics if not each.is_from_run or each in new.diagnostics
-            ]
-            outcome.baselined_count += new.baselined_count
         return verifier.was_interrupted
 
     def _fixer(self) -> Fixer:
         from torchlint.engine.fixing import Fixer
 
-        return Fixer(self._check, self._paths, allows_unsafe=self._request.style.allows_unsafe)
+        return Fixer(
+            lambda paths: self._new_in(self._check(paths)), self._paths, allows_unsafe=self._request.style.allows_unsafe
+        )
 
     def _fix(self, outcome: Outcome) -> Outcome:
         fixer = self._fixer()

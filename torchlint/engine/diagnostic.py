@@ -12,8 +12,8 @@ from torchlint.source.file import CellPlace, Location, Position, SourceFile, Spa
 from torchlint.source.lexing import without_comments
 
 if TYPE_CHECKING:
+    from torchlint.results import Verification
     from torchlint.source.placing import PlacedEdit
-    from torchlint.verify.runtime.verdicts import Verification
 
 _MOST_LINES = 30
 _LONGEST_ESSENCE = 200

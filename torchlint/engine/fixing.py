@@ -163,7 +163,7 @@ def _with_verdict(diagnostic: Diagnostic, verified: Diagnostic | None) -> Diagno
         return diagnostic
     if verified.verification.workers is None:
         return replace(diagnostic, verification=verified.verification)
-    # Reading's own fix has a guessed count.
+    # The static finding's own fix has a guessed count.
     is_current = verified.digest == diagnostic.digest
     fix, edits = (verified.fix, verified.edits) if is_current else (None, ())
     return replace(diagnostic, verification=verified.verification, help=verified.help, fix=fix, edits=edits)

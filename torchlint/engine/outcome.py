@@ -25,11 +25,13 @@ class Job(NamedTuple):
     trouble: str = ""
     """Why nothing was measured, or what went wrong afterwards."""
     is_unmeasured: bool = False
+    faults: tuple[str, ...] = ()
+    """Those of torchlint's own hooks, each as a sentence."""
 
     @property
     def is_whole(self) -> bool:
         """Whether a finding that the command didn't show can be taken as gone."""
-        return bool(self.command) and not self.trouble
+        return bool(self.command) and not self.trouble and not self.faults
 
 
 @dataclass

@@ -46,7 +46,7 @@ def _in_full(diagnostics: list[Diagnostic]) -> Iterator[Line]:
             title = diagnostic.fix.title
             yield [(f"{margin} = ", _GUTTER), (label, "bold"), (title[:1].lower() + title[1:], "")]
         if diagnostic.verification:
-            from torchlint.verify.runtime import display
+            from torchlint import display
 
             yield from display.lines(diagnostic.verification)
         yield []

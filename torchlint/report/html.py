@@ -8,17 +8,16 @@ from collections.abc import Iterator
 from datetime import datetime
 from html import escape
 
-from torchlint import __version__
+from torchlint import __version__, display
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.outcome import Job
 from torchlint.engine.places import shown_position
 from torchlint.report import ending, plots
 from torchlint.report.text import counted, printable
+from torchlint.results import Verdict, Verification
 from torchlint.source.file import SourceError, digest_of
 from torchlint.source.reading import decode_source, read_bytes
 from torchlint.source.rewriting import RewriteError, rewritten
-from torchlint.verify.runtime import display
-from torchlint.verify.runtime.verdicts import CONFIRMED, CRASHES, NOT_VERIFIED, Verification
 
 _STYLE = """
 :root { color-scheme: light dark; --line: #8884; --bad: #d1453b; --good: #1f8a5b; --soft: #7a7a82; --warn: #b7791f }
@@ -74,9 +73,9 @@ def _about(job: Job) -> str:
 
 def _rank(diagnostic: Diagnostic) -> tuple[int, float]:
     result = diagnostic.verification
-    if result is None or result.verdict == NOT_VERIFIED:
+    if result is None or result.verdict is Verdict.NOT_VERIFIED:
         return 3, -diagnostic.severity
-    return {CRASHES: 0, CONFIRMED: 1}.get(result.verdict, 2), -(result.ratio or 0)
+    return {Verdict.CRASHES: 0, Verdict.CONFIRMED: 1}.get(result.verdict, 2), -(result.ratio or 0)
 
 
 def _text(text: str) -> str:
@@ -133,7 +132,7 @@ def _source(excerpt: Excerpt) -> Iterator[str]:
 
 def _measurement(result: Verification) -> Iterator[str]:
     if reason := result.reason_on_one_line:
-        yield f"<p>{'As written: ' * (result.verdict == CRASHES)}{_prose(reason)}</p>"
+        yield f"<p>{'As written: ' * (result.verdict is Verdict.CRASHES)}{_prose(reason)}</p>"
     if result.samples:
         yield plots.comparison(result) if result.headline[1] else ""
         yield plots.series(result) if len(result.series) > 4 else ""

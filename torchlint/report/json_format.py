@@ -39,11 +39,11 @@ def render_with_checked(diagnostics: list[Diagnostic], seen: list[Checked], job:
 
 
 def _unmeasured(job: Job) -> dict[str, Any]:
-    from torchlint.verify.runtime.verdicts import NOT_VERIFIED, Verification
+    from torchlint.results import Verdict, Verification
 
     top = Position(1, 1)
     site = Excerpt(Path(job.script).absolute(), Span(top, top), ())
-    result = Verification(NOT_VERIFIED, job.trouble, "command")
+    result = Verification(Verdict.NOT_VERIFIED, job.trouble, "command")
     advice = "run it again once that is put right"
     return as_dict(
         Diagnostic(ending.CODE, ending.NAME, Severity.ERROR, site, ending.sentence(job), advice, verification=result)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from html import escape
 from typing import NamedTuple
 
+from torchlint import display
 from torchlint.report.text import counted
-from torchlint.verify.runtime import display
-from torchlint.verify.runtime.stats import Measurement, milliseconds
-from torchlint.verify.runtime.verdicts import Verification
+from torchlint.results import Measurement, Verification, milliseconds
 
 
 class Bar(NamedTuple):
@@ -19,7 +18,7 @@ class Bar(NamedTuple):
 
 
 def comparison(result: Verification) -> str:
-    bars = map(Bar, result.labels, result.headline, ("bad", "good"))
+    bars = map(Bar, result.wording[:2], result.headline, ("bad", "good"))
     return _bars("A step of the job" if result.steps else "As written and corrected", list(bars))
 
 

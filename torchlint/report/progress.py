@@ -15,8 +15,8 @@ _QUIET_SECONDS = 1.0
 
 
 class Progress:
-    def __init__(self, *, is_quiet: bool = False) -> None:
-        self._is_quiet = is_quiet
+    def __init__(self, *, is_quiet: bool = False, is_verbose: bool = False) -> None:
+        self._is_quiet, self._is_verbose = is_quiet, is_verbose
 
     def say(self, message: str) -> None:
         if not self._is_quiet:
@@ -29,10 +29,15 @@ class Progress:
         for line in lines:
             print(f"  | {printable(line.expandtabs(4))}", file=sys.stderr, flush=True)
 
+    def echo(self, output: bytes) -> None:
+        """The job's own, as it is, so that its progress bars work."""
+        sys.stderr.buffer.write(output)
+        sys.stderr.buffer.flush()
+
     @contextmanager
     def doing(self, activity: str) -> Iterator[Callable[[str], None]]:
         """A spinner in a terminal. A log gets a line when the activity changes, other than in its count of steps."""
-        if sys.stderr.isatty() and not self._is_quiet:
+        if sys.stderr.isatty() and not self._is_quiet and not self._is_verbose:
             with _display(activity, None) as update:
                 yield lambda text: update(description=printable(text))
             return

@@ -1,4 +1,4 @@
-"""Joining what a run found and measured with what reading found."""
+"""Joining what a run found and measured with what static analysis found."""
 
 from __future__ import annotations
 
@@ -6,22 +6,31 @@ from dataclasses import replace
 
 from torchlint.engine.checking import Engine, distinct
 from torchlint.engine.diagnostic import Diagnostic
-from torchlint.observations import EarlyStop, Row
-from torchlint.verify.runtime.plan import Record
-from torchlint.verify.runtime.verdicts import CONFIRMED
-from torchlint.verify.watching import Sighting, slow_loader
+from torchlint.observations import EarlyStop, Observation, Row
+from torchlint.probes import Unmeasurable
+from torchlint.results import Verdict, Verification
+from torchlint.verify.diagnose.diagnosis import Context, Observed
+from torchlint.verify.diagnose.slow_loaders import slow_loader
+from torchlint.verify.plan.targets import Target
+from torchlint.verify.runtime.records import Sweep
 
 
-def advised(diagnostic: Diagnostic, loop: Record, command: list[str], engine: Engine) -> Diagnostic:
-    """With the measured worker count in its help and its fix."""
-    result = diagnostic.verification
-    if result is None or result.workers is None:
-        return diagnostic
-    if result.clears_finding:
+def with_verdict(diagnostic: Diagnostic, target: Target | None, context: Context, engine: Engine) -> Diagnostic:
+    """A measured count of workers also goes into its help and its fix."""
+    if target is None:
+        reason = (
+            diagnostic.probe.reason
+            if isinstance(diagnostic.probe, Unmeasurable)
+            else "this finding has nothing to measure"
+        )
+        return replace(diagnostic, verification=Verification(Verdict.NOT_VERIFIED, reason))
+    result, record = target.verification, target.judged and target.judged.record
+    diagnostic = replace(diagnostic, verification=result)
+    if result.workers is not None and result.clears_finding:
         return replace(diagnostic, help="keep it as it is: workers gain nothing here", fix=None, edits=())
-    if result.verdict != CONFIRMED:
+    if result.workers is None or not result.upholds_finding or not isinstance(record, Sweep):
         return diagnostic
-    seen = slow_loader(Row(diagnostic.site.path, diagnostic.site.start.row), loop, result, tuple(command))
+    seen = slow_loader(Row(diagnostic.site.path, diagnostic.site.start.row), record, result, context)
     measured = next((each for each in engine.findings_for(seen) if each.site.start == diagnostic.site.start), None)
     if measured is None:
         return diagnostic
@@ -30,10 +39,10 @@ def advised(diagnostic: Diagnostic, loop: Record, command: list[str], engine: En
     return replace(diagnostic, help=measured.help, fix=measured.fix, edits=measured.edits)
 
 
-def with_sightings(read: list[Diagnostic], sightings: list[Sighting], engine: Engine) -> list[Diagnostic]:
-    """What both found appears once. Of two sightings at one site, the larger effect does."""
-    found = {each.identity: each for each in read}
-    for seen, result in sorted(sightings, key=lambda each: -(each.verification.ratio or 0)):
+def with_observed(static: list[Diagnostic], observed: list[Observed], engine: Engine) -> list[Diagnostic]:
+    """What both found appears once. Of two observations at one site, the larger effect does."""
+    found = {each.identity: each for each in static}
+    for seen, result in sorted(observed, key=lambda each: -(each.verification.ratio or 0)):
         for new in engine.findings_for(seen):
             same = next((each for each in found.values() if _is_the_same(each, new, seen)), None)
             if same is None:
@@ -43,13 +52,13 @@ def with_sightings(read: list[Diagnostic], sightings: list[Sighting], engine: En
     return distinct(found.values())
 
 
-def _is_the_same(known: Diagnostic, new: Diagnostic, seen: object) -> bool:
-    """Reading reports a timing wrapper where it is applied, and a run at its stopping read."""
+def _is_the_same(known: Diagnostic, new: Diagnostic, seen: Observation) -> bool:
+    """Static analysis reports a timing wrapper where it is applied, and a run at its stopping read."""
     if known.code != new.code:
         return False
-    is_at_a_read = isinstance(seen, EarlyStop) and new.site.location == seen.stop
-    if is_at_a_read and isinstance(seen, EarlyStop) and not known.is_from_run:
+    if isinstance(seen, EarlyStop) and new.site.location == seen.stop and not known.is_from_run:
         is_applied = known.site.path != new.site.path or known.definition != new.definition
         if is_applied and seen.start in (each.location for each in known.related):
             return True
-    return known.site.path == new.site.path and known.site.start == new.site.start
+    places = (new.site, *(place for place, _ in new.former_places))
+    return any((known.site.path, known.site.start) == (each.path, each.start) for each in places)

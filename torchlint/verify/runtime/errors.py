@@ -6,7 +6,7 @@ import os
 import re
 import traceback
 
-from .plan import FOLDER_VARIABLE, add_note
+from .storing import FOLDER_VARIABLE, add_note
 
 PREDICTED_CRASH = re.compile(
     r"(?:Cannot )?re-initialize CUDA(?: in forked subprocess)?"

@@ -13,7 +13,6 @@ class MissingInputError(Exception):
     def __init__(self, cause: str) -> None:
         super().__init__(cause)
         self.cause = cause
-        self.ending = f"needs {cause}"
 
 
 class Missing:

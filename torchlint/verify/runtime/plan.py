@@ -1,41 +1,82 @@
-"""What one run executes and measures, and the folder through which its processes report."""
+"""What one run executes and measures."""
 
 from __future__ import annotations
 
-import json
+import enum
 import os
-import threading
-import traceback
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
-FOLDER_VARIABLE = "TORCHLINT_RUN"
+from .storing import Stored
+
 HOOKS_NAME = "_torchlint_"
 NOTEBOOK_NAMES = ("display", "get_ipython")
 """IPython's own built-ins, which do nothing when a notebook is run as a script."""
 
-MEASURING, ENOUGH, DONE = "measuring", "enough", "done"
-"""A probe that has `ENOUGH` would still learn something from a little more of the run."""
 
-TIMERS, SLOW_LOADERS, GPU_BATCHES = "timers", "slow loaders", "GPU batches"
+class Kind(Stored, enum.Enum):
+    """An experiment. The values are the kinds in `torchlint.probes`, which says what each compares."""
 
-Record = dict[str, Any]
+    INTERVAL, INHERITED, DRIFT, FIRST_CALL, EVENTS = "interval", "inherited", "drift", "first-call", "events"
+    EXPRESSION, ELEMENTS, STEP, DOWNLOAD, MOVE = "expression", "elements", "step", "download", "move"
+    WORKERS, COLLATE, HOST, PINNING = "workers", "collate", "host", "pinning"
+    REPEATS, CLONES, SHARES, AGREEMENT, ORDER, REPLAY = "repeats", "clones", "shares", "agreement", "order", "replay"
 
 
 @dataclass
-class Plan:
+class Leniency(Stored):
+    """What a file on the way to flagged code may skip."""
+
+    route: list[int] = field(default_factory=list)
+    """Rows that must be reached."""
+    flagged: list[tuple[int, int, int | None]] = field(default_factory=list)
+    """Ranges of rows to leave alone, each with the probe to repeat it for, if nothing else repeats it."""
+    functions: list[int] = field(default_factory=list)
+    """The first rows of the functions whose bodies are set-up too."""
+
+
+@dataclass
+class Alone(Stored):
+    """How to run flagged code without its script."""
+
+    path: str
+    module: str
+    search: list[str]
+    """The folders to put on `sys.path`."""
+    function: str | None
+    """The dotted name to call, unless importing the file is enough."""
+    flagged_in: tuple[str, str]
+    """The file and the function where inputs can be given."""
+    given: str
+    given_names: list[str]
+    given_row: int | None
+    """The row to run `given` before, if it is for module-level code."""
+    imports: dict[str, str]
+    """What a pasted fragment means by the names that it never imports."""
+    files: dict[str, Leniency]
+
+
+@dataclass
+class Clock(Stored):
+    """A call in the source that may read a clock, with its rows and columns."""
+
+    path: str
+    start: tuple[int, int]
+    end: tuple[int, int]
+
+
+@dataclass
+class Plan(Stored):
     command: list[str]
-    """Empty when `isolation` says what to run. `{python}` is the interpreter; `{script}` runs a script or module."""
+    """Empty when `alone` says what to run. `{python}` is the interpreter; `{script}` runs a script or module."""
     working_folder: str
     project: str
     sources: dict[str, str]
     """The instrumented text of each file, by its real path."""
-    probes: dict[str, str]
-    """Each probe's kind, by its number."""
+    probes: dict[int, Kind]
     timeout: float
     """For the whole run, or from the first step on where start-up has a limit of its own."""
-    isolation: Record | None = None
-    """For a function run without its script: see `isolated.py`."""
+    alone: Alone | None = None
+    is_users_command: bool = False
     wants_series: bool = True
     """A loop of only a few calls is better spent on samples."""
     environment: dict[str, str] = field(default_factory=dict)
@@ -47,68 +88,14 @@ class Plan:
     """What the user lets it connect to."""
     start_up_timeout: float | None = None
     gpu: str | None = None
-    """Its name. A probe can't ask before the program has set CUDA up."""
+    """Its name. A hook can't ask before the program has set CUDA up."""
+    hooks: list[str] = field(default_factory=list)
+    """Those that watch the whole project, and not one probe's site."""
+    clocks: list[Clock] = field(default_factory=list)
 
-    watched: list[str] = field(default_factory=list)
-    """What the run looks for by itself, anywhere in the project."""
+    def __post_init__(self) -> None:
+        self.probes = {int(number): kind for number, kind in self.probes.items()}  # JSON's keys are text
 
-    def save(self, folder: str) -> None:
-        write_record(folder, "plan", asdict(self))
-
-    @classmethod
-    def load(cls, folder: str) -> Plan:
-        return cls(**(read_record(folder, "plan") or {}))
-
-
-def is_project_file(real_path: str, plan: Plan) -> bool:
-    roots = tuple(each + os.sep for each in (plan.project, *plan.other_projects))
-    return real_path.startswith(roots) and "site-packages" not in real_path
-
-
-def project_frames(error: BaseException, plan: Plan) -> list[traceback.FrameSummary]:
-    frames = (each for each in traceback.extract_tb(error.__traceback__) if os.path.isfile(each.filename))
-    return [each for each in frames if is_project_file(os.path.realpath(each.filename), plan)]
-
-
-def write_record(folder: str, name: str, record: Record) -> None:
-    """Atomically, since the process may be killed at any moment."""
-    partial = os.path.join(folder, f"{name}.{os.getpid()}.{threading.get_ident()}.partial")
-    with open(partial, "w", encoding="utf-8") as file:
-        file.write(json.dumps(record))  # in one go, since another thread may add to it
-    os.replace(partial, os.path.join(folder, f"{name}.json"))
-
-
-def read_record(folder: str, name: str) -> Record | None:
-    try:
-        with open(os.path.join(folder, f"{name}.json"), encoding="utf-8") as file:
-            record: Record = json.load(file)
-    except FileNotFoundError:
-        return None
-    return record
-
-
-def add_note(folder: str, name: str, note: object) -> None:
-    """To a list that all processes share."""
-    with open(os.path.join(folder, f"{name}.notes"), "a", encoding="utf-8") as file:
-        file.write(json.dumps(note) + "\n")
-
-
-def read_notes(folder: str, name: str) -> list[Any]:
-    try:
-        with open(os.path.join(folder, f"{name}.notes"), encoding="utf-8") as file:
-            return [json.loads(line) for line in file if line.endswith("\n")]
-    except FileNotFoundError:
-        return []
-
-
-def claim(folder: str, name: str) -> bool:
-    """Whether this is the first process to ask."""
-    try:
-        os.close(os.open(os.path.join(folder, f"{name}.claim"), os.O_CREAT | os.O_EXCL))
-    except FileExistsError:
-        return False
-    return True
-
-
-def is_claimed(folder: str, name: str) -> bool:
-    return os.path.exists(os.path.join(folder, f"{name}.claim"))
+    def is_project_file(self, real_path: str) -> bool:
+        roots = tuple(each + os.sep for each in (self.project, *self.other_projects))
+        return real_path in self.sources or (real_path.startswith(roots) and "site-packages" not in real_path)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import traceback
 import zlib
 from collections.abc import Iterator
 from types import FrameType
 
-from .plan import Plan, is_project_file
+from .plan import Plan
+from .records import Line
 
 
 class Sites:
@@ -15,18 +17,27 @@ class Sites:
         self._plan = plan
         self._paths: dict[str, str | None] = {}
 
-    def path_of(self, frame: FrameType) -> str | None:
-        name = frame.f_code.co_filename
+    def _real(self, name: str) -> str | None:
         if name not in self._paths:
             real = os.path.realpath(name)
-            self._paths[name] = real if os.path.isfile(real) and is_project_file(real, self._plan) else None
+            self._paths[name] = real if os.path.isfile(real) and self._plan.is_project_file(real) else None
         return self._paths[name]
 
-    def row_of(self, frame: FrameType) -> tuple[str, int]:
-        return self.path_of(frame) or "", frame.f_lineno or 1
+    def line_of(self, frame: FrameType) -> Line | None:
+        path = self._real(frame.f_code.co_filename)
+        return Line(path, frame.f_lineno or 1) if path else None
 
     def in_project(self, frame: FrameType | None) -> Iterator[FrameType]:
-        return (each for each in outwards(frame) if self.path_of(each))
+        return (each for each in outwards(frame) if self._real(each.f_code.co_filename))
+
+    def calling_line(self, frame: FrameType) -> Line | None:
+        """The innermost of the project, from this frame outwards."""
+        return next(map(self.line_of, self.in_project(frame)), None)
+
+    def raised_at(self, error: BaseException) -> Line | None:
+        """The innermost line of the project in a traceback."""
+        rows = ((self._real(frame.f_code.co_filename), row) for frame, row in traceback.walk_tb(error.__traceback__))
+        return [None, *(Line(path, row) for path, row in rows if path)][-1]
 
 
 def outwards(frame: FrameType | None) -> Iterator[FrameType]:
@@ -35,6 +46,6 @@ def outwards(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def record_name(kind: str, identity: object) -> str:
-    """The same in every process of the job."""
+def key_for(kind: str, identity: object) -> str:
+    """A record's key, which is the same in every process of the job."""
     return f"{kind}-{zlib.crc32(repr(identity).encode()):08x}"

@@ -1,0 +1,98 @@
+"""A verification as lines of styled text, for torchlint's report and for a saved script alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchlint.results import Trial, Verdict, Verification, milliseconds, significant
+
+Line = list[tuple[str, str]]
+
+_STYLES = {Verdict.CONFIRMED: "bold red", Verdict.CRASHES: "bold red", Verdict.NOT_VERIFIED: "bold yellow"}
+_BAR_WIDTH = 30
+_SERIES_WIDTH = 40
+_LEVELS = "▁▂▃▄▅▆▇█"
+_MOST_LISTED = 6
+
+
+def lines(result: Verification) -> Iterator[Line]:
+    style = _STYLES.get(result.verdict, "bold green")
+    if result.verdict is Verdict.NOT_VERIFIED:
+        first, *rest = (result.reason or "").split("\n")
+        yield [(f"  {result.verdict}", style), (f": {first}", "")]
+        yield from ([(f"    {each}", "")] for each in rest)
+    else:
+        yield [(f"  {result.verdict}", style), (f" on {conditions(result)}", "")]
+    if result.verdict is Verdict.CRASHES:
+        yield [("    as written: ", ""), (result.reason or "", "red")]
+    elif result.checked and result.verdict is not Verdict.NOT_VERIFIED:
+        yield [(f"    {result.reason}", "")]
+    yield from _bars(result)
+    if len(result.series) > 4:
+        yield [
+            ("    as written, call by call: ", ""),
+            (_sparkline(result), "cyan"),
+            (f"  {series_remark(result)}", "dim"),
+        ]
+    if result.trials:
+        unit = "then, a step" if result.steps else "then, a batch"
+        yield [(f"    {'workers':>7}  {'pinned':<6}  {'first batch':>11}  {unit:>13}", "dim")]
+        yield from (_row(each, is_written=not number) for number, each in enumerate(result.trials))
+    for stand_in in result.stand_ins[:_MOST_LISTED]:
+        yield [("    stand-in: ", "yellow"), (stand_in, "")]
+    if len(result.stand_ins) > _MOST_LISTED:
+        yield [(f"    and {len(result.stand_ins) - _MOST_LISTED} more stand-ins, listed in the JSON", "dim")]
+    yield from ([(f"    {note}", "dim")] for note in result.notes)
+
+
+def conditions(result: Verification) -> str:
+    if result.steps:
+        return f"{result.device}, torch {result.torch_version}, your job, {result.steps.count:,} steps"
+    source = "your command" if result.reached_by == "command" else "your code with your inputs"
+    source = "your code with stand-ins" if result.stand_ins else source
+    samples = f"{result.samples} sample{'s' * (result.samples != 1)}"
+    return f"{result.device}, torch {result.torch_version}, {source}, {samples}"
+
+
+def effect(result: Verification) -> str:
+    if result.ratio is None or result.verdict not in (Verdict.CONFIRMED, Verdict.FIX_IS_SLOWER):
+        return ""
+    ratio = f"{'at least ' * result.is_cut_short}{significant(result.ratio, 2)}\N{MULTIPLICATION SIGN}"
+    return f"{ratio} {'slower' if result.verdict is Verdict.FIX_IS_SLOWER else result.wording.gain}"
+
+
+def series_remark(result: Verification) -> str:
+    count = max(1, len(result.series) // 8)
+    early, late = (sorted(part)[len(part) // 2] for part in (result.series[:count], result.series[-count:]))
+    truth = result.corrected.median if result.corrected and result.is_true_duration else None
+    if truth is not None and early < truth / 2 and late > truth * 0.8:
+        return f"({milliseconds(early)} at first, {milliseconds(late)} once the launch queue is full)"
+    return f"({milliseconds(early)} at first, {milliseconds(late)} after {len(result.series)} calls)"
+
+
+def _bars(result: Verification) -> Iterator[Line]:
+    sides = [(label, each) for label, each in zip(result.wording[:2], result.headline) if each]
+    longest = max((each.median for _, each in sides), default=0) or 1
+    for label, each in sides:
+        bar = "█" * max(1, round(_BAR_WIDTH * each.median / longest))
+        is_corrected, unit = each is result.headline[1], "a step " * bool(result.steps)
+        figure = f"    {label:<{max(map(len, result.wording[:2]))}}  {each.value_text:>9} {unit}{each.spread_text:<7} "
+        yield [(figure, ""), (bar, "green" if is_corrected else "red"), (f"  {effect(result) * is_corrected}", "bold")]
+
+
+def _sparkline(result: Verification) -> str:
+    series = result.series
+    size = -(-len(series) // _SERIES_WIDTH)
+    groups = [series[at : at + size] for at in range(0, len(series), size)]
+    top = max(each.median for each in (result.as_written, result.corrected) if each) if result.samples else max(series)
+    return "".join(_LEVELS[min(7, int(8 * sum(group) / len(group) / (top or 1)))] for group in groups)
+
+
+def _row(trial: Trial, *, is_written: bool) -> Line:
+    start = f"    {trial.workers:>7}  {'yes' if trial.is_pinned else 'no':<6}  "
+    remark = "  as written" * is_written + "  best" * trial.is_best
+    pace = trial.step or trial.steady
+    if trial.error or pace is None or trial.first_batch_ms is None:
+        return [(f"{start}{'fails':>11}  {'':>13}{remark or '  ' + str(trial.error)}", "red")]
+    figures = f"{milliseconds(trial.first_batch_ms):>11}  {pace.value_text:>13}"
+    return [(start + figures + remark, "bold" if trial.is_best else "")]

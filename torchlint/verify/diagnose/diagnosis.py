@@ -1,0 +1,70 @@
+"""What a diagnosis is. Any module of this package that defines `DIAGNOSIS` is found."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from torchlint.engine.places import shown_path
+from torchlint.observations import Observation, Row
+from torchlint.results import Verification
+from torchlint.verify import diagnose
+from torchlint.verify.recording import Recording
+from torchlint.verify.runtime.job import Hook
+from torchlint.verify.runtime.records import Line
+
+
+@dataclass(frozen=True)
+class Context:
+    checked: Mapping[str, Path]
+    """The checked files, by their real paths."""
+    command: tuple[str, ...] = ()
+
+    def row(self, line: Line | None) -> Row | None:
+        """None outside the checked files, where nothing is reported."""
+        return Row(self.checked[line.path], line.row) if line and line.path in self.checked else None
+
+    def shown(self, line: Line) -> str:
+        return f"{shown_path(Path(line.path))}:{line.row}"
+
+
+class Observed(NamedTuple):
+    observation: Observation
+    verification: Verification
+
+
+class Fine:
+    """One of the diagnosis's subjects was measured, and nothing is wrong with it on any rank."""
+
+
+class Caveat(NamedTuple):
+    """Why a subject that gave no finding can't be called fine."""
+
+    text: str
+
+
+Conclusion = Observed | Fine | Caveat
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    kind: type[Observation]
+    """It runs if a selected rule makes findings of this."""
+    hooks: tuple[type[Hook], ...]
+    diagnose: Callable[[Recording, Context], Iterable[Conclusion]]
+    subject: str = ""
+    """What the summary calls the things that it judges."""
+    has_run: Callable[[Recording], bool] = lambda recording: True
+    """Whether the job had any of them."""
+    needs_gpu: bool = False
+
+
+def diagnoses() -> list[Diagnosis]:
+    modules = (
+        importlib.import_module(f"{diagnose.__name__}.{each.name}") for each in pkgutil.iter_modules(diagnose.__path__)
+    )
+    return [each.DIAGNOSIS for each in modules if hasattr(each, "DIAGNOSIS")]

@@ -1,0 +1,59 @@
+"""Loaders that the job waits for, and with which more workers are faster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchlint.observations import Row, SlowLoader
+from torchlint.results import Verification
+from torchlint.verify.diagnose.diagnosis import Caveat, Conclusion, Context, Diagnosis, Fine, Observed
+from torchlint.verify.diagnose.verdicts import FEWEST_TO_CLEAR, Judged, least_reassuring
+from torchlint.verify.recording import Recording
+from torchlint.verify.runtime.collect.epochs import Epochs
+from torchlint.verify.runtime.collect.loops import Loop, Loops
+from torchlint.verify.runtime.collect.steps import NOTICEABLE_IDLING
+from torchlint.verify.runtime.experiments.workers import Workers
+from torchlint.verify.runtime.records import Sweep
+
+
+def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
+    for ranks in recording.by_key(Loop):
+        origin = ranks[0].origin
+        name = f"the loader at {context.shown(origin.line)}"
+        sweeps = [each for each in recording.of(Sweep) if each.origin and each.origin.key == origin.key]
+        trials = [each for each in sweeps if each.is_in_job]
+        judged = least_reassuring(trials, recording)
+        paces = [each.pace for each in ranks if each.pace and len(each.pace.steps) >= FEWEST_TO_CLEAR]
+        idle_share = max((each.idle_share for each in paces), default=0)
+        if judged and judged.result.upholds_finding and isinstance(judged.record, Sweep):
+            if judged.record.probe is None:  # otherwise it is a static finding's verdict
+                site = context.row(origin.line)
+                seen = site and Observed(slow_loader(site, judged.record, judged.result, context), judged.result)
+                yield seen or Caveat(f"{name} is slow, but its file isn't checked")
+        elif idle_share >= NOTICEABLE_IDLING:
+            yield Caveat(f"{idle_share:.0%} of each step waits for {name}, but {_why_not_more(trials, judged)}")
+        elif len(paces) == len(ranks):
+            yield Fine()
+        elif not any(each.move for each in sweeps):  # a crash is a finding of its own
+            yield Caveat(f"{name} gave too few batches to tell")
+
+
+def _why_not_more(trials: list[Sweep], judged: Judged | None) -> str:
+    if judged:
+        return judged.record.problem or judged.result.reason or "more workers didn't help"
+    is_capped = any(each.paces and each.is_complete and not each.is_timed_out for each in trials)
+    return "it has a worker for each core" if is_capped else "the run ended before more workers were tried"
+
+
+def slow_loader(site: Row, sweep: Sweep, result: Verification, context: Context) -> SlowLoader:
+    callee, library = (sweep.origin.callee, sweep.origin.library) if sweep.origin else ("", None)
+    written, best = sweep.paces[0].workers, sweep.paces[sweep.best or 0].workers
+    idle_share = result.steps.idle_share if result.steps else None
+    return SlowLoader(site, callee, library, written, best, idle_share, sweep.used_gpu, context.command)
+
+
+def _has_run(recording: Recording) -> bool:
+    return bool(recording.of(Loop) or recording.of(Sweep))
+
+
+DIAGNOSIS = Diagnosis(SlowLoader, (Epochs, Loops, Workers), diagnose, "loader", _has_run)

@@ -1,0 +1,1 @@
+"""What the kernel holds back: the keeper process, Landlock and seccomp."""

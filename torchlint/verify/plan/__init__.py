@@ -1,0 +1,1 @@
+"""What to run for each finding, and how to instrument it."""

@@ -1,0 +1,1 @@
+"""Cutting flagged code out of its script."""

@@ -1,0 +1,1 @@
+"""Running flagged code without its script."""

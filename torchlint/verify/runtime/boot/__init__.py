@@ -1,0 +1,1 @@
+"""The start of each of the job's Python processes, and what instrumented code calls."""

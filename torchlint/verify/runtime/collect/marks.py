@@ -1,0 +1,67 @@
+"""Moments on the GPU's own timeline, taken with events so that the program never has to wait for them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ..device import now_ms, torch, uses_gpu
+from ..job import Hook
+
+
+class Mark(NamedTuple):
+    at: float
+    """On the host's clock."""
+    event: Any = None
+    is_busy: bool = False
+    """Whether work was still queued."""
+
+    def is_reached(self) -> bool:
+        return self.event is None or bool(self.event.query())
+
+    def wait(self) -> None:
+        if self.event is not None:
+            self.event.synchronize()
+
+    def since(self, earlier: Mark) -> float:
+        """Both must have been reached. Without a GPU, it is the host's time."""
+        if self.event is None or earlier.event is None:
+            return self.at - earlier.at
+        return float(earlier.event.elapsed_time(self.event))
+
+
+class Marker(Hook):
+    _captures = 0
+    _device: int | None = None
+
+    def install(self) -> None:
+        self.on_import("torch", self._keep_record)
+        self.before("torch", "cuda.CUDAGraph.capture_begin", lambda _: self._count_captures(1))
+        self.before("torch", "cuda.CUDAGraph.capture_end", lambda _: self._count_captures(-1))
+
+    def _keep_record(self, library: Any) -> None:
+        self._record = library.cuda.Event.record  # before an experiment patches it
+
+    def _count_captures(self, change: int) -> None:
+        self._captures += change
+
+    def is_capturing(self) -> bool:
+        """While any thread captures a CUDA graph, even a query would break it."""
+        return self._captures > 0 or (uses_gpu() and bool(torch().cuda.is_current_stream_capturing()))
+
+    def mark(self) -> Mark:
+        at = now_ms()
+        if not uses_gpu() or self.is_capturing() or (device := self._device_in_use()) is None:
+            return Mark(at)
+        cuda = torch().cuda
+        stream, event = cuda.current_stream(device), cuda.Event(enable_timing=True)
+        is_busy = not stream.query()
+        self._record(event, stream)
+        return Mark(at, event, is_busy)
+
+    def _device_in_use(self) -> int | None:
+        """A job may use another GPU than the current one, where an event would set up a context."""
+        if self._device is None:
+            cuda = torch().cuda
+            devices = (cuda.current_device(), *range(cuda.device_count()))
+            self._device = next((each for each in devices if cuda.memory_reserved(each)), None)
+        return self._device

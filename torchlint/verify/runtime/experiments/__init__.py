@@ -1,0 +1,1 @@
+"""Hooks that perturb the job, each in its turn."""

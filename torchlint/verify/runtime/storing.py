@@ -1,0 +1,101 @@
+"""Typed data as JSON, in the folder that a run's processes share."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import json
+import os
+import threading
+from typing import Any, TypeVar
+
+FOLDER_VARIABLE = "TORCHLINT_RUN"
+_TYPES: dict[str, Any] = {}
+
+
+class Stored:
+    """A dataclass or an enum that can be saved. It is no pickle, which would let a job run code outside its sandbox."""
+
+    def __init_subclass__(cls) -> None:
+        if _TYPES.setdefault(cls.__name__, cls) is not cls:
+            raise TypeError(f"two stored types are named {cls.__name__}")
+
+
+S = TypeVar("S", bound=Stored)
+
+
+def _tagged(value: Any) -> dict[str, Any]:
+    names = ["name"] if isinstance(value, enum.Enum) else [each.name for each in dataclasses.fields(value)]
+    return {"@": type(value).__name__, **{name: getattr(value, name) for name in names}}
+
+
+def _typed(fields: dict[str, Any]) -> Any:
+    if "@" not in fields:
+        return fields
+    kind = _TYPES[fields.pop("@")]
+    if issubclass(kind, enum.Enum):
+        return kind[fields["name"]]
+    value = kind(
+        **{each.name: fields.pop(each.name) for each in dataclasses.fields(kind) if each.init and each.name in fields}
+    )
+    vars(value).update(fields)
+    return value
+
+
+def dumps(value: object) -> str:
+    return json.dumps(value, default=_tagged)
+
+
+def loads(text: str) -> Any:
+    return json.loads(text, object_hook=_typed)
+
+
+def save(folder: str, value: Stored, name: str = "") -> None:
+    """Atomically, since the process may be killed at any moment. The name is the type's by default."""
+    path = os.path.join(folder, name or type(value).__name__)
+    with open(partial := f"{path}.{os.getpid()}.{threading.get_ident()}", "w", encoding="utf-8") as file:
+        file.write(dumps(value))
+    os.replace(partial, f"{path}.json")
+
+
+def load(folder: str, kind: type[S], name: str = "") -> S | None:
+    try:
+        with open(os.path.join(folder, f"{name or kind.__name__}.json"), encoding="utf-8") as file:
+            value: S = loads(file.read())
+    except FileNotFoundError:
+        return None
+    return value
+
+
+def load_sure(folder: str, kind: type[S]) -> S:
+    """What was saved before the run began."""
+    value = load(folder, kind)
+    assert value is not None, f"{folder} has no {kind.__name__}"
+    return value
+
+
+def add_note(folder: str, name: str, note: object) -> None:
+    """Append to a list that all processes share."""
+    with open(os.path.join(folder, f"{name}.notes"), "a", encoding="utf-8") as file:
+        file.write(dumps(note) + "\n")
+
+
+def read_notes(folder: str, name: str) -> list[Any]:
+    try:
+        with open(os.path.join(folder, f"{name}.notes"), encoding="utf-8") as file:
+            return [loads(line) for line in dict.fromkeys(file) if line.endswith("\n")]
+    except FileNotFoundError:
+        return []
+
+
+def claim(folder: str, name: str) -> bool:
+    """Whether this is the first process to ask."""
+    try:
+        os.close(os.open(os.path.join(folder, f"{name}.claim"), os.O_CREAT | os.O_EXCL))
+    except FileExistsError:
+        return False
+    return True
+
+
+def is_claimed(folder: str, name: str) -> bool:
+    return os.path.exists(os.path.join(folder, f"{name}.claim"))
