@@ -58,7 +58,7 @@ another file, the help names it. The fix is unsafe where it would stall every tr
 events don't), where a repaired helper is used by other files, and where the device can't be named at the timer.
 An attribute, or a variable that other code may rebind, is tested as `str(device)`, which suits whatever it then holds.
 
-With a command, `--verify` also [finds](../verify.md#finding-what-reading-cant) timers whose work reading can't see.
+With a command, `--verify` also [finds](../verify.md#what-a-run-finds) timers whose work static analysis can't see.
 """
 
 from __future__ import annotations
@@ -80,7 +80,7 @@ if TYPE_CHECKING:
 
 
 def _observed(module: Module, seen: EarlyStop) -> Iterator[Finding]:
-    """The fix is unsafe, since reading can't tell which device the work is on."""
+    """The fix is unsafe, since static analysis can't tell which device the work is on."""
     from torchlint.analysis import running
     from torchlint.analysis.execution.events import Launch, Work
     from torchlint.analysis.timing.observed import interval_of

@@ -57,7 +57,7 @@ def conditions(result: Verification) -> str:
 def effect(result: Verification) -> str:
     if result.ratio is None or result.verdict not in (Verdict.CONFIRMED, Verdict.FIX_IS_SLOWER):
         return ""
-    ratio = f"{'at least ' * result.is_cut_short}{significant(result.ratio, 2)}\N{MULTIPLICATION SIGN}"
+    ratio = f"{'at least ' if result.is_cut_short else ''}{significant(result.ratio, 2)}\N{MULTIPLICATION SIGN}"
     return f"{ratio} {'slower' if result.verdict is Verdict.FIX_IS_SLOWER else result.wording.gain}"
 
 
@@ -71,13 +71,16 @@ def series_remark(result: Verification) -> str:
 
 
 def _bars(result: Verification) -> Iterator[Line]:
-    sides = [(label, each) for label, each in zip(result.wording[:2], result.headline) if each]
-    longest = max((each.median for _, each in sides), default=0) or 1
-    for label, each in sides:
-        bar = "█" * max(1, round(_BAR_WIDTH * each.median / longest))
-        is_corrected, unit = each is result.headline[1], "a step " * bool(result.steps)
-        figure = f"    {label:<{max(map(len, result.wording[:2]))}}  {each.value_text:>9} {unit}{each.spread_text:<7} "
-        yield [(figure, ""), (bar, "green" if is_corrected else "red"), (f"  {effect(result) * is_corrected}", "bold")]
+    labels, unit = result.wording[:2], "a step " if result.steps else ""
+    longest, width = max((each.median for each in result.headline if each), default=0) or 1, max(map(len, labels))
+    for label, each, style, remark in zip(labels, result.headline, ("red", "green"), ("", effect(result))):
+        if each:
+            text = f"    {label:<{width}}  {each.value_text:>9} {unit}{each.spread_text:<7} "
+            yield [
+                (text, ""),
+                ("█" * max(1, round(_BAR_WIDTH * each.median / longest)), style),
+                (f"  {remark}", "bold"),
+            ]
 
 
 def _sparkline(result: Verification) -> str:
@@ -90,9 +93,9 @@ def _sparkline(result: Verification) -> str:
 
 def _row(trial: Trial, *, is_written: bool) -> Line:
     start = f"    {trial.workers:>7}  {'yes' if trial.is_pinned else 'no':<6}  "
-    remark = "  as written" * is_written + "  best" * trial.is_best
+    remark = ("  as written" if is_written else "") + ("  best" if trial.is_best else "")
     pace = trial.step or trial.steady
     if trial.error or pace is None or trial.first_batch_ms is None:
         return [(f"{start}{'fails':>11}  {'':>13}{remark or '  ' + str(trial.error)}", "red")]
-    figures = f"{milliseconds(trial.first_batch_ms):>11}  {pace.value_text:>13}"
-    return [(start + figures + remark, "bold" if trial.is_best else "")]
+    times = f"{milliseconds(trial.first_batch_ms):>11}  {pace.value_text:>13}"
+    return [(start + times + remark, "bold" if trial.is_best else "")]

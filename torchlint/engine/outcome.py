@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from torchlint.engine.checked import Checked
 from torchlint.engine.checker import RuleError
 from torchlint.engine.diagnostic import Diagnostic
 
 
-class Job(NamedTuple):
+@dataclass
+class Job:
     """What `--verify` ran."""
 
     command: str
@@ -25,7 +25,7 @@ class Job(NamedTuple):
     trouble: str = ""
     """Why nothing was measured, or what went wrong afterwards."""
     is_unmeasured: bool = False
-    faults: tuple[str, ...] = ()
+    faults: list[str] = field(default_factory=list)
     """Those of torchlint's own hooks, each as a sentence."""
 
     @property

@@ -6,7 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 from torchlint.report.text import printable
@@ -31,8 +31,9 @@ class Progress:
 
     def echo(self, output: bytes) -> None:
         """The job's own, as it is, so that its progress bars work."""
-        sys.stderr.buffer.write(output)
-        sys.stderr.buffer.flush()
+        with suppress(OSError):  # or the job would block on its full pipe
+            sys.stderr.buffer.write(output)
+            sys.stderr.buffer.flush()
 
     @contextmanager
     def doing(self, activity: str) -> Iterator[Callable[[str], None]]:

@@ -1,29 +1,23 @@
-"""Telling the terminal what a run is doing and what it met, and leaving the files that were asked for."""
+"""Telling the terminal what a run is doing, and what it met."""
 
 from __future__ import annotations
 
-import os
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from torchlint.engine.places import shown_path, shown_position
+from torchlint.engine.places import shown_path
 from torchlint.verify.launch import blame
 from torchlint.verify.launch.kernel.protection import NO_CONSENT, Protection, user_agrees
 from torchlint.verify.launch.outcome import Run
-from torchlint.verify.launch.saving import save_script
 from torchlint.verify.launch.supervise import Audience
-from torchlint.verify.plan.commands import shown_command
 from torchlint.verify.plan.machine import Machine
 from torchlint.verify.plan.planner import Options
 from torchlint.verify.plan.targets import Attempt
 from torchlint.verify.recording import End
-from torchlint.verify.runtime.plan import Plan
 from torchlint.verify.runtime.records import Record
 from torchlint.verify.runtime.sandbox.denials import Denial, Denied
-from torchlint.verify.runtime.storing import dumps
 
 _MOST_LISTED = 5
 
@@ -41,8 +35,8 @@ class Narrator(Audience):
         self._progress, self._options, self.wants_output = progress, options, options.is_verbose
         self._told: set[Denial] = set()
 
-    def ask_leave(self, machine: Machine, protection: Protection) -> str | None:
-        """Say what running the code means, or else why it isn't run."""
+    def obstacle(self, machine: Machine, protection: Protection) -> str | None:
+        """Why the code may not be run. Either that is said, or what running it means."""
         options = self._options
         if machine.problem:
             self._progress.say(f"can't verify: {machine.problem} in {machine.python}; {machine.advice}")
@@ -98,32 +92,7 @@ class Narrator(Audience):
             for line in dict.fromkeys([*run.messages[-_MOST_LISTED:], *lines]):
                 self._progress.say(f"{title} met this: {line}")
 
-    def keep(self, attempt: Attempt, plan: Plan, run: Run) -> None:
-        try:
-            if self._options.is_verbose:
-                handle, path = tempfile.mkstemp(".json", "torchlint-recording-")
-                with open(handle, "w", encoding="utf-8") as file:
-                    file.write(dumps(run.recording))
-                self._progress.say(f"the recording is kept in {path}")
-            if self._options.snippets:
-                self._save_script(self._options.snippets, attempt, plan)
-        except OSError as error:
-            self._progress.warn(f"can't save {error.filename or 'the run'}: {error.strerror}")
-
-    def _save_script(self, folder: Path, attempt: Attempt, plan: Plan) -> None:
-        probed = {each.number: each.diagnostic for each in attempt.targets if each.number in plan.probes}
-        if first := next((each for each in attempt.targets if each.judged and each.number in probed), None):
-            headings = {n: f"{shown_position(each.site)}: {each.code} {each.message}" for n, each in probed.items()}
-            site = first.diagnostic.site
-            stem = (
-                f"{os.path.relpath(site.path.with_suffix(''), first.project.root)}_{site.start.row}_{site.start.column}"
-            )
-            folder.mkdir(parents=True, exist_ok=True)
-            self._progress.say(
-                f"saved {save_script(folder, stem, plan, headings, shown_command(self._options.command))}"
-            )
-
 
 def _listed(paths: list[str]) -> str:
-    more = f" and {len(paths) - _MOST_LISTED} more" * (len(paths) > _MOST_LISTED)
+    more = f" and {len(paths) - _MOST_LISTED} more" if len(paths) > _MOST_LISTED else ""
     return ", ".join(shown_path(Path(each)) for each in paths[:_MOST_LISTED]) + more

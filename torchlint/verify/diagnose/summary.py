@@ -37,7 +37,7 @@ class Summary:
         caveats = list(dict.fromkeys(each.text for each in self._every(Caveat)))
         parts = [*self._steps(), *self._fine(), *caveats[:_MOST_CAVEATS]]
         if len(caveats) > _MOST_CAVEATS:
-            parts.append(f"{len(caveats) - _MOST_CAVEATS} more are in doubt")
+            parts.append(f"{len(caveats) - _MOST_CAVEATS} more can't be called fine")
         parts += self._unseen()
         if unreached:
             parts.append(f"{_counted(unreached, 'finding')} {'was' if unreached == 1 else 'were'} not reached")

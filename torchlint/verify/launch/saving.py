@@ -58,6 +58,7 @@ def save_script(folder: Path, stem: str, plan: Plan, findings: dict[int, str], c
     kept = [] if plan.is_users_command else plan.command
     shared = replace(plan, command=kept, sources={}, environment=environment, other_projects=[], clocks=[])
     saved = SavedRun(located(json.loads(dumps(shared)), plan.project, PROJECT), sources, list(findings.items()))
+    folder.mkdir(parents=True, exist_ok=True)
     package = Path(torchlint.__path__[0])
     modules = [
         *map(package.joinpath, _MODULES),

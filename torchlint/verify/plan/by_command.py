@@ -2,14 +2,42 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
+from torchlint.engine.outcome import Job
+from torchlint.verify.diagnose.diagnosis import Context, Diagnosis, Observed
+from torchlint.verify.diagnose.summary import Summary
+from torchlint.verify.launch import ending
 from torchlint.verify.launch.outcome import Run
-from torchlint.verify.plan.targets import Attempt, Launch
+from torchlint.verify.plan.targets import Attempt, Launch, Target
 from torchlint.verify.recording import End
 from torchlint.verify.runtime.plan import Kind
 from torchlint.verify.runtime.records import Sweep
 
 
-def sweep_what_is_left(watched: Attempt, run: Run, launch: Launch) -> None:
+def reach(
+    targets: list[Target], job: Job, diagnoses: list[Diagnosis], context: Context, launch: Launch, found: list[Observed]
+) -> None:
+    """What the run finds by itself is added to `found`, and `job` is told how it went, even if it is interrupted."""
+    # With no rule that a run adds to, static findings are all there is to wait for.
+    is_watched, title = bool(diagnoses) or not targets, f"`{job.command}`"
+    attempt = Attempt(targets, title, list(context.command), Path.cwd(), is_watched=is_watched)
+    run = launch(attempt)
+    summary = Summary(run, diagnoses, context)
+    found += summary.observed
+    try:
+        if run.end is End.INTERRUPTED:
+            raise KeyboardInterrupt
+        if is_watched:
+            _sweep_what_is_left(attempt, run, launch)
+    finally:
+        is_measured = any(each.judged for each in targets) or summary.has_measurements
+        job.trouble, job.is_unmeasured = ending.trouble(title, run, is_measured=is_measured), not is_measured
+        if is_watched and run.imported_torch and (is_measured or run.end in (End.MEASURED, End.FINISHED)):
+            job.watched = summary.sentence(sum(not run.of_probe(each.number) for each in targets))
+
+
+def _sweep_what_is_left(watched: Attempt, run: Run, launch: Launch) -> None:
     """A loop that is too short to try workers in leaves the loader to be timed alone."""
     title = watched.title
     unswept = [each for each in watched.targets if each.kind is Kind.WORKERS and each.was_reached and not each.judged]

@@ -43,7 +43,7 @@ def check_command(command: list[str], python: str | None) -> None:
         cause = "isn't executable" if os.path.dirname(command[0]) else "isn't on the PATH"
         raise UsageError(f"can't start `{command[0]}`, which {cause}; try `-- {starter} {shown_command(command)}`")
     meant = nearest(command[0], filter(shutil.which, ("python", "python3", "torchrun", "accelerate", "bash")), 0.7)
-    raise UsageError(f"can't start `{command[0]}`: no such command" + f"; did you mean `{meant}`?" * bool(meant))
+    raise UsageError(f"can't start `{command[0]}`: no such command" + (f"; did you mean `{meant}`?" if meant else ""))
 
 
 def _search_path(python: str) -> str:

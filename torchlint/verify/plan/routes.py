@@ -112,7 +112,9 @@ def _mentions(function: FunctionScope, evaluator: Evaluator) -> Iterator[Site]:
     for module in (home, *islice(filter(None, importers), _MAX_FILES)):
         for scope in module.search(re.compile(rf"\b{re.escape(name)}\b")):
             is_own = scope.parent is function.parent and isinstance(function.parent, ClassScope)
-            for node in scope.index.names.get(name, ()) if not is_own and not isinstance(scope, ClassScope) else ():
+            if is_own or isinstance(scope, ClassScope):
+                continue
+            for node in scope.index.names.get(name, ()):
                 is_definition = type(scope.index.parents[node]).__name__ in ("FunctionDef", "ClassDef")
                 if not is_definition and conditions.is_live(Ref(node, evaluator.frame(scope))):
                     yield Site(node, scope)

@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 from .device import torch, uses_gpu
-from .importing import after_import
+from .patching import after_import
 
 
 class Builtin:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import os
@@ -14,9 +15,8 @@ from typing import Any, Generic, TypeVar
 
 from .device import now_ms, rank, torch, uses_gpu, world_size
 from .errors import describe
-from .importing import after_import
 from .missing import MissingInputError
-from .patching import wrap
+from .patching import after_import, wrap
 from .plan import Plan
 from .records import Deadline, Fault, Heartbeat, Record, State, load_records
 from .scheduler import Scheduler
@@ -90,7 +90,8 @@ class Hook:
         except MissingInputError:  # code that is run alone lacks something
             raise
         except Exception as error:
-            self.switch_off(error)
+            with contextlib.suppress(OSError):  # the fault may be that nothing can be saved
+                self.switch_off(error)
             return None
 
     def switch_off(self, error: Exception, probe: int | None = None) -> None:

@@ -27,7 +27,7 @@ def given_for(text: str, tree: ast.Module, function: ast.FunctionDef | ast.Async
     functions = [node for node in ast.walk(tree) if isinstance(node, FUNCTIONS)]
     mentioned = {getattr(node, "id", None) or getattr(node, "arg", None) for node in ast.walk(function or tree)}
     statements: list[ast.stmt] = []
-    for comment, rows in comments(text) if "given" in text else ():
+    for comment, rows in comments(text):
         match = _DIRECTIVE.search(comment)
         is_own = function is not None and holds(function, rows[0])
         if match is None or not (is_own or not any(holds(each, rows[0]) for each in functions)):

@@ -22,9 +22,9 @@ from ..device import now_ms
 from ..errors import describe
 from ..experiments.loaders import LoaderExperiment
 from ..experiments.timers import Twins
-from ..importing import after_import
 from ..job import Job
 from ..missing import Missing, MissingInputError, first_missing
+from ..patching import after_import
 from ..plan import Alone, Leniency, Plan
 from ..storing import add_note
 from . import stand_ins
@@ -128,7 +128,8 @@ class Helper(Builtin):
                 yield item
         except Exception as error:
             missing = self.skipped(error, list(make.__code__.co_names + make.__code__.co_freevars))
-        yield from [missing] * (0 if count else _STAND_IN_ITEMS)
+        if not count:
+            yield from [missing] * _STAND_IN_ITEMS
 
     def again(self, number: int) -> bool:
         """Whether to run the flagged statements once more."""

@@ -50,8 +50,8 @@ def instrument(job: Job) -> None:
     plan = job.plan
     claim(job.folder, "python")
     setattr(builtins, HOOKS_NAME, Hooks(job))
-    for name in NOTEBOOK_NAMES if any(path.endswith(".ipynb") for path in plan.sources) else ():
-        setattr(builtins, name, lambda *args, **kwargs: None)
+    if any(path.endswith(".ipynb") for path in plan.sources):
+        vars(builtins).update(dict.fromkeys(NOTEBOOK_NAMES, lambda *args, **kwargs: None))
     _serve_sources(plan)
     job.hook(Failures)
 

@@ -16,8 +16,8 @@ from ..collect.timers import Timers
 from ..device import now_ms
 from ..experiments import expression, interval, loaders, steps, timers, values, workers
 from ..experiments.experiment import Experiment
-from ..importing import after_import
 from ..job import Hook, Job, hook_named
+from ..patching import after_import
 from ..plan import Kind
 from ..storing import claim
 

@@ -7,8 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from ..importing import after_import
-from ..patching import wrap
+from ..patching import after_import, wrap
 from ..sandbox.guard import Guard, is_path
 from ..storing import FOLDER_VARIABLE
 

@@ -13,8 +13,7 @@ from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
-from ..importing import after_import
-from ..patching import Replacement, wrap
+from ..patching import Replacement, after_import, wrap
 from .overlay import Overlay, failure
 
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND

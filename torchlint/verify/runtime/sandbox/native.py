@@ -8,8 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..importing import after_import
-from ..patching import wrap
+from ..patching import after_import, wrap
 from . import caches, memmaps
 from .guard import Guard, is_path
 

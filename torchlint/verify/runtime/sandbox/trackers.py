@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..importing import after_import
+from ..patching import after_import
 
 _QUIET = {
     "WANDB_MODE": "disabled",
