@@ -15,7 +15,7 @@ from torchlint.cli import main
 from torchlint.engine.settings import KEYS
 
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.rglob("*.md"))]
 _WRITING_FLAGS = {"--fix", "--add-ignore", "--write-baseline", "--output-file", "-o"}
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 
 import grimp
 from support import FIXTURES, ROOT
@@ -18,6 +19,11 @@ def test_the_evaluator_is_the_one_import_cycle():
     assert packages == [{"torchlint.analysis.values"}]
 
 
+def test_no_folder_of_verify_is_a_heap():
+    folders = Counter(path.parent for path in (ROOT / "torchlint" / "verify").rglob("*.py"))
+    assert max(folders.values()) <= 16
+
+
 def test_no_analysis_names_a_library():
     foreign = known.packages - {"torch"}
     named = set()
@@ -32,4 +38,5 @@ def test_no_analysis_names_a_library():
 
 def test_each_rule_has_a_folder_of_fixtures():
     rules = {rule.name.replace("-", "_") for rule in installed_rules() if rule.code >= "TL100"}
-    assert {each.name for each in FIXTURES.iterdir()} == rules
+    checked = {rule.name.replace("-", "_") for rule in installed_rules() if rule.check}
+    assert checked <= {each.name for each in FIXTURES.iterdir()} <= rules

@@ -14,6 +14,8 @@ from command_line import CHAIN, TIMER
 from notebooks import notebook
 from support import ROOT, environment, write
 
+pytestmark = pytest.mark.slow
+
 SHIPPED = ("torchlint", "rules", "pyproject.toml", "README.md", ".pre-commit-hooks.yaml")
 PIP = (sys.executable, "-m", "pip")
 GIT = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid")

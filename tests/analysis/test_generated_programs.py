@@ -6,11 +6,14 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+import pytest
 from command_line import invoke
 from hypothesis import HealthCheck, Phase, example, given, seed, settings
 from hypothesis import strategies as st
 from launch_queue import early_stops
 from support import lint, write
+
+pytestmark = pytest.mark.slow
 
 QUICK = settings(
     max_examples=int(os.environ.get("TORCHLINT_EXAMPLES", 60)),

@@ -12,6 +12,8 @@ from random import Random
 import pytest
 from support import CASES, copy_case, lint, write
 
+pytestmark = pytest.mark.slow
+
 # In a fragment, names are all the evidence there is.
 PROGRAMS = [case for case in CASES if "pasted" not in case]
 

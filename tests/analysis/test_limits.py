@@ -5,6 +5,8 @@ from support import CASES, copy_case, lint, write
 
 from torchlint.analysis import limits, queries
 
+pytestmark = pytest.mark.slow
+
 LIMITS = [name for name in vars(limits) if name.isupper()]
 SET_UP = "import time, torch\nnet = torch.nn.Linear(8, 8).cuda()\nrows = torch.rand(8, 8).cuda()\n"
 DEPTH = 30

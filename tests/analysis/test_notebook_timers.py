@@ -42,6 +42,7 @@ def test_a_magic_s_safe_fix(tmp_path, written, corrected):
     assert sources_of((tmp_path / "a.ipynb").read_bytes()) == [SET_UP, corrected]
 
 
+@pytest.mark.slow
 def test_a_notebook_is_verified_by_snippet(tmp_path):
     cells = [
         "display(rows)\n!ls\n%time net(rows)",

@@ -169,11 +169,7 @@ def test_a_finding_that_measuring_cleared_is_not_fixed_though_its_line_moves(tmp
 
     monkeypatch.setattr(Run, "_verify", verify)
     (left,) = findings(write(tmp_path, {"a.py": TIMER + CHAIN}), "--select", "TL101,TL301", "--verify", "--fix")
-    assert (left["code"], left["location"]["row"], left["verification"]["verdict"]) == (
-        "TL301",
-        12,
-        Verdict.NO_DIFFERENCE,
-    )
+    assert (left["code"], left["location"]["row"], left["verification"]["verdict"]) == ("TL301", 12, "no-difference")
 
 
 def test_the_diff_is_a_patch_that_gives_what_fix_gives(tmp_path):

@@ -11,6 +11,8 @@ from lsprotocol import types
 from pytest_lsp import ClientServerConfig, LanguageClient, client_capabilities
 from support import write
 
+pytestmark = pytest.mark.slow
+
 SERVER = ClientServerConfig(server_command=[sys.executable, "-m", "torchlint", "--lsp"])
 WITH_BROKEN_RULE = """
 from torchlint import cli

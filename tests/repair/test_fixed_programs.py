@@ -12,6 +12,8 @@ from support import CASES, ROOT, copy_case, environment, lint, snapshot, write
 
 from torchlint.engine.registry import installed_rules
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = {rule.code: re.search(r"```python\n(.*?)```", rule.page, re.DOTALL) for rule in installed_rules()}
 FLAGS = {"safe": ["--fix"], "unsafe": ["--fix", "--unsafe-fixes"]}
 ENDLESS = "unsynchronized_timer/never_returns.py"

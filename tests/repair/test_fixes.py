@@ -11,6 +11,8 @@ from support import CASES, copy_case, lint, write
 from torchlint.engine.registry import installed_rules
 from torchlint.source.edits import apply_edits
 
+pytestmark = pytest.mark.slow
+
 
 def fix_all(root):
     assert invoke(root, "--isolated", "--select", "ALL", "--fix", "--unsafe-fixes").exit_code in (0, 1)

@@ -9,6 +9,8 @@ from machines import Machine
 
 from torchlint import api
 
+pytestmark = pytest.mark.slow
+
 COUNT = int(os.environ.get("TORCHLINT_FIX_PROGRAMS", "150"))
 """For each seed."""
 IMPORTS = [

@@ -127,6 +127,7 @@ def test_a_program_gives_the_same_after_its_fixes(tmp_path, name):
         "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    import torch\nfrom torch import get_num_threads, nn",
     ],
 )
+@pytest.mark.slow
 def test_torch_is_not_loaded_before_the_environment_is_set(tmp_path, opening):
     program = f"""import os, time
 os.environ["OMP_NUM_THREADS"] = "1"

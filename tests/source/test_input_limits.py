@@ -98,6 +98,7 @@ def test_a_deep_function_or_cell_costs_only_itself(tmp_path):
     assert found == {"a.py": ["TL301", f"function wasn't checked: {refusal}"], "b.ipynb": ["TL301", refusal]}
 
 
+@pytest.mark.slow
 def test_large_files(tmp_path):
     table = "table = [" + "1," * (MAX_BYTES // 3) + "]\n"
     functions = ("def f(a):\n" + f"    g({'a, ' * 20})\n" * 50) * (MAX_TOKENS // 1000)

@@ -160,6 +160,12 @@ def test_a_dataset_that_is_slow_on_rank_one_alone_is_found(tmp_path):
     assert "these are the times of rank 1 of 2" in found["verification"]["notes"]
 
 
+def test_a_trial_counts_although_the_job_ends_within_it(tmp_path):
+    write(tmp_path, {"a.py": main("train(DataLoader(torch.utils.data.Subset(Slow(), range(180))))")})
+    (found,), _ = watched(tmp_path, "python", "a.py")
+    assert found["verification"]["step_corrected_ms"] < found["verification"]["step_as_written_ms"] / 2
+
+
 def test_a_stream_that_workers_would_repeat_gets_no_advice(tmp_path):
     program = (
         SLOW

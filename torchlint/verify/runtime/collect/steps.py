@@ -13,7 +13,7 @@ from .marks import Mark
 FEWEST_ROUNDS = 3
 NOTICEABLE_IDLING = 0.09
 """With less, no count of workers can gain the tenth that a finding takes."""
-_ROUNDS = 5
+ROUNDS = 5
 _SHORTEST_ROUND_MS = 50
 _LONG_ENOUGH_MS = 5000
 
@@ -81,7 +81,7 @@ class StepMeter:
     @property
     def is_complete(self) -> bool:
         is_long = self.rounds >= FEWEST_ROUNDS and self._spent_ms > _LONG_ENOUGH_MS
-        return is_long or (self.rounds >= _ROUNDS and self._spent_ms > self._least_ms)
+        return is_long or (self.rounds >= ROUNDS and self._spent_ms > self._least_ms)
 
     def pace(self) -> Pace:
         """Of at least one round. This waits for the GPU to reach the last one's end."""

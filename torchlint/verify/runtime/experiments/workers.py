@@ -15,7 +15,7 @@ from ..collect import batches
 from ..collect.epochs import Epoch, Epochs, Listener
 from ..collect.loops import WARM_UP_STEPS, Loop, Loops, MeteredLoop, WrittenLoop
 from ..collect.marks import Marker
-from ..collect.steps import FEWEST_ROUNDS, NOTICEABLE_IDLING, StepMeter
+from ..collect.steps import FEWEST_ROUNDS, NOTICEABLE_IDLING, ROUNDS, StepMeter
 from ..device import now_ms, torch, world_size
 from ..errors import describe
 from ..job import Job
@@ -120,7 +120,7 @@ class _Trials(MeteredLoop[Sweep]):
     def asked(self, epoch: Epoch) -> None:
         super().asked(epoch)
         if self.meter and (self.meter.is_complete or now_ms() > self._loop.deadline):
-            self._end_trial(epoch.loader, self.meter)
+            self._end_trial(epoch.loader, self.meter, is_timed_out=not self.meter.is_complete)
         elif not self._is_leading and not self._loop.is_active and now_ms() - self._polled > _POLL_MS:
             self._polled = now_ms()
             self._lead_or_follow(epoch.loader)
@@ -139,6 +139,12 @@ class _Trials(MeteredLoop[Sweep]):
     def failed(self, epoch: Epoch, error: Exception) -> None:
         if workers := self._feeding.get(epoch):
             self._stop(epoch, f"with {workers} workers the loader fails with {describe(error)}")
+
+    def ended(self, epoch: Epoch) -> None:
+        """The job may be over too, so a trial that has its rounds doesn't wait for more."""
+        super().ended(epoch)
+        if self.meter and self.meter.rounds >= ROUNDS:
+            self._end_trial(epoch.loader, self.meter, is_timed_out=False)
 
     def _feed(self, epoch: Epoch) -> None:
         """Give an epoch the count that is being tried."""
@@ -196,13 +202,13 @@ class _Trials(MeteredLoop[Sweep]):
         else:
             self.finish()
 
-    def _end_trial(self, loader: Any, meter: StepMeter) -> None:
+    def _end_trial(self, loader: Any, meter: StepMeter, *, is_timed_out: bool) -> None:
         sweep = self.record
         if meter.rounds >= FEWEST_ROUNDS:
             add_pace(sweep, _with_own_rate(meter.pace()))
-        sweep.is_timed_out = not meter.is_complete
+        sweep.is_timed_out = is_timed_out
         # One trial is enough to clear a flagged loader that the loop doesn't wait for.
-        goes_on = meter.is_complete and sweep.paces[0].idle_share >= NOTICEABLE_IDLING
+        goes_on = not is_timed_out and sweep.paces[0].idle_share >= NOTICEABLE_IDLING
         self._try(loader, next_count(sweep, most_workers()) if goes_on else None)
 
     def _try(self, loader: Any, count: int | None) -> None:
