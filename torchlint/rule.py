@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -67,8 +68,13 @@ class Finding:
 class Observer(NamedTuple):
     """How a rule makes findings of what `--verify -- COMMAND` sees in the site's module."""
 
-    kind: type[Observation]
+    kind: type[Observation] | str
+    """Or its name as `module:Class`, which spares a plain check the import."""
     judge: Callable[[Module, Any], Iterable[Finding]]
+
+    @property
+    def observation_type(self) -> type[Observation]:
+        return pkgutil.resolve_name(self.kind) if isinstance(self.kind, str) else self.kind
 
 
 @dataclass(frozen=True)
@@ -124,7 +130,7 @@ def rule(
 
 
 def run_rule(
-    code: str, name: str, severity: Severity, kind: type[Observation]
+    code: str, name: str, severity: Severity, kind: type[Observation] | str
 ) -> Callable[[Callable[[Module, Any], Iterable[Finding]]], Rule]:
     """Make `judge(module, observation)` a rule that only `--verify -- COMMAND` reports."""
     return lambda judge: Rule(code, name, severity, _page(judge), observer=Observer(kind, judge))

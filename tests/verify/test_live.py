@@ -9,10 +9,13 @@ from command_line import invoke, on_simulated_job
 from support import LOOP, SET_UP, SIMULATED_GPU, run, snapshot, write
 
 from torchlint.analysis.files import Project
+from torchlint.analysis.running import call_on
 from torchlint.analysis.timing.observed import watchable
+from torchlint.engine import registry
 from torchlint.engine.checking import Engine
 from torchlint.engine.settings import Configuration
 from torchlint.observations import Row, SlowLoader
+from torchlint.rule import Finding, Severity, run_rule
 from torchlint.verify.launch.stopping import Stopping
 from torchlint.verify.runtime.experiments import sweeps
 from torchlint.verify.runtime.experiments.variants import variant_of
@@ -362,3 +365,17 @@ def test_a_long_set_up_is_not_taken_for_steps(monkeypatch):
     record.state = State.ENOUGH
     stopping.update([record])
     assert [stopping.is_due(Heartbeat(at, True)) for at in range(60, 80)].index(True) == 14
+
+
+def test_a_rule_may_name_its_observation_and_have_no_check(tmp_path, monkeypatch):
+    def judge(module, seen):
+        yield Finding(call_on(module.file.project, seen.site), f"{seen.workers} workers", help="made up")
+
+    rules = (
+        *registry.installed_rules(),
+        run_rule("XX001", "made-up", Severity.NOTE, "torchlint.observations:SlowLoader")(judge),
+    )
+    monkeypatch.setattr(registry, "installed_rules", lambda: rules)
+    write(tmp_path, {"a.py": main("train(DataLoader(Slow()))")})
+    (found,), _ = watched(tmp_path, "python", "a.py", flags=["--select", "XX001", "--fail-on", "note"])
+    assert (found["code"], found["message"], found["location"]["row"]) == ("XX001", "0 workers", 17)

@@ -72,7 +72,7 @@ class Checker:
 
     def observed(self, seen: Observation) -> Iterator[Diagnostic]:
         for rule in self._rules() if self._file.parses else ():
-            if rule.observer and isinstance(seen, rule.observer.kind):
+            if rule.observer and isinstance(seen, rule.observer.observation_type):
                 with self._module.evaluator().question(rule):
                     for each in self._unsuppressed(rule, rule.observer.judge(self._module, seen)):
                         yield replace(each, is_from_run=True)

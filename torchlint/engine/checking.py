@@ -156,7 +156,8 @@ class Engine:
     def observed_kinds(self, paths: Iterable[Path]) -> set[type[Observation]]:
         """Those that some selected rule makes findings of."""
         codes = {code for path in paths for code in self.configuration.for_folder(path.parent).codes_for(path)}
-        return {each.observer.kind for each in registry.installed_rules() if each.observer and each.code in codes}
+        observers = (each.observer for each in registry.installed_rules() if each.code in codes)
+        return {each.observation_type for each in observers if each}
 
     def _result(self, path: Path) -> FileResult:
         try:
