@@ -90,3 +90,13 @@ def test_the_job_s_own_error_under_a_hook_is_the_job_s(tmp_path):
     program = "import torch\nfor _ in torch.utils.data.DataLoader(range(9), collate_fn=lambda rows: 1 / 0):\n    pass\n"
     done = on_simulated_job(write(tmp_path, {"a.py": program}), "--", "python", "a.py")
     assert ("fails at a.py:2 with ZeroDivisionError" in done.stdout, "internal" in done.output) == (True, False)
+
+
+def test_after_a_fault_the_job_has_its_own_workers_again(tmp_path):
+    program = JOB.format(target="experiments.workers:_Trials:_end_trial")
+    program += "    if index == 200:\n        open('took', 'w').write(str(time.monotonic() - last))\n"
+    program += "    last = time.monotonic()\n"
+    unreached = "def other():\n    began = time.time()\n    prior(rows)\n    return time.time() - began\n"
+    write(tmp_path, {"a.py": program + unreached})
+    on_simulated_job(tmp_path, "--select", "TL101,TL203", "--", "python", "a.py")
+    assert float((tmp_path / "took").read_text()) > 0.08

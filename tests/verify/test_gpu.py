@@ -1,6 +1,7 @@
 """`--verify` on a real GPU. Run with `pytest -m gpu -s` to see the figures."""
 
 import json
+import math
 import os
 import re
 import runpy
@@ -252,7 +253,7 @@ def test_code_compared_with_itself_shows_no_difference():
     for trial in range(20):
         frames = torch.rand(64, 3, *(2 * [(8, 32, 112, 224)[trial % 4]]))
         frames.cuda()
-        first, second = interleaved(*2 * [lambda frames=frames: frames.to("cuda").to(torch.float16)])
+        first, second = interleaved(*2 * [lambda frames=frames: frames.to("cuda").to(torch.float16)], math.inf)
         verdicts.append(str(judge(Samples(Kind.EXPRESSION, first, second, steps=[1.0]), Recording()).verdict))
     print(f"\n  no-difference in {verdicts.count('no-difference')} of 20", end="")
     assert verdicts.count("no-difference") >= 19

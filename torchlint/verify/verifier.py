@@ -10,6 +10,7 @@ from torchlint.engine.checking import Engine
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.outcome import Job
 from torchlint.errors import UsageError
+from torchlint.observations import Row
 from torchlint.probes import Unmeasurable
 from torchlint.verify import keeping, merging
 from torchlint.verify.diagnose.diagnosis import Context, Observed
@@ -33,7 +34,6 @@ class Verifier:
     def __init__(self, options: Options, engine: Engine, checked: list[Path], progress: Progress) -> None:
         self._options, self._engine, self._checked = options, engine, checked
         self._progress, self._narrator = progress, Narrator(progress, options)
-        self._context = Context({os.path.realpath(each): each for each in checked}, tuple(options.command))
         self._observed: list[Observed] = []
         self.was_interrupted = False
         self.job: Job | None = None
@@ -42,6 +42,8 @@ class Verifier:
         """The findings, with a verdict for those whose identity is `wanted`, and those that only the run makes."""
         options, command = self._options, self._options.command
         check_command(command, options.python)
+        flagged = frozenset(Row(each.site.path, each.site.start.row) for each in diagnostics)
+        self._context = Context({os.path.realpath(each): each for each in self._checked}, tuple(command), flagged)
         targets = {
             number: Target(number, each, each.probe, self._engine.project_of(each.site.path))
             for number, each in enumerate(diagnostics, 1)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from torchlint.engine.places import shown_path
 from torchlint.observations import Observation, Row
 from torchlint.results import Verification
 from torchlint.verify import diagnose
@@ -23,13 +22,12 @@ class Context:
     checked: Mapping[str, Path]
     """The checked files, by their real paths."""
     command: tuple[str, ...] = ()
+    flagged: frozenset[Row] = frozenset()
+    """Where the static findings are."""
 
     def row(self, line: Line | None) -> Row | None:
         """None outside the checked files, where nothing is reported."""
         return Row(self.checked[line.path], line.row) if line and line.path in self.checked else None
-
-    def shown(self, line: Line) -> str:
-        return f"{shown_path(Path(line.path))}:{line.row}"
 
 
 class Observed(NamedTuple):

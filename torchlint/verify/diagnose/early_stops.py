@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from torchlint.engine.places import shown_path
 from torchlint.observations import EarlyStop, Row
 from torchlint.source.file import Location, Position, Span
 from torchlint.verify.diagnose.comparisons import CLEARLY_LONGER
-from torchlint.verify.diagnose.diagnosis import Conclusion, Context, Diagnosis, Fine, Observed
+from torchlint.verify.diagnose.diagnosis import Caveat, Conclusion, Context, Diagnosis, Fine, Observed
 from torchlint.verify.diagnose.verdicts import least_reassuring
 from torchlint.verify.recording import Recording
 from torchlint.verify.runtime.collect.timers import Timer, Timers
@@ -17,16 +18,16 @@ from torchlint.verify.runtime.plan import Clock
 def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
     fine: dict[tuple[int, int], Fine] = {}  # by their reads, so that a helper counts once
     for ranks in recording.by_key(Timer):
-        timer, judged = ranks[0], least_reassuring((each for each in ranks if _is_a_duration(each)), recording)
-        if judged is None:
-            continue
+        timer, durations = ranks[0], [each for each in ranks if _is_a_duration(each)]
+        start, stop = (_location(recording.clocks[each], context) for each in (timer.start, timer.stop))
+        site, judged = context.row(timer.use) or _row(stop), least_reassuring(durations, recording)
         # Nothing in the code points at such a timer, so the tail of one last launch isn't worth a finding.
-        if judged.result.upholds_finding and (judged.result.ratio or 0) >= CLEARLY_LONGER:
-            start, stop = (_location(recording.clocks[each], context) for each in (timer.start, timer.stop))
-            site = context.row(timer.use) or Row(stop.path, stop.span.start.row)
+        if judged and judged.result.upholds_finding and (judged.result.ratio or 0) >= CLEARLY_LONGER:
             yield Observed(EarlyStop(site, start, stop), judged.result)
-        else:
+        elif judged:
             fine[timer.start, timer.stop] = Fine()
+        elif durations and context.flagged.isdisjoint((site, _row(start))):
+            yield Caveat(f"the timer at {shown_path(site.path)}:{site.row} ran only while something else was measured")
     yield from fine.values()
 
 
@@ -37,6 +38,10 @@ def _is_a_duration(timer: Timer) -> bool:
 
 def _location(clock: Clock, context: Context) -> Location:
     return Location(context.checked[clock.path], Span(Position(*clock.start), Position(*clock.end)))
+
+
+def _row(location: Location) -> Row:
+    return Row(location.path, location.span.start.row)
 
 
 def _has_run(recording: Recording) -> bool:

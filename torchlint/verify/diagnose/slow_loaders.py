@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 
+from torchlint.engine.places import shown_path
 from torchlint.observations import Row, SlowLoader
 from torchlint.results import Verification
 from torchlint.verify.diagnose.diagnosis import Caveat, Conclusion, Context, Diagnosis, Fine, Observed
@@ -19,7 +21,7 @@ from torchlint.verify.runtime.records import Sweep
 def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
     for ranks in recording.by_key(Loop):
         origin = ranks[0].origin
-        name = f"the loader at {context.shown(origin.line)}"
+        name = f"the loader at {shown_path(Path(origin.line.path))}:{origin.line.row}"
         sweeps = [each for each in recording.of(Sweep) if each.origin and each.origin.key == origin.key]
         trials = [each for each in sweeps if each.is_in_job]
         judged = least_reassuring(trials, recording)

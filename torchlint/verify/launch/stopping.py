@@ -38,7 +38,8 @@ class Stopping:
     def is_due(self, heartbeat: Heartbeat | None) -> bool:
         plan, records, quiet = self._plan, self.records, time.time() - self._changed
         is_reached = bool(records) and plan.probes.keys() <= {each.probe for each in records}
-        has_something = is_reached and all(each.state is not State.MEASURING for each in records)
+        shown = {each.key for each in records if each.state is not State.MEASURING}  # on any rank
+        has_something = is_reached and all(each.key in shown for each in records)
         if not plan.hooks:
             ranks = max((each.ranks for each in records), default=1)
             is_done = all(each.state is State.DONE for each in records) and len(records) >= ranks * len(plan.probes)

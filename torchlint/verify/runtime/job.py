@@ -73,6 +73,7 @@ class Hook:
     """The job enters it only through `call`, so an exception in it switches it off, and the job goes on."""
 
     is_off = False
+    probe: int | None = None
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -90,17 +91,17 @@ class Hook:
         except MissingInputError:  # code that is run alone lacks something
             raise
         except Exception as error:
-            with contextlib.suppress(OSError):  # the fault may be that nothing can be saved
+            with contextlib.suppress(Exception):  # the fault may be that nothing can be saved
                 self.switch_off(error)
             return None
 
-    def switch_off(self, error: Exception, probe: int | None = None) -> None:
+    def switch_off(self, error: Exception) -> None:
         self.is_off = True
         self.job.scheduler.release(self)
         frames = traceback.extract_tb(error.__traceback__)
         last = [each for each in frames if each.filename.startswith(os.path.dirname(__file__))][-1]
         place = f"{os.path.basename(last.filename)}:{last.lineno}"
-        add_note(self.job.folder, "faults", Fault(self.name(), probe, f"{describe(error)} at {place}"))
+        add_note(self.job.folder, "faults", Fault(self.name(), self.probe, f"{describe(error)} at {place}"))
 
     def on_import(self, module: str, patch: Callable[[Any], object]) -> None:
         after_import(module, functools.partial(self.call, patch))
@@ -129,7 +130,7 @@ class Recorder(Hook, Generic[R]):
 
     def __init__(self, job: Job, record: R, key: str, probe: int | None = None) -> None:
         super().__init__(job)
-        self.record, record.key, record.probe = record, key, probe
+        self.record, self.probe, record.key, record.probe = record, probe, key, probe
         self.call(self._claim)
 
     def _claim(self) -> None:
@@ -144,6 +145,8 @@ class Recorder(Hook, Generic[R]):
 
     def save(self, state: State) -> None:
         record = self.record
+        if state is State.DONE:
+            self.job.scheduler.release(self)
         if not self.is_active:
             return
         record.state, record.step = state, self.job.step
@@ -155,9 +158,8 @@ class Recorder(Hook, Generic[R]):
 
     def give_up(self, problem: str) -> None:
         self.record.problem = problem
-        self.job.scheduler.release(self)
         self.save(State.DONE)
 
-    def switch_off(self, error: Exception, probe: int | None = None) -> None:
-        super().switch_off(error, self.record.probe)
+    def switch_off(self, error: Exception) -> None:
+        super().switch_off(error)
         self.give_up("a fault in torchlint switched its measurement off")

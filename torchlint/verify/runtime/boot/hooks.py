@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -125,11 +124,11 @@ class Hooks(compiling.Builtin):
     def turns(self, number: int, device: Any) -> Iterator[None]:
         """At least one timed turn, and more while they are of use."""
         began = now_ms()
-        for count in itertools.count(1):
+        while True:
             self.start(number, device)
             yield
             self.stop(number)
-            if not self._tell(number, "wants_more", count, began):
+            if not self._tell(number, "wants_more", began):
                 return
 
     def using(self, number: int, call: Callable[[], Any]) -> Any:

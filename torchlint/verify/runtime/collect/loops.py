@@ -63,7 +63,6 @@ class MeteredLoop(Recorder[R], Listener):
 
     def finish(self) -> None:
         self.meter, self.record.activity = None, ""
-        self.job.scheduler.release(self)
         self.save(State.DONE)
 
 

@@ -80,7 +80,7 @@ class Elements(Experiment[Samples]):
             self.save(State.DONE)
 
 
-def interleaved(first: Work, second: Work, share_ms: float = _BUDGET_MS) -> tuple[list[float], list[float]]:
+def interleaved(first: Work, second: Work, share_ms: float) -> tuple[list[float], list[float]]:
     began = now_ms()
     quickest = min(timed(work) for _ in range(_WARM_UP) for work in (first, second))
     repeats = max(1, min(50, int(_SHORTEST_SAMPLE_MS / max(quickest, 1e-3))))

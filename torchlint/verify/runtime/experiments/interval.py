@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.001
 class Interval(Experiment[Samples]):
     _began = _series_began = _sampling_ms = _last_stop = 0.0
     _has_series = False
-    _stops_off_gpu = 0
+    _stops_off_gpu = _calls = 0
     _device: Any = None
 
     @property
@@ -41,7 +41,10 @@ class Interval(Experiment[Samples]):
     def start(self, device: Any) -> None:
         if not self._is_free():
             return
-        self._thread, scheduler, need = threading.current_thread(), self.job.scheduler, self._need
+        scheduler, need = self.job.scheduler, self._need
+        if need is Need.FIRST_SAMPLES and self._thread:  # it is seldom stopped, and would keep all others waiting
+            need = Need.MORE_SAMPLES
+        self._thread = threading.current_thread()
         if need is Need.SERIES and not scheduler.holds(self):
             self.record.series, self._series_began = [], now_ms()
         samples, is_quiet = len(self.record.corrected), need is Need.SERIES
@@ -73,10 +76,11 @@ class Interval(Experiment[Samples]):
             self._add_sample(reading, duration)
         self.is_open, self._thread = False, None
 
-    def wants_more(self, calls: int, began: float) -> bool:
+    def wants_more(self, began: float) -> bool:
         """For a call that is repeated to be measured. It may hold a collective, so ranks repeat it equally often."""
+        self._calls += 1
         if world_size() > 1:
-            return calls < _FEWEST_SAMPLES + _FEWEST_SERIES_CALLS
+            return self._calls < _FEWEST_SAMPLES + _FEWEST_SERIES_CALLS
         return self.is_active and now_ms() - began < min(_REPEATING_MS, self.job.share_ms())
 
     def _add_sample(self, reading: float, duration: float) -> None:

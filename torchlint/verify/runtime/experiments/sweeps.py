@@ -87,7 +87,7 @@ def time_alone(loader: Any, budget_ms: float, consume: Consumer = lambda batch: 
         while not _run_epoch(loader, meter, consume, is_over):
             pass
     except Exception as error:
-        return Pace(loader.num_workers, bool(loader.pin_memory), error=describe(error))
+        return Pace(int(loader.num_workers), bool(loader.pin_memory), error=describe(error))
     pace = meter.pace()
     pace.alone = pace.steps
     return pace

@@ -104,13 +104,13 @@ class _Trials(MeteredLoop[Sweep]):
     def __init__(self, loop: WrittenLoop, flagged: FlaggedLoader | None) -> None:
         origin, probe = loop.record.origin, flagged.record.probe if flagged else None
         self._loop, self._flagged = loop, flagged
-        super().__init__(loop.job, Sweep(Kind.WORKERS, origin=origin, is_in_job=True), f"{origin.key}-trials", probe)
         self._workers: int | None = None
         self._feeding: weakref.WeakKeyDictionary[Epoch, int | None] = weakref.WeakKeyDictionary()
         self._first: list[Any] | None = None
         """Holds a stream's first batch until its second has come."""
         self._polled, self._election = -math.inf, math.inf
         self._is_leading = False
+        super().__init__(loop.job, Sweep(Kind.WORKERS, origin=origin, is_in_job=True), f"{origin.key}-trials", probe)
         self.call(self.save, State.ENOUGH)
 
     def opened(self, epoch: Epoch) -> None:
@@ -169,6 +169,15 @@ class _Trials(MeteredLoop[Sweep]):
         self._use(None)
         self.finish()
         self._feed(epoch)
+
+    def switch_off(self, error: Exception) -> None:
+        """The job goes on with its own count."""
+        self.is_off, self.meter, self._workers = True, None, None
+        for epoch in list(self._feeding):
+            self._feed(epoch)
+        super().switch_off(error)
+        if self._is_leading:
+            self._use(None)
 
     def _use(self, workers: int | None) -> None:
         self._workers = workers
