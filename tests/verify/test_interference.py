@@ -51,6 +51,15 @@ for step, _ in enumerate(torch.utils.data.DataLoader(Slow(0.3))):
         print(time.time() - began)
 """,
     ),
+    "a loader whose batches take seconds, beside a timer": (
+        "TL203",
+        """
+for _ in torch.utils.data.DataLoader(Slow(8)):
+    began = time.time()
+    net(rows)
+    print(time.time() - began)
+""",
+    ),
     "a count that is NumPy's": (
         "TL210",
         """

@@ -16,7 +16,7 @@ from ..records import Samples, State
 from ..scheduler import Need
 from .experiment import Experiment
 
-_FIRST_SAMPLES = 4
+_FIRST_SAMPLES, _URGENT_MS = 4, 2000
 _SAMPLES, _FEWEST_SAMPLES, _SAMPLING_MS = 22, 7, 4000
 _SERIES_CALLS, _FEWEST_SERIES_CALLS, _SERIES_MS = 80, 5, 3000
 _REPEATING_MS = 8000
@@ -42,7 +42,8 @@ class Interval(Experiment[Samples]):
         if not self._is_free():
             return
         scheduler, need = self.job.scheduler, self._need
-        if need is Need.FIRST_SAMPLES and self._thread:  # it is seldom stopped, and would keep all others waiting
+        is_slow = self.record.corrected and self._sampling_ms + now_ms() - self._last_stop > _URGENT_MS
+        if need is Need.FIRST_SAMPLES and (is_slow or self._thread):  # or seldom stopped; others would wait too long
             need = Need.MORE_SAMPLES
         self._thread = threading.current_thread()
         if need is Need.SERIES and not scheduler.holds(self):

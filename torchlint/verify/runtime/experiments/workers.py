@@ -213,7 +213,8 @@ class _Trials(MeteredLoop[Sweep]):
 
     def _end_trial(self, loader: Any, meter: StepMeter, *, is_timed_out: bool) -> None:
         sweep = self.record
-        if meter.rounds >= FEWEST_ROUNDS:
+        # One round of the first trial can confirm a finding. It can't clear one, or choose between counts.
+        if meter.rounds >= (FEWEST_ROUNDS if sweep.best else 1):
             add_pace(sweep, _with_own_rate(meter.pace()))
         sweep.is_timed_out = is_timed_out
         # One trial is enough to clear a flagged loader that the loop doesn't wait for.
