@@ -7,12 +7,17 @@ from collections.abc import Iterator
 from torchlint.results import Trial, Verdict, Verification, milliseconds, significant
 
 Line = list[tuple[str, str]]
+"""Pieces of text, each with a rich style."""
 
 _STYLES = {Verdict.CONFIRMED: "bold red", Verdict.CRASHES: "bold red", Verdict.NOT_VERIFIED: "bold yellow"}
 _BAR_WIDTH = 30
 _SERIES_WIDTH = 40
 _LEVELS = "▁▂▃▄▅▆▇█"
 _MOST_LISTED = 6
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('x') else 's'}"
 
 
 def lines(result: Verification) -> Iterator[Line]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from torchlint.display import counted
 from torchlint.engine.checking import Engine
 from torchlint.engine.outcome import Outcome
 from torchlint.engine.places import shown_path, shown_position
@@ -18,7 +19,7 @@ from torchlint.errors import UsageError
 from torchlint.report import ending
 from torchlint.report.output import TEXT_FORMATS, Style, report_stream, write_report
 from torchlint.report.progress import Progress
-from torchlint.report.text import counted, write_lines
+from torchlint.report.text import write_lines
 from torchlint.source.discovery import SUFFIXES
 from torchlint.source.reading import unsaved
 

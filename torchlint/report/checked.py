@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from torchlint.analysis.coverage import Status
+from torchlint.display import Line
 from torchlint.engine.checked import Checked
 from torchlint.engine.places import shown_path, shown_position
-from torchlint.report.text import Line
 
 _STYLES = {Status.FINE: "green", Status.UNKNOWN: "bold cyan", Status.FLAGGED: "bold yellow"}
 

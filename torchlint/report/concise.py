@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from torchlint.display import Line
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.places import shown_position
-from torchlint.report.text import Line
 from torchlint.rule import Severity
 
 STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from torchlint.display import Line
 from torchlint.engine.places import shown_path
-from torchlint.report.text import Line
 
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}
 

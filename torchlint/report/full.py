@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import groupby
 
+from torchlint.display import Line
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.places import shown_file
 from torchlint.report.concise import STYLES, heading
-from torchlint.report.text import Line, printable, width
+from torchlint.report.text import printable, width
 from torchlint.rule import Severity
 
 _GUTTER = "blue"

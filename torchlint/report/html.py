@@ -9,11 +9,12 @@ from datetime import datetime
 from html import escape
 
 from torchlint import __version__, display
+from torchlint.display import counted
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.outcome import Job
 from torchlint.engine.places import shown_position
 from torchlint.report import ending, plots
-from torchlint.report.text import counted, printable
+from torchlint.report.text import printable
 from torchlint.results import Verdict, Verification
 from torchlint.source.file import SourceError, digest_of
 from torchlint.source.reading import decode_source, read_bytes

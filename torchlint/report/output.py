@@ -11,10 +11,11 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+from torchlint.display import Line, counted
 from torchlint.engine.outcome import Outcome
 from torchlint.errors import UsageError
 from torchlint.report import concise, ending, full
-from torchlint.report.text import Line, counted, write_lines
+from torchlint.report.text import write_lines
 
 TEXT_FORMATS = ("full", "concise")
 FORMATS = (*TEXT_FORMATS, "json", "html", "github", "gitlab", "sarif")

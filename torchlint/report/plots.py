@@ -6,7 +6,7 @@ from html import escape
 from typing import NamedTuple
 
 from torchlint import display
-from torchlint.report.text import counted
+from torchlint.display import counted
 from torchlint.results import Measurement, Verification, milliseconds
 
 

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from torchlint.display import Line
 from torchlint.engine.diagnostic import Diagnostic
-from torchlint.report.text import Line
 
 
 class Tally(NamedTuple):

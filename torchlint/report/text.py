@@ -8,8 +8,7 @@ import unicodedata
 from collections.abc import Iterable
 from typing import TextIO
 
-Line = list[tuple[str, str]]
-"""Pieces of text, each with a rich style."""
+from torchlint.display import Line
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -21,10 +20,6 @@ def printable(text: str) -> str:
 
 def width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('x') else 's'}"
 
 
 def wants_colour(stream: TextIO) -> bool:

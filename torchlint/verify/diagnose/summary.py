@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from statistics import median
 from typing import TypeVar
 
+from torchlint.display import counted
 from torchlint.results import milliseconds
 from torchlint.verify.diagnose.diagnosis import Caveat, Context, Diagnosis, Fine, Observed
 from torchlint.verify.diagnose.verdicts import FEWEST_TO_CLEAR
@@ -40,7 +41,7 @@ class Summary:
             parts.append(f"{len(caveats) - _MOST_CAVEATS} more can't be called fine")
         parts += self._unseen()
         if unreached:
-            parts.append(f"{_counted(unreached, 'finding')} {'was' if unreached == 1 else 'were'} not reached")
+            parts.append(f"{counted(unreached, 'finding')} {'was' if unreached == 1 else 'were'} not reached")
         text = "; ".join(parts)
         return text and f"{text[0].upper()}{text[1:]}."
 
@@ -67,7 +68,7 @@ class Summary:
             where = ""
             if any(each.ranks > len(ranks) for each in self._recording.records):
                 where = f" on rank {' and '.join(map(str, ranks))}, and the other ranks weren't measured"
-            subjects = " and ".join(_counted(count, subject) for subject, count in counts.items())
+            subjects = " and ".join(counted(count, subject) for subject, count in counts.items())
             yield f"{subjects} {'is' if sum(counts.values()) == 1 else 'are'} fine{where}"
 
     def _unseen(self) -> Iterator[str]:
@@ -80,7 +81,3 @@ class Summary:
             yield f"no {' and no '.join(absent)} of the project ran"
         yield from (f"{each.subject}s weren't watched, as there is no CUDA device" for each in blind)
         yield from (f"a fault in torchlint kept {each.subject}s from being judged" for each in broken)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchlint.display import counted
 from torchlint.results import Measurement, Steps, Trial, Verdict, Verification, Wording
 from torchlint.verify.diagnose.comparisons import compared
 from torchlint.verify.recording import Recording
@@ -41,7 +42,7 @@ def judge_sweep(found: Verification, sweep: Sweep, recording: Recording) -> Veri
     if sweep.is_in_job:
         count = sum(each.count for each in sweep.paces)
         steps = Steps(Measurement.of(written.steps), Measurement.of(best.steps), count, idle_share)
-        wording = Wording(corrected=f"with {best.workers} worker{'s' * (best.workers != 1)}")
+        wording = Wording(corrected=f"with {counted(best.workers, 'worker')}")
         return replace(found, as_written=_alone(written), corrected=_alone(best), steps=steps, wording=wording)
     if is_cut_short and sweep.kind is Kind.WORKERS:
         found = replace(found, wording=found.wording._replace(corrected="with workers"))

@@ -55,9 +55,8 @@ class Scheduler:
     def holds(self, owner: object) -> bool:
         return owner in self._turns
 
-    def release(self, owner: object) -> bool:
-        """Whether the turn was still held."""
-        return self._turns.pop(owner, None) is not None
+    def release(self, owner: object) -> None:
+        self._turns.pop(owner, None)
 
     def disturb(self) -> None:
         """For an experiment that can't wait for a turn. It ends all others."""
