@@ -137,11 +137,17 @@ def test_pinning_a_gpu_batch_crashes(tmp_path):
     assert (result["verdict"], "cannot pin" in result["reason"]) == ("crashes", True)
 
 
-def test_workers_are_swept(tmp_path):
-    (result,) = measured(copy_case("heavy_dataset_no_workers/photo_classifier", tmp_path), "--select", "TL203")
+@pytest.mark.parametrize("batches", [200, 2000])
+def test_workers_are_swept(tmp_path, batches):
+    dataset = copy_case("heavy_dataset_no_workers/photo_classifier", tmp_path) / "photos.py"
+    dataset.write_text(dataset.read_text().replace("] * 100", f"] * {batches // 2}"))
+    (result,) = measured(tmp_path, "--select", "TL203")
+    print([(each["workers"], each["step_ms"], each["best"]) for each in result["loaders"]], result["notes"])
     assert result["verdict"] == "confirmed"
     assert result["loaders"][0]["workers"] == 0
-    assert [each["workers"] > 0 for each in result["loaders"] if each["best"]] == [True]
+    # How many trials the search takes depends on the host, and 200 batches hold only two.
+    has_ended_early = batches == 200 and "the run ended before every promising setting was tried" in result["notes"]
+    assert [each["workers"] > 0 for each in result["loaders"] if each["best"]] == ([] if has_ended_early else [True])
     assert result["step_corrected_ms"] < result["step_as_written_ms"] / 2
 
 

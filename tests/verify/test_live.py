@@ -169,6 +169,14 @@ def test_a_trial_counts_although_the_job_ends_within_it(tmp_path):
     assert found["verification"]["step_corrected_ms"] < found["verification"]["step_as_written_ms"] / 2
 
 
+@pytest.mark.parametrize(("load", "own", "best"), [(0.15, 0.012, 12), (0.08, 0.008, 12), (0.08, 0.012, 8)])
+def test_a_trial_leaves_batches_for_the_next_in_a_short_job(tmp_path, load, own, best):
+    program = main("train(DataLoader(torch.utils.data.Subset(Slow(), range(200))))")
+    write(tmp_path, {"a.py": program.replace("(0.08)", f"({load})").replace("(0.005)", f"({own})")})
+    (found,), _ = watched(tmp_path, "python", "a.py")
+    assert [each["workers"] for each in found["verification"]["loaders"] if each["best"]] == [best]
+
+
 def test_a_stream_that_workers_would_repeat_gets_no_advice(tmp_path):
     program = (
         SLOW

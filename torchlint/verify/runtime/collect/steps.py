@@ -103,6 +103,10 @@ class StepMeter:
         is_long = self.rounds >= FEWEST_ROUNDS and self._spent_ms > _LONG_ENOUGH_MS
         return is_long or (self.rounds >= ROUNDS and self._spent_ms > self._least_ms)
 
+    def has_had_its_share(self, delivered: int) -> bool:
+        """It has its rounds, and took more batches than are left. The job may end with this epoch."""
+        return self.rounds >= ROUNDS and self._length is not None and self._count > self._length - delivered
+
     def pace(self) -> Pace:
         """Of at least one round."""
         pace = replace(self._pace, idle_share=statistics.median(self._idle_shares))

@@ -119,8 +119,10 @@ class _Trials(MeteredLoop[Sweep]):
 
     def asked(self, epoch: Epoch) -> None:
         super().asked(epoch)
-        if self.meter and (self.meter.is_complete or now_ms() > self._loop.deadline):
-            self._end_trial(epoch.loader, self.meter, is_timed_out=not self.meter.is_complete)
+        if self.meter and (self.meter.is_complete or self.meter.has_had_its_share(epoch.delivered)):
+            self._end_trial(epoch.loader, self.meter, is_timed_out=False)
+        elif self.meter and now_ms() > self._loop.deadline:
+            self._end_trial(epoch.loader, self.meter, is_timed_out=True)
         elif not self._is_leading and not self._loop.is_active and now_ms() - self._polled > _POLL_MS:
             self._polled = now_ms()
             self._lead_or_follow(epoch.loader)
