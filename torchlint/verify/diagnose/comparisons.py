@@ -8,11 +8,12 @@ from dataclasses import replace
 
 from torchlint.results import Measurement, Verdict, Verification
 from torchlint.verify.runtime.errors import UNREADABLE_EVENTS
+from torchlint.verify.runtime.experiments.expression import NOTICEABLE_MS
 from torchlint.verify.runtime.plan import Kind
 from torchlint.verify.runtime.records import EventReads, Samples
 
 CLEARLY_LONGER = 1.2
-_LEAST_RATIO, _LEAST_MS, _LEAST_SHARE_OF_STEP = 1.10, 0.1, 0.01
+_LEAST_RATIO, _LEAST_SHARE_OF_STEP = 1.10, 0.01
 _STANDARD_ERROR = 1.86  # of a median, in half inter-quartile ranges, for one sample
 _NOISY = "a gain showed, but the times vary by more than that; run it again, on an idle machine"
 
@@ -22,7 +23,7 @@ def differ(one: Measurement, other: Measurement, step_ms: float | None = None) -
     low, high = sorted((one.median, other.median))
     error = _STANDARD_ERROR * math.hypot(*(each.spread / math.sqrt(each.count) for each in (one, other)))
     noise = max(one.spread + other.spread, 3 * error)
-    least = min(_LEAST_MS, step_ms * _LEAST_SHARE_OF_STEP) if step_ms else _LEAST_MS
+    least = min(NOTICEABLE_MS, step_ms * _LEAST_SHARE_OF_STEP) if step_ms else NOTICEABLE_MS
     return high - low > noise and high >= low * _LEAST_RATIO and high - low >= least
 
 

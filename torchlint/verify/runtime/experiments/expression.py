@@ -17,7 +17,7 @@ _WARM_UP = 3
 _PAIRS, _FEWEST_PAIRS, _BUDGET_MS = 40, 7, 2500
 _SHORTEST_SAMPLE_MS = 1.0
 _STEPS = 5
-_NOTICEABLE_MS = 0.1
+NOTICEABLE_MS = 0.1
 """A smaller gap may still be 1% of the enclosing step, so a few of those are timed too."""
 _MOST_ELEMENTS = 4096
 
@@ -57,7 +57,7 @@ class Expression(Experiment[Samples]):
         first, second = self.record.as_written, self.record.corrected = interleaved(
             written, corrected, self.job.share_ms()
         )
-        self.save(State.COMPLETE if abs(median(first) - median(second)) < _NOTICEABLE_MS else State.DONE)
+        self.save(State.COMPLETE if abs(median(first) - median(second)) < NOTICEABLE_MS else State.DONE)
 
 
 class Elements(Experiment[Samples]):
