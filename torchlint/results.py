@@ -89,13 +89,19 @@ class Trial:
 
 @dataclass(frozen=True)
 class Steps:
-    """The job's own loop over a loader."""
+    """The job's step with and without one mistake, as the other corrections leave it."""
 
     as_written: Measurement
     corrected: Measurement
     count: int
-    idle_share: float | None
+    idle_share: float | None = None
     """How much of a step as written the GPU, or without one the loop, spends waiting for the batch."""
+    is_estimate: bool = False
+    """The cost was measured, and the corrected step is the least that could be left."""
+
+    @property
+    def gain_ms(self) -> float:
+        return self.as_written.median - self.corrected.median
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from torchlint.engine.checked import Checked
 from torchlint.engine.checker import RuleError
 from torchlint.engine.diagnostic import Diagnostic
+
+if TYPE_CHECKING:
+    from torchlint.account import Account
 
 
 @dataclass
@@ -27,6 +31,7 @@ class Job:
     is_unmeasured: bool = False
     faults: list[str] = field(default_factory=list)
     """Those of torchlint's own hooks, each as a sentence."""
+    account: Account | None = None
 
     @property
     def is_whole(self) -> bool:
