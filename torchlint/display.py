@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torchlint.results import Trial, Verdict, Verification, milliseconds, significant
+from torchlint.results import Trial, Verdict, Verification, milliseconds
 
 Line = list[tuple[str, str]]
 """Pieces of text, each with a rich style."""
@@ -33,6 +33,8 @@ def lines(result: Verification) -> Iterator[Line]:
     elif result.checked and result.verdict is not Verdict.NOT_VERIFIED:
         yield [(f"    {result.reason}", "")]
     yield from _bars(result)
+    if alone := expression_times(result):
+        yield [(f"    {alone}", "dim")]
     if len(result.series) > 4:
         yield [
             ("    as written, call by call: ", ""),
@@ -52,18 +54,19 @@ def lines(result: Verification) -> Iterator[Line]:
 
 def conditions(result: Verification) -> str:
     if result.steps:
-        return f"{result.device}, torch {result.torch_version}, your job, {result.steps.count:,} steps"
+        return f"{result.device}, torch {result.torch_version}, your job, {counted(result.steps.count, 'step')}"
     source = "your command" if result.reached_by == "command" else "your code with your inputs"
     source = "your code with stand-ins" if result.stand_ins else source
     samples = f"{result.samples} sample{'s' * (result.samples != 1)}"
     return f"{result.device}, torch {result.torch_version}, {source}, {samples}"
 
 
-def effect(result: Verification) -> str:
-    if result.ratio is None or result.verdict not in (Verdict.CONFIRMED, Verdict.FIX_IS_SLOWER):
+def expression_times(result: Verification) -> str:
+    """Where the job's step is the headline. A loader's own times are in its trials."""
+    if not (result.steps and result.as_written and result.corrected) or result.trials:
         return ""
-    ratio = f"{'at least ' if result.is_cut_short else ''}{significant(result.ratio, 2)}\N{MULTIPLICATION SIGN}"
-    return f"{ratio} {'slower' if result.verdict is Verdict.FIX_IS_SLOWER else result.wording.gain}"
+    written, corrected = result.as_written.value_text, result.corrected.value_text
+    return f"the expression alone: {written} {result.wording.as_written}, {corrected} {result.wording.corrected}"
 
 
 def series_remark(result: Verification) -> str:
@@ -78,7 +81,7 @@ def series_remark(result: Verification) -> str:
 def _bars(result: Verification) -> Iterator[Line]:
     labels, unit = result.wording[:2], "a step " if result.steps else ""
     longest, width = max((each.median for each in result.headline if each), default=0) or 1, max(map(len, labels))
-    for label, each, style, remark in zip(labels, result.headline, ("red", "green"), ("", effect(result))):
+    for label, each, style, remark in zip(labels, result.headline, ("red", "green"), ("", result.effect)):
         if each:
             text = f"    {label:<{width}}  {each.value_text:>9} {unit}{each.spread_text:<7} "
             yield [

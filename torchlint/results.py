@@ -73,6 +73,15 @@ def milliseconds(value: float, digits: int = 2) -> str:
     return f"{significant(value / 1000, digits)} s" if value >= 1000 else f"{significant(value, digits)} ms"
 
 
+def factor(ratio: float) -> str:
+    return f"{significant(ratio, 2)}\N{MULTIPLICATION SIGN}"
+
+
+def rounded(value: float | None) -> float | None:
+    """For JSON."""
+    return None if value is None else float(f"{value:.4g}")
+
+
 @dataclass(frozen=True)
 class Trial:
     """A loader under one setting."""
@@ -136,6 +145,10 @@ class Verification:
         return (self.steps.as_written, self.steps.corrected) if self.steps else (self.as_written, self.corrected)
 
     @property
+    def is_estimate(self) -> bool:
+        return self.steps is not None and self.steps.is_estimate
+
+    @property
     def upholds_finding(self) -> bool:
         return self.verdict in (Verdict.CONFIRMED, Verdict.CRASHES)
 
@@ -156,6 +169,16 @@ class Verification:
         return high / low if low > 0 else None
 
     @property
+    def effect(self) -> str:
+        """The headline's ratio in words, where the verdict rests on it. An estimate always says that it is one."""
+        label = "(estimated)" if self.is_estimate else ""
+        if self.ratio is None or self.verdict not in (Verdict.CONFIRMED, Verdict.FIX_IS_SLOWER):
+            return label
+        bound = "at most" if self.is_estimate else "at least" if self.is_cut_short else ""
+        gain = "slower" if self.verdict is Verdict.FIX_IS_SLOWER else self.wording.gain
+        return f"{bound} {factor(self.ratio)} {gain} {label}".strip()
+
+    @property
     def reason_on_one_line(self) -> str | None:
         return self.reason and self.reason.replace("\n", "; ")
 
@@ -164,12 +187,10 @@ class Verification:
         written, corrected = self.headline
         if self.verdict is Verdict.NOT_VERIFIED or written is None or corrected is None:
             return f"{self.verdict}: {self.reason_on_one_line}"
-        return f"{self.verdict}: {written.value_text} against {corrected.value_text}"
+        times = f"{self.verdict}: {written.value_text} against {corrected.value_text}"
+        return f"{times}, {self.effect}" if self.is_estimate else times
 
     def as_dict(self) -> dict[str, Any]:
-        def rounded(value: float | None) -> float | None:
-            return None if value is None else float(f"{value:.4g}")
-
         return {
             "verdict": str(self.verdict),
             "reached_by": self.reached_by,
@@ -183,6 +204,7 @@ class Verification:
             "corrected_spread_ms": self.corrected and rounded(self.corrected.spread),
             "step_as_written_ms": self.steps and rounded(self.steps.as_written.median),
             "step_corrected_ms": self.steps and rounded(self.steps.corrected.median),
+            "is_estimate": self.is_estimate,
             "workers": self.workers,
             "torch": self.torch_version,
             "notes": self.notes,

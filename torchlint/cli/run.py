@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from torchlint.display import counted
 from torchlint.engine.checking import Engine
-from torchlint.engine.outcome import Outcome
+from torchlint.engine.outcome import Job, Outcome
 from torchlint.engine.places import shown_path, shown_position
 from torchlint.engine.selection import collect, is_excluded
 from torchlint.engine.settings import Configuration
@@ -59,6 +59,7 @@ class Run:
         self._progress = Progress(
             is_quiet=request.style.is_quiet, is_verbose=bool(request.verify and request.verify.is_verbose)
         )
+        self._before_fixes: dict[Path, bytes] = {}
         self._stdin: dict[Path, bytes] = {}
         if request.stdin_filename:
             path = Path(os.path.abspath(request.stdin_filename))
@@ -112,7 +113,7 @@ class Run:
                 outcome, status = self._show_diff(outcome, stream)
             else:
                 outcome = self._fix(outcome) if request.fix or request.add_ignore else outcome
-                write_report(outcome, request.style, stream)
+                write_report(outcome, request.style, stream, self._before_fixes)
                 status = EXIT_FINDINGS if self._fails(outcome) else EXIT_CLEAN
             if status == EXIT_CLEAN and outcome.job and outcome.job.is_unmeasured:
                 status = EXIT_ERROR
@@ -166,9 +167,17 @@ class Run:
         verifier = Verifier(options, Engine(self._configuration), self._paths, self._progress)
         new = {each.identity for each in self._new_in(outcome).diagnostics}
         outcome.diagnostics, outcome.job = verifier.verify(outcome.diagnostics, new), verifier.job
-        if outcome.job and outcome.job.watched and self._request.style.output_format not in TEXT_FORMATS:
-            self._progress.say(outcome.job.watched)
+        if outcome.job and self._request.style.output_format not in TEXT_FORMATS:
+            self._tell_of(outcome.job)
         return verifier.was_interrupted
+
+    def _tell_of(self, job: Job) -> None:
+        from torchlint.report import step
+
+        if job.account:
+            self._progress.say(step.headline(job.account))
+        if job.watched:
+            self._progress.say(job.watched)
 
     def _fixer(self) -> Fixer:
         from torchlint.engine.fixing import Fixer
@@ -180,6 +189,7 @@ class Run:
     def _fix(self, outcome: Outcome) -> Outcome:
         fixer = self._fixer()
         outcome = fixer.fix(outcome)
+        self._before_fixes = {path: each.before for path, each in fixer.changes.items()}
         for path, content in self._stdin.items():
             sys.stdout.buffer.write(fixer.changes[path].after if path in fixer.changes else content)
         outcome = outcome if self._stdin else fixer.save(outcome)

@@ -1,27 +1,28 @@
-"""One self-contained page, with the largest measured effect first."""
+"""One self-contained page, with the job's step and then the largest measured effect first."""
 
 from __future__ import annotations
 
 import difflib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
-from html import escape
+from pathlib import Path
 
 from torchlint import __version__, display
 from torchlint.display import counted
 from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.outcome import Job
 from torchlint.engine.places import shown_position
-from torchlint.report import ending, plots
-from torchlint.report.text import printable
+from torchlint.report import ending, hot_source, plots, ranking, step_picture
+from torchlint.report.markup import plain, prose
 from torchlint.results import Verdict, Verification
 from torchlint.source.file import SourceError, digest_of
-from torchlint.source.reading import decode_source, read_bytes
+from torchlint.source.reading import decode_source, read_bytes, unsaved
 from torchlint.source.rewriting import RewriteError, rewritten
 
 _STYLE = """
 :root { color-scheme: light dark; --line: #8884; --bad: #d1453b; --good: #1f8a5b; --soft: #7a7a82; --warn: #b7791f }
+@media (prefers-color-scheme: dark) { :root { --soft: #9c9ca6 } }
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 54rem; margin: 2rem auto; padding: 0 1rem }
 section { border: 1px solid var(--line); border-radius: 8px; padding: 1rem 1.25rem; margin: 1.25rem 0 }
 h1 { margin-bottom: 0 } h2 { font-size: 1.05rem; margin: .4rem 0; overflow-wrap: anywhere }
@@ -46,60 +47,51 @@ svg line { stroke: var(--good); stroke-dasharray: 5 4 }
 """
 
 
-def render(diagnostics: list[Diagnostic], job: Job | None = None) -> str:
+def render(
+    diagnostics: list[Diagnostic], job: Job | None = None, before_fixes: Mapping[Path, bytes] | None = None
+) -> str:
     verdicts = Counter(each.verification.verdict for each in diagnostics if each.verification)
     summary = ", ".join([counted(len(diagnostics), "finding"), *(f"{n} {name}" for name, n in verdicts.most_common())])
     summary += ", but the job wasn't measured" if job and job.is_unmeasured else ""
-    sections = "\n".join("".join(_section(each)) for each in sorted(diagnostics, key=_rank))
+    ranked, style, opening = ranking.by_effect(diagnostics), _STYLE, ""
+    if job and job.account:
+        ranked, style = ranking.by_gain(ranked), _STYLE + step_picture.STYLE + hot_source.STYLE
+        with unsaved(before_fixes or {}):  # the account's rows are those of the code that ran
+            opening = "".join([*step_picture.render(job.account), *hot_source.render(job.account)])
+    sections = "\n".join("".join(_section(each)) for each in ranked)
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
-        f"<title>torchlint report</title><style>{_STYLE}</style></head>\n"
+        f"<title>torchlint report</title><style>{style}</style></head>\n"
         f'<body><h1>torchlint report</h1><p class="soft">{summary} · torchlint {__version__}</p>\n'
-        f"{_about(job) if job else ''}{sections}\n</body></html>\n"
+        f"{opening}{_about(job) if job else ''}{sections}\n</body></html>\n"
     )
 
 
 def _about(job: Job) -> str:
     facts = {
-        "Command": job.command and f"<code>{_text(job.command)}</code>",
+        "Command": job.command and f"<code>{plain(job.command)}</code>",
         "Date": f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
-        "Machine": _text(job.machine),
-        "Run": _prose(job.watched),
-        "Trouble": job.trouble and f"<b>{_prose(ending.sentence(job))}</b>",
+        "Machine": plain(job.machine),
+        "Run": prose(job.watched),
+        "Trouble": job.trouble and f"<b>{prose(ending.sentence(job))}</b>",
     }
     return f"<dl>{''.join(f'<dt>{name}</dt><dd>{text}</dd>' for name, text in facts.items() if text)}</dl>\n"
-
-
-def _rank(diagnostic: Diagnostic) -> tuple[int, float]:
-    result = diagnostic.verification
-    if result is None or result.verdict is Verdict.NOT_VERIFIED:
-        return 3, -diagnostic.severity
-    return {Verdict.CRASHES: 0, Verdict.CONFIRMED: 1}.get(result.verdict, 2), -(result.ratio or 0)
-
-
-def _text(text: str) -> str:
-    return escape(printable(text))
-
-
-def _prose(text: str) -> str:
-    """What stands between backticks is set as code."""
-    return "".join(f"<code>{_text(part)}</code>" if at % 2 else _text(part) for at, part in enumerate(text.split("`")))
 
 
 def _section(diagnostic: Diagnostic) -> Iterator[str]:
     result = diagnostic.verification
     yield "<section><p>"
     if result:
-        yield f'<span class="verdict {result.verdict}">{result.verdict}</span> <b>{display.effect(result)}</b> '
-    yield f'<span class="soft">{diagnostic.severity!s} {_text(diagnostic.code)} {_text(diagnostic.name)}</span></p>'
-    yield f"<h2>{_prose(diagnostic.message)}</h2>"
+        yield f'<span class="verdict {result.verdict}">{result.verdict}</span> <b>{result.effect}</b> '
+    yield f'<span class="soft">{diagnostic.severity!s} {plain(diagnostic.code)} {plain(diagnostic.name)}</span></p>'
+    yield f"<h2>{prose(diagnostic.message)}</h2>"
     if result:
         yield from _measurement(result)
     for excerpt in sorted((diagnostic.site, *diagnostic.related), key=lambda each: (each.path, each.start)):
         yield from _source(excerpt)
-    yield f"<p><b>Help:</b> {_prose(diagnostic.help)}</p>"
+    yield f"<p><b>Help:</b> {prose(diagnostic.help)}</p>"
     yield from _diff(diagnostic) if diagnostic.is_fixable(allows_unsafe=True) else ()
     yield "</section>"
 
@@ -116,30 +108,37 @@ def _diff(diagnostic: Diagnostic) -> Iterator[str]:
         yield f'<div class="soft">{"Fix" if diagnostic.is_fixable() else "Unsafe fix"}</div><pre>'
         for line in lines:
             tag = {"+": "ins", "-": "del"}.get(line[0], "span")
-            yield f"<{tag}>{_text(line.expandtabs(4))}</{tag}>\n"
+            yield f"<{tag}>{plain(line.expandtabs(4))}</{tag}>\n"
         yield "</pre>"
 
 
 def _source(excerpt: Excerpt) -> Iterator[str]:
-    yield f'<div class="soft">{_text(shown_position(excerpt))} {_text(excerpt.message)}</div>'
+    yield f'<div class="soft">{plain(shown_position(excerpt))} {plain(excerpt.message)}</div>'
     if excerpt.lines:
         line, start, end = excerpt.lines[0], excerpt.start.column - 1, excerpt.span.end
         stop = end.column - 1 if end.row == excerpt.start.row else len(line)
         before, marked, after = (
-            _text(p.replace("\t", " ")) for p in (line[:start].lstrip(), line[start:stop], line[stop:])
+            plain(p.replace("\t", " ")) for p in (line[:start].lstrip(), line[start:stop], line[stop:])
         )
         yield f"<pre>{before}<mark>{marked}</mark>{after}</pre>"
 
 
 def _measurement(result: Verification) -> Iterator[str]:
     if reason := result.reason_on_one_line:
-        yield f"<p>{'As written: ' * (result.verdict is Verdict.CRASHES)}{_prose(reason)}</p>"
+        yield f"<p>{'As written: ' * (result.verdict is Verdict.CRASHES)}{prose(reason)}</p>"
     if result.samples:
         yield plots.comparison(result) if result.headline[1] else ""
+        if alone := display.expression_times(result):
+            yield f'<p class="soft">{plain(alone[0].upper() + alone[1:])}.</p>'
         yield plots.series(result) if len(result.series) > 4 else ""
         yield plots.sweep(result) if len(result.trials) > 2 * bool(result.steps) else ""
-        conditions = _text(display.conditions(result))
-        method = " Medians, with half the inter-quartile range." if result.headline[1] else ""
-        yield f'<p class="soft">Measured on {conditions}.{method}</p>'
-    yield from (f'<p class="soft">Stand-in: {_prose(each)}</p>' for each in result.stand_ins)
-    yield from (f'<p class="soft">Note: {_prose(each)}</p>' for each in result.notes)
+        yield f'<p class="soft">{_method(result)}</p>'
+    yield from (f'<p class="soft">Stand-in: {prose(each)}</p>' for each in result.stand_ins)
+    yield from (f'<p class="soft">Note: {prose(each)}</p>' for each in result.notes)
+
+
+def _method(result: Verification) -> str:
+    conditions = plain(display.conditions(result))
+    if result.is_estimate:
+        return f"The cost was measured on {conditions}. The corrected step is estimated from it."
+    return f"Measured on {conditions}.{' Medians, with half the inter-quartile range.' if result.headline[1] else ''}"

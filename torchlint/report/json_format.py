@@ -12,6 +12,7 @@ from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.outcome import Job
 from torchlint.engine.places import shown_path
 from torchlint.report import checked, ending
+from torchlint.results import Verdict, Verification, rounded
 from torchlint.rule import Fix, Severity
 from torchlint.source.file import Position, Span
 from torchlint.source.placing import PlacedEdit
@@ -34,13 +35,30 @@ def render_with_checked(diagnostics: list[Diagnostic], seen: list[Checked], job:
         "checked": [checked.as_dict(each) for each in seen],
     }
     if job is not None:
-        document["job"] = {"command": job.command or None, "trouble": ending.sentence(job) or None}
+        document["job"] = _job(job)
     return json.dumps(document, indent=2) + "\n"
 
 
-def _unmeasured(job: Job) -> dict[str, Any]:
-    from torchlint.results import Verdict, Verification
+def _job(job: Job) -> dict[str, Any]:
+    from torchlint.report import step
 
+    account = job.account
+    return {
+        "command": job.command or None,
+        "trouble": ending.sentence(job) or None,
+        "step_ms": account and rounded(account.step_ms),
+        "gpu_ms": account and rounded(account.gpu_ms),
+        "corrected_step_ms": account and rounded(account.corrected_ms),
+        "is_measured": account and account.is_measured,
+        "steps": account and account.steps,
+        "lines": [
+            {"filename": shown_path(line.path), "row": line.row, "cause": str(part.cause), "ms": rounded(line.ms)}
+            for line, part in (step.costs(account) if account else ())
+        ],
+    }
+
+
+def _unmeasured(job: Job) -> dict[str, Any]:
     top = Position(1, 1)
     site = Excerpt(Path(job.script).absolute(), Span(top, top), ())
     result = Verification(Verdict.NOT_VERIFIED, job.trouble, "command")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -49,16 +49,19 @@ def report_stream(path: Path | None, default: TextIO) -> Iterator[TextIO]:
         raise UsageError(f"can't write the report to `{path}`: {error.strerror}") from error
 
 
-def write_report(outcome: Outcome, style: Style, stream: TextIO) -> None:
+def write_report(
+    outcome: Outcome, style: Style, stream: TextIO, before_fixes: Mapping[Path, bytes] | None = None
+) -> None:
+    """`before_fixes` has the content of each file that was rewritten after the job ran."""
     if style.output_format not in TEXT_FORMATS:
-        stream.write(_document(outcome, style))
+        stream.write(_document(outcome, style, before_fixes))
         return
     if style.shows_statistics:
         from torchlint.report import statistics
 
         lines = statistics.as_lines(outcome.diagnostics, allows_unsafe=style.allows_unsafe)
     else:
-        lines = (full if style.output_format == "full" else concise).render(outcome.diagnostics)
+        lines = _findings(outcome, style)
     if outcome.checked is not None:
         from torchlint.report import checked
 
@@ -66,7 +69,17 @@ def write_report(outcome: Outcome, style: Style, stream: TextIO) -> None:
     write_lines([*lines, *(() if style.is_quiet else _summary(outcome, style))], stream)
 
 
-def _document(outcome: Outcome, style: Style) -> str:
+def _findings(outcome: Outcome, style: Style) -> Iterator[Line]:
+    diagnostics = outcome.diagnostics
+    if outcome.job and outcome.job.account:
+        from torchlint.report import ranking, step_table
+
+        diagnostics = ranking.by_gain(diagnostics)
+        yield from () if style.is_quiet else step_table.as_lines(outcome.job.account)
+    yield from (full if style.output_format == "full" else concise).render(diagnostics)
+
+
+def _document(outcome: Outcome, style: Style, before_fixes: Mapping[Path, bytes] | None) -> str:
     from torchlint.report import github, gitlab, json_format, sarif, statistics
 
     diagnostics = outcome.diagnostics
@@ -77,7 +90,7 @@ def _document(outcome: Outcome, style: Style) -> str:
     if style.output_format == "html":
         from torchlint.report import html
 
-        return html.render(diagnostics, outcome.job).encode("ascii", "xmlcharrefreplace").decode()
+        return html.render(diagnostics, outcome.job, before_fixes).encode("ascii", "xmlcharrefreplace").decode()
     if style.output_format == "sarif":
         return sarif.render(outcome)
     render = {"json": json_format.render, "github": github.render, "gitlab": gitlab.render}[style.output_format]

@@ -18,7 +18,7 @@ class Bar(NamedTuple):
 
 
 def comparison(result: Verification) -> str:
-    bars = map(Bar, result.wording[:2], result.headline, ("bad", "good"))
+    bars = map(Bar, result.wording[:2], result.headline, ("bad", "good"), ("", "estimated" * result.is_estimate))
     return _bars("A step of the job" if result.steps else "As written and corrected", list(bars))
 
 
