@@ -58,11 +58,10 @@ if TYPE_CHECKING:
 @rule("TL304", "empty-cache-every-step", Severity.WARNING, trigger=triggers.mentions_all("empty_cache"))
 @for_each(lambda module: module.calls_to({"torch.cuda.empty_cache", "torch.accelerator.empty_cache"}))
 def check(module: Module, call: Ref) -> Iterator[Finding]:
-    from torchlint.analysis.execution.repetition import is_over_data, measures_memory, repetition_of
+    from torchlint.analysis.execution.repetition import needless_cleaning
     from torchlint.repair.transfers import without_call
 
-    repetition = repetition_of(call, always=True)
-    if repetition and is_over_data(repetition) and not measures_memory(call):
+    if repetition := needless_cleaning(call):
         yield Finding(
             call.site,
             "the allocator's cache is emptied on every step",

@@ -141,3 +141,15 @@ def test_an_upload_whose_wait_a_timer_needs_is_left_in_place(tmp_path):
             return time.time() - began
     """
     assert [(each.code, each.fix) for each in lint(write(tmp_path, {"a.py": program}))] == [("TL302", None)]
+
+
+@pytest.mark.parametrize(
+    ("case", "safety"),
+    [
+        ("collect_every_step/collect_every_step_bad.py", [False]),
+        ("collect_every_step/collector_disabled_bad.py", []),
+        ("debug_mode_left_on/anomaly_mode_left_on_bad.py", [False]),
+    ],
+)
+def test_dropping_a_collection_or_a_check_for_nan_is_never_safe(tmp_path, case, safety):
+    assert [each.fix.is_safe for each in lint(copy_case(case, tmp_path)) if each.fix] == safety

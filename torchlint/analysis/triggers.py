@@ -157,6 +157,15 @@ def element_reads(file: File) -> bool:
     return screening.reads_elements(file.source.code)
 
 
+def anomaly_switches(file: File) -> bool:
+    text = file.source.code
+    return any(
+        any(name in text for name in names.endings)
+        and (switch.position is not None or switch.parameter is None or switch.parameter in text or "**" in text)
+        for switch, names in known.anomaly_switches.items()
+    )
+
+
 def sample_code(file: File) -> bool:
     """The file may hold a dataset that uses the GPU, or a loader with workers may run its code."""
     text = file.source.code

@@ -102,6 +102,14 @@ class LoaderBuilder(NamedTuple):
     """Code that uses it has all of these."""
 
 
+class Switch(NamedTuple):
+    """How a call turns a mode on."""
+
+    parameter: str | None = None
+    """The one that must be true. With none, the mode holds in the call's `with` block."""
+    position: int | None = None
+
+
 _NONE = Names()
 AUGMENTS = "augments at random"
 IMAGE, AUDIO, VIDEO, FILE = "decodes an image", "decodes audio", "decodes video", "reads a file"
@@ -169,6 +177,12 @@ class Library:
     handler_decorators: frozenset[str] = frozenset()
     handler_methods: frozenset[str] = frozenset()
     """With the decorators: what answers a request."""
+
+    # Training
+    anomaly_switches: Mapping[Switch, Names] = field(default_factory=dict)
+    """They turn autograd's anomaly detection on. Among `trainers`, for that trainer's runs whatever was set before."""
+    training_runs: Names = _NONE
+    """Methods that run a whole training, named after their class."""
 
     # Models
     networks: Names = _NONE

@@ -1,6 +1,6 @@
 """Lightning and Fabric."""
 
-from torchlint.libraries.library import Library, Names, words
+from torchlint.libraries.library import Library, Names, Switch, words
 
 _STAGES = ("", "train_", "validation_", "test_", "predict_")
 
@@ -14,6 +14,12 @@ LIBRARY = Library(
     ),
     hook_owners=Names("lightning.* pytorch_lightning.*"),
     trainers=Names("lightning.*Trainer pytorch_lightning.*Trainer"),
+    anomaly_switches={
+        Switch("detect_anomaly"): Names(
+            "lightning.Trainer lightning.*.Trainer pytorch_lightning.Trainer pytorch_lightning.*.Trainer"
+        )
+    },
+    training_runs=Names("lightning.*Trainer.fit pytorch_lightning.*Trainer.fit"),
     networks=Names("*.LightningModule"),
     accelerators=Names("*.Fabric"),
     preparing_methods=words("setup setup_module setup_dataloaders"),

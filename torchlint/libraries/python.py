@@ -7,9 +7,9 @@ TIMEIT_METHODS = words("timeit repeat autorange")
 BUILTINS_WITH_CALLBACKS = words("map filter sorted min max iter")
 
 LIBRARY = Library(
-    never_shadowed=words("time timeit datetime os sys functools itertools argparse contextlib"),
+    never_shadowed=words("time timeit datetime os sys functools itertools argparse contextlib gc"),
     conventional_names={
-        **{name: name for name in words("time timeit datetime argparse functools itertools os")},
+        **{name: name for name in words("time timeit datetime argparse functools itertools os gc")},
         "partial": "functools.partial",
         "cycle": "itertools.cycle",
         "perf_counter": "time.perf_counter",

@@ -1,6 +1,6 @@
 """PyTorch's names. What its tensors' operations do is in `tensors` and `waits`."""
 
-from torchlint.libraries.library import FILE, Backend, Library, Names, words
+from torchlint.libraries.library import FILE, Backend, Library, Names, Switch, words
 
 LOADER_PARAMETERS = (
     "dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers", "collate_fn", "pin_memory",
@@ -35,6 +35,11 @@ LIBRARY = Library(
     waiting_methods=words("get_scale"),
     harmless=Names("torch torch.*"),
     step_methods=words("forward"),
+    anomaly_switches={
+        Switch("mode", 0): Names("torch.autograd.set_detect_anomaly torch.autograd.anomaly_mode.set_detect_anomaly"),
+        Switch("enabled", 0): Names("torch.set_anomaly_enabled"),
+        Switch(): Names("torch.autograd.detect_anomaly torch.autograd.anomaly_mode.detect_anomaly"),
+    },
     networks=Names("""
         torch.nn.[A-Z]* torch.nn.modules.*.[A-Z]* torch.hub.load torch.jit.load *.Module *.ScriptModule
         !torch.nn.Parameter* !torch.nn.*.Parameter* !torch.nn.[A-Z]*.*

@@ -28,6 +28,7 @@ LIBRARY = Library(
     | Names(" ".join(f"{package}.*{kind}*" for package in _PACKAGES for kind in ("Model", "For[A-Z]", "Autoencoder"))),
     pass_through=Names("peft.get_peft_model"),
     loader_builders={_TRAINER: Names("transformers.*Trainer trl.*Trainer")},
+    training_runs=Names("transformers.*Trainer.train trl.*Trainer.train"),
     record_parsing_methods=words("parse_args_into_dataclasses parse_json_file parse_yaml_file parse_args_and_config"),
     components=_COMPONENTS,
     launching_methods=Names("diffusers.vae.encode diffusers.vae.decode diffusers.Autoencoder*code"),

@@ -183,9 +183,18 @@ def without_call(ref: Ref, *, is_safe: bool) -> Fix | None:
     if not others and isinstance(branch, cst.If) and _only_asks_for_gpu(ref.at(branch)):
         outer = call.scope.index.parents[branch]
         statement, others = call.at(branch), [each for each in statements(outer) if each is not branch]
-    edit = (layout.without_statement(statement) if others else None) or Edit(statement.span, "pass")
+    has_more = not all(_may_go_too(ref.at(each)) for each in others)
+    edit = (layout.without_statement(statement) if has_more else None) or Edit(statement.span, "pass")
     is_safe = is_safe and effects.are_inert(map(ref.at, children(ref.node)))
     return layout.fix_of("remove the call", [edit], call, is_safe=is_safe)
+
+
+def _may_go_too(statement: Ref) -> bool:
+    """Whether it only empties the cache. Its own fix and this one would together leave the block empty."""
+    node = statement.node
+    if isinstance(node, cst.If):
+        return _only_asks_for_gpu(statement) and all(_may_go_too(statement.at(each)) for each in statements(node.body))
+    return isinstance(node, cst.Expr) and statement.frame.scope.module.imported_name(node.value) == "empty_cache"
 
 
 def _only_asks_for_gpu(branch: Ref) -> bool:

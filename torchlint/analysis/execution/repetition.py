@@ -56,7 +56,7 @@ def _repetition_of(ref: Ref, always: bool, only_hot: bool, depth: int) -> Repeti
         if (
             not _is_regular(ref, node, always)
             or _builds_a_model(ref.at(node))
-            or (only_hot and _is_a_self_test(ref.at(node)))
+            or (only_hot and is_a_self_test(ref.at(node)))
         ):
             return None
         if _plainly_trains(ref.at(node)):
@@ -155,7 +155,7 @@ def _builds_a_model(loop: Ref) -> bool:
     return any(hints.NETWORK.fits(word) for node in deleted for word in words_in(node))
 
 
-def _is_a_self_test(loop: Ref) -> bool:
+def is_a_self_test(loop: Ref) -> bool:
     """Whether the loop takes a few steps, and no epochs, right in the `__main__` block."""
     guards = (guard for guard in conditions.guards(loop) if guard.outcome)
     if not any("__name__" in words_in(guard.test.node) for guard in guards) or any(loops_around(loop)):
@@ -227,6 +227,12 @@ def _as_steps(loop: Loop, timeline: Timeline) -> Repetition | None:
     if not work or (Work.TRAINING not in work and _holds_an_epoch(loop, timeline)):
         return None
     return Repetition(header_of(loop.ref).site, loop.ref, Work.TRAINING in work, queue.is_over_batches(loop))
+
+
+def needless_cleaning(call: Ref) -> Repetition | None:
+    """What repeats a call that frees memory on every step over data, unless the memory is being measured."""
+    repetition = repetition_of(call, always=True)
+    return repetition if repetition and is_over_data(repetition) and not measures_memory(call) else None
 
 
 def measures_memory(ref: Ref) -> bool:
