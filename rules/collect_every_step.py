@@ -40,6 +40,8 @@ ones: `gc.collect(0)`, `gc.collect(1)`, and any in a file that calls `gc.freeze(
 The fix removes the call. It is unsafe: what a reference cycle holds is then freed later, so its finalizers run later,
 and a step that leaves GPU tensors in a cycle may run out of memory. Break that cycle. In a file that calls
 `gc.disable()` there is no fix, since nothing else would collect.
+
+A command's run [tries the job without it](../step.md), also where static analysis can't see it.
 """
 
 from __future__ import annotations
@@ -49,16 +51,32 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import StepProbe
-from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
     from torchlint.analysis.values.frames import Ref
+    from torchlint.costs import Collection
+
+_MESSAGE = "a full garbage collection runs on every step"
+_HELP = "remove the call, or make it once an epoch"
 
 _OLDEST_GENERATION = 2
 
 
-@rule("TL312", "collect-every-step", Severity.WARNING, trigger=triggers.mentions_all("gc", "collect"))
+def _observed(module: Module, seen: Collection) -> Iterator[Finding]:
+    from torchlint.cost_findings import finding_of
+
+    return finding_of(module, seen, _MESSAGE, _HELP, names=("collect",))
+
+
+@rule(
+    "TL312",
+    "collect-every-step",
+    Severity.WARNING,
+    trigger=triggers.mentions_all("gc", "collect"),
+    observer=Observer("torchlint.costs:Collection", _observed),
+)
 @for_each(lambda module: module.calls_to({"gc.collect"}))
 def check(module: Module, call: Ref) -> Iterator[Finding]:
     from torchlint.analysis.execution.repetition import needless_cleaning
@@ -68,10 +86,8 @@ def check(module: Module, call: Ref) -> Iterator[Finding]:
         is_the_only_one = any(module.calls_to({"gc.disable"}))
         yield Finding(
             call.site,
-            "a full garbage collection runs on every step",
-            help="make the call every few hundred steps"
-            if is_the_only_one
-            else "remove the call, or make it once an epoch",
+            _MESSAGE,
+            help="make the call every few hundred steps" if is_the_only_one else _HELP,
             related=[Related(repetition.cause, repetition.description)],
             fix=None if is_the_only_one else without_call(call, is_safe=False),
             probe=StepProbe(((call.site.location, "0"),)),  # the code may use the count that it returns

@@ -50,6 +50,8 @@ outcome the code doesn't show, such as an environment variable.
 
 The fix changes a literal `True` to `False`. It is unsafe, since a NaN gradient then raises no error, and the code may
 count on that error to stop or to skip a batch.
+
+A command's run [tries the job without it](../step.md), also where static analysis can't see it.
 """
 
 from __future__ import annotations
@@ -59,12 +61,16 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import Unmeasurable
-from torchlint.rule import Finding, Fix, Related, Severity, for_each, rule
+from torchlint.rule import Finding, Fix, Observer, Related, Severity, for_each, rule
 from torchlint.source.edits import Edit
 
 if TYPE_CHECKING:
     from torchlint.analysis.execution.anomaly_mode import AnomalySwitch
     from torchlint.analysis.module import Module
+    from torchlint.costs import AnomalyMode
+
+_MESSAGE = "anomaly detection is on for training, and slows every step"
+_HELP = "switch it off, or put it under a flag that is off by default"
 
 
 def _switches(module: Module) -> list[AnomalySwitch]:
@@ -73,7 +79,19 @@ def _switches(module: Module) -> list[AnomalySwitch]:
     return find_switches(module.scope, module.evaluator())
 
 
-@rule("TL313", "debug-mode-left-on", Severity.WARNING, trigger=triggers.anomaly_switches)
+def _observed(module: Module, seen: AnomalyMode) -> Iterator[Finding]:
+    from torchlint.cost_findings import finding_of
+
+    return finding_of(module, seen, _MESSAGE, _HELP, names=("set_detect_anomaly", "detect_anomaly"))
+
+
+@rule(
+    "TL313",
+    "debug-mode-left-on",
+    Severity.WARNING,
+    trigger=triggers.anomaly_switches,
+    observer=Observer("torchlint.costs:AnomalyMode", _observed),
+)
 @for_each(_switches)
 def check(module: Module, switch: AnomalySwitch) -> Iterator[Finding]:
     from torchlint.analysis.execution.anomaly_mode import slowed_training
@@ -81,8 +99,8 @@ def check(module: Module, switch: AnomalySwitch) -> Iterator[Finding]:
     if training := slowed_training(switch):
         yield Finding(
             switch.call.site,
-            "anomaly detection is on for training, and slows every step",
-            help="switch it off, or put it under a flag that is off by default",
+            _MESSAGE,
+            help=_HELP,
             related=[Related(training, "this trains with it on")],
             fix=_switched_off(switch),
             probe=Unmeasurable("only a run of the whole job can measure it; name your command after `--`"),

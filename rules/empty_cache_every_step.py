@@ -39,6 +39,8 @@ The call must run on every step of a training loop, or of a loop over a loader. 
 condition, after running out of memory, between models or in code that measures memory is left alone. The fix removes
 it. It is unsafe in timed code, since the call can wait, and where other code would go with it, as in
 `backend().empty_cache()`.
+
+A command's run [tries the job without it](../step.md), also where static analysis can't see it.
 """
 
 from __future__ import annotations
@@ -48,14 +50,30 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import StepProbe
-from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
     from torchlint.analysis.values.frames import Ref
+    from torchlint.costs import EmptiedCache
+
+_MESSAGE = "the allocator's cache is emptied on every step"
+_HELP = "remove the call, or make it once an epoch"
 
 
-@rule("TL304", "empty-cache-every-step", Severity.WARNING, trigger=triggers.mentions_all("empty_cache"))
+def _observed(module: Module, seen: EmptiedCache) -> Iterator[Finding]:
+    from torchlint.cost_findings import finding_of
+
+    return finding_of(module, seen, _MESSAGE, _HELP, names=("empty_cache",))
+
+
+@rule(
+    "TL304",
+    "empty-cache-every-step",
+    Severity.WARNING,
+    trigger=triggers.mentions_all("empty_cache"),
+    observer=Observer("torchlint.costs:EmptiedCache", _observed),
+)
 @for_each(lambda module: module.calls_to({"torch.cuda.empty_cache", "torch.accelerator.empty_cache"}))
 def check(module: Module, call: Ref) -> Iterator[Finding]:
     from torchlint.analysis.execution.repetition import needless_cleaning
@@ -64,8 +82,8 @@ def check(module: Module, call: Ref) -> Iterator[Finding]:
     if repetition := needless_cleaning(call):
         yield Finding(
             call.site,
-            "the allocator's cache is emptied on every step",
-            help="remove the call, or make it once an epoch",
+            _MESSAGE,
+            help=_HELP,
             related=[Related(repetition.cause, repetition.description)],
             fix=without_call(call, is_safe=not module.is_timed(call.site)),
             probe=StepProbe(((call.site.location, "None"),)),

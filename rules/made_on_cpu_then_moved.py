@@ -41,7 +41,7 @@ A tensor is large from 65,536 elements, or 8,192 random ones. Smaller ones are l
 dimension that the code doesn't give counts as 64: as 32 for a batch, 4 for layers or heads, and 10,000 for a
 vocabulary, a graph's nodes, or any tensor's rows in a file that uses a graph library.
 An unknown whole shape counts as 16,384 elements.
-`--verify` measures the real tensor.
+`--verify` measures the real tensor, and a command's run also reports the smaller ones whose fix shortens the step.
 
 The fix is unsafe for random factories, since the GPU has another stream of numbers, for fractional steps, for a
 float64 that is cast away (MPS has none), and in timed code, where the upload may be the subject. So is one that would
@@ -54,15 +54,27 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.observations import Suspicion
 from torchlint.probes import ExpressionProbe, Unmeasurable
-from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
     from torchlint.analysis.transfers.uploads import Upload
 
 
-@rule("TL302", "made-on-cpu-then-moved", Severity.WARNING, trigger=triggers.moved_factories)
+def _suspected(module: Module, seen: Suspicion) -> Iterator[Finding]:
+    """Static analysis has only guessed that these are small."""
+    return for_each(lambda module: module.moved_factories(large=False))(moved_at_once)(module)
+
+
+@rule(
+    "TL302",
+    "made-on-cpu-then-moved",
+    Severity.WARNING,
+    trigger=triggers.moved_factories,
+    observer=Observer(Suspicion, _suspected),
+)
 @for_each(lambda module: module.moved_factories(large=True))
 def check(module: Module, upload: Upload) -> Iterator[Finding]:
     return moved_at_once(module, upload)

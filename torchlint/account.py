@@ -13,13 +13,15 @@ class Cause(enum.Enum):
     """The GPU waits for the model's next kernel, and no one line is to blame."""
     HOST_WORK = "host work"
     READS = "reads"
+    WAITS = "waits"
     UPLOADS = "uploads"
     SMALL_LAUNCHES = "small launches"
     LOADING = "loading"
-    WORKER_START = "starting workers"
+    EPOCH_START = "epoch starts"
     PADDING = "padding"
     RECOMPILING = "recompiling"
     DEBUGGING = "debugging"
+    OTHER = "not judged"
 
     def __str__(self) -> str:
         return self.value

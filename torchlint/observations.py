@@ -51,3 +51,8 @@ class SlowLoader(Observation):
     idle_share: float | None
     is_on_gpu: bool
     command: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Suspicion(Observation):
+    """Asks a rule for what it can't be sure of in the site's file. A run reports those whose fix the step gains by."""

@@ -107,6 +107,8 @@ class Steps:
     """How much of a step as written the GPU, or without one the loop, spends waiting for the batch."""
     is_estimate: bool = False
     """The cost was measured, and the corrected step is the least that could be left."""
+    part: int | None = None
+    """Its number in the step's account, which tells two equal gains apart."""
 
     @property
     def gain_ms(self) -> float:

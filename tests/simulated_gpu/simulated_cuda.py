@@ -24,6 +24,9 @@ _READS = {
 _FROM_HOST_DATA = {"tensor", "as_tensor", "new_tensor"}
 _LARGEST_STAGED_BYTES = 1 << 20
 """A larger upload from pageable memory blocks, whatever it is asked."""
+_PAGEABLE_BYTES_A_SECOND = 2e8
+_SMALL_KERNEL_SECONDS = 3e-6
+_CYCLES_A_SECOND = 2e9
 
 
 def tensors_in(value):
@@ -38,6 +41,16 @@ def tensors_in(value):
 
 def is_on_gpu(value):
     return any(vars(each).get("is_simulated") for each in tensors_in(value))
+
+
+def is_pinned(tensor):
+    return vars(tensor).get("is_locked", False)
+
+
+def pinned(tensor):
+    copy = tensor.detach()
+    copy.is_locked = True
+    return copy
 
 
 def _names_gpu(value):
@@ -57,6 +70,8 @@ class Gpu(torch.overrides.TorchFunctionMode):
         super().__init__()
         self.clock, self.busy_until = clock, 0.0
         self.work = float(os.environ.get("SIMULATED_GPU_MS", "20")) / 1000
+        self.columns = int(os.environ.get("SIMULATED_COLUMNS", "0"))
+        """If it is set, the time of a product of sequences goes with their length, and is the usual one at this."""
         self.is_initialized = self.is_capturing = self.is_forked = self.has_freed = False
 
     def synchronize(self, device=None):
@@ -84,8 +99,6 @@ class Gpu(torch.overrides.TorchFunctionMode):
         name = getattr(function, "__name__", "")
         if name in ("__get__", "__set__"):
             return self._attribute(function, args)
-        if name == "pin_memory":
-            return args[0].clone()
         inputs = [args, kwargs]
         was_there = is_on_gpu(args[1] if name == "copy_" else args[0] if name in ("to", "type_as") else inputs)
         # torch's own utilities see the CPU as every tensor's device, so their moves lead nowhere.
@@ -96,9 +109,13 @@ class Gpu(torch.overrides.TorchFunctionMode):
         self.is_initialized |= is_there
         if self._waits(name, args, kwargs, was_there, is_there):
             self.synchronize()
+            if name in ("to", "cuda") and is_there and not is_pinned(args[0]):
+                self.clock.skip_to(self.clock.now() + args[0].nbytes / _PAGEABLE_BYTES_A_SECOND)
         elif is_there and name in _HEAVY:
-            self.launch(_HEAVY[name])
+            self.launch(_HEAVY[name] * (args[0].shape[1] / self.columns if self.columns and args[0].ndim == 3 else 1))
             self.has_freed |= name == "backward"
+        elif is_there:
+            self.busy_until = max(self.busy_until, self.clock.now()) + _SMALL_KERNEL_SECONDS
         result = args[0] if name == "cuda" else _call_on_host(function, args, kwargs)
         if args and result is args[0] and name != "copy_" and was_there != is_there:
             result = result.clone()
@@ -130,7 +147,11 @@ class Gpu(torch.overrides.TorchFunctionMode):
 
     def _waits(self, name, args, kwargs, was_there, is_there):
         if name in ("to", "cuda", "type_as", "copy_", "type", *_DOWNLOADS):
-            is_large = is_there and args[name == "copy_"].nbytes > _LARGEST_STAGED_BYTES
+            is_large = (
+                is_there
+                and args[name == "copy_"].nbytes > _LARGEST_STAGED_BYTES
+                and not is_pinned(args[name == "copy_"])
+            )
             return was_there != is_there and (is_large or not kwargs.get("non_blocking"))
         if name in _FROM_HOST_DATA:
             return is_there or was_there
@@ -175,7 +196,7 @@ def install(clock):
             return (end.reached_at - self.reached_at) * 1000
 
     class CurrentStream:
-        synchronize = staticmethod(gpu.synchronize)
+        device, synchronize = 0, staticmethod(gpu.synchronize)
 
         def query(self):
             gpu.refuse_while_capturing()
@@ -193,6 +214,9 @@ def install(clock):
             gpu.has_freed = False
             clock.skip_to(max(gpu.busy_until, clock.now()) + gpu.work)
 
+    def sleep(cycles):
+        gpu.busy_until = max(gpu.busy_until, clock.now()) + cycles / _CYCLES_A_SECOND
+
     def run_thread(thread, run=threading.Thread._bootstrap_inner):
         with gpu:
             run(thread)
@@ -201,11 +225,12 @@ def install(clock):
         gpu.is_forked, gpu.is_initialized = gpu.is_initialized, False
 
     gpu.__enter__()
+    torch.Tensor.is_pinned, torch.Tensor.pin_memory = is_pinned, pinned
     threading.Thread._bootstrap_inner = run_thread
     os.register_at_fork(after_in_child=after_fork)
     cuda.Event, cuda.graph, cuda.current_stream = Event, capturing, lambda device=None: CurrentStream()
     cuda.synchronize, torch.accelerator.synchronize = gpu.synchronize, lambda: gpu.synchronize()
-    cuda.empty_cache = empty_cache
+    cuda.empty_cache, cuda._sleep, cuda.device = empty_cache, sleep, contextlib.nullcontext
     cuda.current_device, cuda.device_count = lambda: 0, lambda: 1
     cuda.memory_reserved, cuda.get_device_name = lambda device=None: 1, lambda device=None: NAME
     cuda.is_current_stream_capturing = lambda: gpu.is_capturing

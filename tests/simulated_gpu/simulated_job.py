@@ -19,6 +19,7 @@ from torchlint.verify.runtime import storing
 from torchlint.verify.runtime.boot import bootstrap
 from torchlint.verify.runtime.job import Job
 from torchlint.verify.runtime.records import Heartbeat, load_records
+from torchlint.verify.runtime.step.sampler import Sampler
 
 _POLL_SECONDS, _LONGEST_SECONDS = 0.25, 120
 CONTEXT = multiprocessing.get_context("forkserver")
@@ -64,7 +65,8 @@ def _run(plan, folder, variables):
         simulated_cuda.install(clock)
     if not variables.get("REAL_WORKERS"):
         simulated_workers.install(clock)
-    clock.on_read = _Supervisor(plan, folder, clock)
+    clock.on_read = supervisor = _Supervisor(plan, folder, clock)
+    Sampler.start_thread = lambda sampler: setattr(supervisor, "sampler", sampler)
     bootstrap.instrument(Job(folder, plan))
     sys.argv = ["", *(word for word in plan.command[1:] if word != "{script}")]
     sys.modules["__main__"].__file__ = __file__
@@ -81,20 +83,33 @@ class _Supervisor:
     def __init__(self, plan, folder, clock):
         self._folder, self._clock, self._process = folder, clock, os.getpid()
         self._stopping, self._limit = Stopping(plan), TimeLimit(plan, folder)
-        self._next = 0.0
+        self._next = self._next_look = 0.0
+        self.sampler, self._is_busy = None, False
 
     def __call__(self):
-        folder, began = self._folder, self._clock.now()
-        if began < self._next or os.getpid() != self._process:
+        began, trace = self._clock.now(), sys.gettrace()
+        is_looking = self.sampler and began >= self._next_look
+        if (began < self._next and not is_looking) or self._is_busy or os.getpid() != self._process:
             return
-        self._next = began + _POLL_SECONDS
+        sys.settrace(None)
+        self._is_busy = True
+        if is_looking:  # in place of its thread, which would wait on the real clock
+            self._next_look = began + self.sampler.look() / 1000
+        if began >= self._next:
+            self._next = began + _POLL_SECONDS
+            self._poll()
+        self._is_busy = False
+        self._clock.rewind_to(began)
+        sys.settrace(trace)
+
+    def _poll(self):
+        folder = self._folder
         if self._stopping.update(load_records(folder)):
             storing.add_note(folder, "progress", self._stopping.records)
         if self._stopping.is_due(storing.load(folder, Heartbeat)):
             self._end(End.MEASURED, "")
         if self._limit.is_over(self._stopping.records):
             self._end(End.TIMED_OUT, self._limit.ending())
-        self._clock.rewind_to(began)
 
     def _end(self, end, ending):
         storing.add_note(self._folder, "end", (end, ending))

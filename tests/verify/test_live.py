@@ -198,7 +198,7 @@ def test_loading_that_hides_behind_the_gpu_is_no_finding(tmp_path):
     program = main("net = torch.nn.Linear(4, 4).cuda()\n    for batch in DataLoader(Slow()):\n        net(batch)")
     found, said = watched(write(tmp_path, {"a.py": program}), "python", "a.py", SIMULATED_GPU_MS="120")
     assert found == []
-    assert re.search(r"Watched \d+ steps of 120 ms; 1 loader is fine; no timer of the project ran", said)
+    assert re.search(r"Your step takes 120 ms.*\n.*1 loader is fine; no timer of the project ran", said)
 
 
 def test_only_the_timers_that_stop_early_are_found(tmp_path):

@@ -20,6 +20,30 @@ def call_on(project: Project, place: Row, names: tuple[str, ...] = ()) -> Site |
     return running[0] if running else None
 
 
+def site_on(project: Project, place: Row, names: tuple[str, ...] = ()) -> Site | None:
+    """What to point at on a line: a call, else its statement, else what its loop or branch tests."""
+    if call := call_on(project, place, names):
+        return call
+    module = project.scope(place.path)
+    for scope in reversed(list(_scopes_over(module, place.row))) if module else ():
+        heads = (_head(node) for node in scope.index.order)
+        sites = (Site(node, scope) for node in heads if node is not None)
+        if site := next((each for each in sites if each.span.start.row <= place.row <= each.span.end.row), None):
+            return site
+    return None
+
+
+def _head(node: cst.CSTNode) -> cst.CSTNode | None:
+    if isinstance(node, (cst.For, cst.If, cst.While)):
+        return node.iter if isinstance(node, cst.For) else node.test
+    return node if isinstance(node, (cst.BaseSmallStatement, cst.WithItem)) else None
+
+
+def calls_on(project: Project, place: Row, names: tuple[str, ...]) -> list[Site]:
+    running = (each for each in _calls_over(project, place) if place.row in _rows_of(each))
+    return [each for each in running if last_name(each.node) in names]
+
+
 def call_at(project: Project, location: Location) -> Site | None:
     over = _calls_over(project, Row(location.path, location.span.start.row))
     return next((each for each in over if each.span == location.span), None)

@@ -16,6 +16,7 @@ from torchlint.engine.diagnostic import Diagnostic, Excerpt
 from torchlint.engine.settings import Configuration
 from torchlint.engine.suppression import Directive
 from torchlint.errors import UsageError
+from torchlint.observations import Observation, Suspicion
 from torchlint.project.configuration import Entry
 from torchlint.rule import Finding, Fix, Rule
 from torchlint.source.file import SourceError, SourceFile, Span
@@ -23,7 +24,6 @@ from torchlint.source.file import SourceError, SourceFile, Span
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
     from torchlint.analysis.semantic.scopes import Site
-    from torchlint.observations import Observation
 
 
 class RuleError(Exception):
@@ -71,8 +71,10 @@ class Checker:
         ]
 
     def observed(self, seen: Observation) -> Iterator[Diagnostic]:
-        for rule in self._rules() if self._file.parses else ():
-            if rule.observer and isinstance(seen, rule.observer.observation_type):
+        for rule in self._rules():
+            if not rule.observer or not isinstance(seen, rule.observer.observation_type):
+                continue
+            if (not isinstance(seen, Suspicion) or self._is_triggered(rule)) and self._file.parses:
                 with self._module.evaluator().question(rule):
                     for each in self._unsuppressed(rule, rule.observer.judge(self._module, seen)):
                         yield replace(each, is_from_run=True)

@@ -11,6 +11,7 @@ _TRAINER = LoaderBuilder(
         ("collate_fn", "data_collator"),
         ("num_workers", "dataloader_num_workers"),
         ("pin_memory", "dataloader_pin_memory"),
+        ("persistent_workers", "dataloader_persistent_workers"),
     ),
     defaults=(("pin_memory", True),),
     options="args",

@@ -8,10 +8,12 @@ from torchlint.analysis.execution.repetition import is_rebound_in
 from torchlint.analysis.loading.iteration import Restart
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.loading.samplers import StuckSampler
+from torchlint.analysis.module import Module
 from torchlint.analysis.semantic.reaching import surely_reaching
 from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.values import calls
 from torchlint.libraries.registry import known
+from torchlint.observations import Row
 from torchlint.repair import imports, layout, names
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit
@@ -56,14 +58,30 @@ def _is_direct(loader: Loader) -> bool:
     return not calls.entered(loader.call)
 
 
+def loader_on(module: Module, place: Row) -> Loader | None:
+    """The one that is made on a line which a run has named."""
+    own = (each for each in module.loaders if each.site.scope.module is module.scope)
+    return next((each for each in own if each.site.span.start.row == place.row), None)
+
+
 def pin_memory(loader: Loader) -> Fix | None:
     """Unsafe: pinning takes page-locked memory and a thread, and doesn't always repay them."""
+    return _switched_on(loader, "pin_memory")
+
+
+def keep_workers(loader: Loader) -> Fix | None:
+    """Unsafe: they keep their copy of the dataset. torch refuses it without workers, so the count must be a number."""
+    count = loader.option("num_workers")
+    return _switched_on(loader, "persistent_workers") if count and literal(count.node) else None
+
+
+def _switched_on(loader: Loader, option: str) -> Fix | None:
     if loader.built or not isinstance(call := loader.site.node, cst.Call):
         return None
-    if not keyword_argument(call, "pin_memory") and (loader.option("pin_memory") or not _is_direct(loader)):
+    if not keyword_argument(call, option) and (loader.option(option) or not _is_direct(loader)):
         return None
-    edits = layout.with_keywords(loader.site, {"pin_memory": "True"})
-    return layout.fix_of("pass `pin_memory=True`", edits, loader.site, is_safe=False)
+    edits = layout.with_keywords(loader.site, {option: "True"})
+    return layout.fix_of(f"pass `{option}=True`", edits, loader.site, is_safe=False)
 
 
 def _endless(at: Site) -> tuple[str, list[Edit]] | None:

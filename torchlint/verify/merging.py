@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
+from torchlint.account import Account
+from torchlint.costs import Cost, HostWork, SmallLaunches, Waits
 from torchlint.engine.checking import Engine, distinct
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.observations import EarlyStop, Observation, Row
 from torchlint.probes import Unmeasurable
 from torchlint.results import Verdict, Verification
-from torchlint.verify.diagnose.diagnosis import Context, Observed
+from torchlint.verify.diagnose.diagnosis import Accounted, Context, Observed
 from torchlint.verify.diagnose.slow_loaders import slow_loader
 from torchlint.verify.plan.targets import Target
 from torchlint.verify.runtime.records import Sweep
@@ -39,6 +42,11 @@ def with_verdict(diagnostic: Diagnostic, target: Target | None, context: Context
     return replace(diagnostic, help=measured.help, fix=measured.fix, edits=measured.edits)
 
 
+def confirmed(suspects: Iterable[Target]) -> list[Diagnostic]:
+    upheld = (each for each in suspects if each.verification.upholds_finding)
+    return [replace(each.diagnostic, verification=each.verification) for each in upheld]
+
+
 def with_observed(static: list[Diagnostic], observed: list[Observed], engine: Engine) -> list[Diagnostic]:
     """What both found appears once. Of two observations at one site, the larger effect does."""
     found = {each.identity: each for each in static}
@@ -47,13 +55,36 @@ def with_observed(static: list[Diagnostic], observed: list[Observed], engine: En
             same = next((each for each in found.values() if _is_the_same(each, new, seen)), None)
             if same is None:
                 found[new.identity] = replace(new, verification=result)
-            elif same.verification is None or not same.verification.samples:
-                found[same.identity] = replace(same, verification=result)
+            elif same.verification is None or _says_more(result, same.verification):
+                # The gain may be that of more lines than static analysis names.
+                named = {each.location for each in (same.site, *same.related)}
+                more = [each for each in new.related if isinstance(seen, Cost) and each.location not in named]
+                found[same.identity] = replace(same, verification=result, related=(*same.related, *more))
     return distinct(found.values())
+
+
+def _says_more(new: Verification, known: Verification) -> bool:
+    return not known.samples or (new.steps is not None and not (known.steps and known.upholds_finding))
+
+
+def with_codes(accounted: Accounted, findings: list[Diagnostic]) -> Account:
+    """A part that gave no finding, as when it is suppressed, stays in the corrected step."""
+    upheld = [
+        (each.code, result.steps) for each in findings if (result := each.verification) and result.upholds_finding
+    ]
+    parts, corrected = [], accounted.least_ms
+    for part, gain, steps in accounted.shares:
+        own = (code for code, judged in upheld if steps and judged == steps)
+        parts.append(replace(part, codes=tuple(dict.fromkeys(own))))
+        corrected += 0 if parts[-1].codes else gain
+    account, has_findings = accounted.account, any(each.codes for each in parts)
+    return replace(account, parts=tuple(parts), corrected_ms=min(corrected, account.step_ms) if has_findings else None)
 
 
 def _is_the_same(known: Diagnostic, new: Diagnostic, seen: Observation) -> bool:
     """Static analysis reports a timing wrapper where it is applied, and a run at its stopping read."""
+    if isinstance(seen, (HostWork, Waits, SmallLaunches)) and known.code.startswith("TL3"):  # it names the cause better
+        return known.site.path == seen.site.path and known.site.start.row <= seen.site.row <= known.site.span.end.row
     if known.code != new.code:
         return False
     if isinstance(seen, EarlyStop) and new.site.location == seen.stop and not known.is_from_run:

@@ -38,6 +38,8 @@ class Recording(Stored):
     was_gpu_busy: bool = False
     was_cpu_busy: bool = False
     """With other work."""
+    details: list[Stored] = field(default_factory=list)
+    """What is too large for a record, which is read again and again while the job runs."""
 
     def of(self, kind: type[R]) -> list[R]:
         return [each for each in self.records if isinstance(each, kind)]

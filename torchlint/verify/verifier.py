@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from torchlint.engine.checking import Engine
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.outcome import Job
 from torchlint.errors import UsageError
-from torchlint.observations import Row
-from torchlint.probes import Unmeasurable
+from torchlint.observations import Row, Suspicion
+from torchlint.probes import ExpressionProbe, Unmeasurable
 from torchlint.verify import keeping, merging
-from torchlint.verify.diagnose.diagnosis import Context, Observed
+from torchlint.verify.diagnose.diagnosis import Context
+from torchlint.verify.diagnose.summary import Summary
 from torchlint.verify.launch import ending
 from torchlint.verify.launch.kernel.protection import Protection
 from torchlint.verify.launch.outcome import Run
@@ -34,7 +35,7 @@ class Verifier:
     def __init__(self, options: Options, engine: Engine, checked: list[Path], progress: Progress) -> None:
         self._options, self._engine, self._checked = options, engine, checked
         self._progress, self._narrator = progress, Narrator(progress, options)
-        self._observed: list[Observed] = []
+        self._summaries: list[Summary] = []
         self.was_interrupted = False
         self.job: Job | None = None
 
@@ -53,12 +54,27 @@ class Verifier:
             self._machine = inspect_machine(options.python, options.device, command)
             script = script_of(command) or "".join(command[:1])
             self.job = Job(shown_command(command), self._machine.description, script)
+            if command and self._machine.gpu:
+                targets |= {each.number: each for each in self._suspects(diagnostics)}
             self._measure(list(targets.values()), self.job)
         verified = [
             merging.with_verdict(each, targets.get(number), self._context, self._engine)
             for number, each in enumerate(diagnostics, 1)
         ]
-        return merging.with_observed(verified, self._observed, self._engine)
+        verified += merging.confirmed(each for each in targets.values() if each.is_suspect)
+        for summary in self._summaries:
+            verified = merging.with_observed(verified, summary.observed, self._engine)
+            if self.job and summary.accounted:
+                self.job.account = merging.with_codes(summary.accounted, verified)
+        return verified
+
+    def _suspects(self, known: list[Diagnostic]) -> Iterator[Target]:
+        engine, taken = self._engine, {each.site.location for each in known}
+        paths = self._checked if Suspicion in engine.observed_kinds(self._checked) else []
+        found = (each for path in paths for each in engine.findings_for(Suspicion(Row(path, 1))))
+        for number, each in enumerate(found, len(known) + 1):
+            if isinstance(each.probe, ExpressionProbe) and each.site.location not in taken:
+                yield Target(number, each, each.probe, engine.project_of(each.site.path))
 
     def _measure(self, targets: list[Target], job: Job) -> None:
         command, machine, self._protection = self._options.command, self._machine, Protection.of_this_machine()
@@ -76,7 +92,7 @@ class Verifier:
         self._planner = planner = Planner(self._options, machine, self._engine, self._checked, targets)
         try:
             if command:
-                by_command.reach(targets, job, planner.diagnoses, self._context, self._launch, self._observed)
+                by_command.reach(targets, job, planner.diagnoses, self._context, self._launch, self._summaries)
             else:
                 by_snippet.reach(targets, set(self._checked), self._launch)
         except KeyboardInterrupt:

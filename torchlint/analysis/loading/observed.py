@@ -64,7 +64,7 @@ def advice_outside_the_code(module: Module, seen: SlowLoader, loader: Loader | N
         return _set_in(setting.label, seen.best, setting.entry.source.path)
     if setting and setting.is_flag and setting.label.startswith("-"):
         return f"pass `{setting.label} {seen.best}`"
-    if seen.library and len(files) == 1 and (option := _option_of(seen.library)):
+    if seen.library and len(files) == 1 and (option := option_of(seen.library)):
         return _set_in(option, seen.best, files[0])
     return None
 
@@ -75,13 +75,13 @@ def advice_in_the_code(seen: SlowLoader, loader: Loader | None) -> str:
         return f"set `{setting.label}` to {seen.best}"
     if loader and given and given.known is None and not loader.built and literal(given.node) != seen.workers:
         return f"set `{given.site.text}` to {seen.best}"
-    option = loader.worker_option if loader else _option_of(seen.library or "") or "num_workers"
+    option = loader.worker_option if loader else option_of(seen.library or "") or "num_workers"
     return f"pass `{option}={seen.best}`"
 
 
-def _option_of(library: str) -> str | None:
+def option_of(library: str, option: str = "num_workers") -> str | None:
     builders = (builder for builder, names in known.loader_builders.items() if library in names.packages)
-    return next((dict(each.renamed).get("num_workers", "num_workers") for each in builders), None)
+    return next((dict(each.renamed).get(option, option) for each in builders), None)
 
 
 def _in_the_command(module: Module, seen: SlowLoader) -> Iterator[str]:

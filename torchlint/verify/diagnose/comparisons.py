@@ -15,7 +15,7 @@ from torchlint.verify.runtime.records import EventReads, Samples
 CLEARLY_LONGER = 1.2
 _LEAST_RATIO, _LEAST_SHARE_OF_STEP = 1.10, 0.01
 _STANDARD_ERROR = 1.86  # of a median, in half inter-quartile ranges, for one sample
-_NOISY = "a gain showed, but the times vary by more than that; run it again, on an idle machine"
+NOISY = "a gain showed, but the times vary by more than that; run it again, on an idle machine"
 
 
 def differ(one: Measurement, other: Measurement, step_ms: float | None = None) -> bool:
@@ -34,7 +34,7 @@ def compared(
     if differ(written, corrected, step_ms):
         return replace(found, verdict=Verdict.CONFIRMED if is_gain else Verdict.FIX_IS_SLOWER)
     if is_gain and differ(replace(written, spread=0), replace(corrected, spread=0), step_ms):
-        return replace(found, verdict=Verdict.NOT_VERIFIED, reason=_NOISY)
+        return replace(found, verdict=Verdict.NOT_VERIFIED, reason=NOISY)
     return replace(found, verdict=Verdict.NO_DIFFERENCE)
 
 

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from torchlint.account import Account, Part
 from torchlint.observations import Observation, Row
-from torchlint.results import Verification
+from torchlint.results import Steps, Verification
 from torchlint.verify import diagnose
 from torchlint.verify.recording import Recording
 from torchlint.verify.runtime.job import Hook
-from torchlint.verify.runtime.records import Line
+from torchlint.verify.runtime.records import Line, Record
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,37 @@ class Caveat(NamedTuple):
     text: str
 
 
-Conclusion = Observed | Fine | Caveat
+class Tried(NamedTuple):
+    """A static finding's fix, judged by what the whole step gains."""
+
+    probe: int
+    verification: Verification
+    record: Record
+
+
+class Share(NamedTuple):
+    part: Part
+    gain: float
+    steps: Steps | None
+    """As in the verdict of the finding that corrects it."""
+
+
+class Accounted(NamedTuple):
+    """An account that lacks its parts' codes, since it is the rules that make findings."""
+
+    account: Account
+    shares: list[Share]
+    least_ms: float
+    """The step with every share's gain."""
+
+
+Conclusion = Observed | Fine | Caveat | Tried | Accounted
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     kind: type[Observation]
-    """It runs if a selected rule makes findings of this."""
+    """It runs if a selected rule makes findings of this, or of a kind of it."""
     hooks: tuple[type[Hook], ...]
     diagnose: Callable[[Recording, Context], Iterable[Conclusion]]
     subject: str = ""

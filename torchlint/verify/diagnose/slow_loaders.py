@@ -26,7 +26,9 @@ def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
         trials = [each for each in sweeps if each.is_in_job]
         judged = least_reassuring(trials, recording)
         paces = [each.pace for each in ranks if each.pace and len(each.pace.steps) >= FEWEST_TO_CLEAR]
-        idle_share = max((each.idle_share for each in paces), default=0)
+        # Where other corrections came first, the trials begin with the written count again.
+        firsts = [each.paces[0] for each in trials if each.paces and each.paces[0].steps]
+        idle_share = max((each.idle_share for each in firsts or paces), default=0)
         if judged and judged.result.upholds_finding and isinstance(judged.record, Sweep):
             if judged.record.probe is None:  # otherwise it is a static finding's verdict
                 site = context.row(origin.line)

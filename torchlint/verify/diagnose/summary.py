@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from torchlint.display import counted
 from torchlint.results import milliseconds
-from torchlint.verify.diagnose.diagnosis import Caveat, Context, Diagnosis, Fine, Observed
+from torchlint.verify.diagnose.diagnosis import Accounted, Caveat, Context, Diagnosis, Fine, Observed, Tried
 from torchlint.verify.diagnose.verdicts import FEWEST_TO_CLEAR
 from torchlint.verify.recording import Recording
 from torchlint.verify.runtime.collect.loops import Loop
@@ -21,9 +21,13 @@ T = TypeVar("T")
 
 class Summary:
     def __init__(self, recording: Recording, diagnoses: list[Diagnosis], context: Context) -> None:
-        self._recording = recording
+        self._recording, self._added = recording, list[str]()
         self._conclusions = {each: list(each.diagnose(recording, context)) for each in diagnoses}
-        self.observed = self._every(Observed)
+        self.observed, self.tried = self._every(Observed), self._every(Tried)
+        self.accounted = next(iter(self._every(Accounted)), None)
+
+    def add(self, caveat: str) -> None:
+        self._added.append(caveat)
 
     def _every(self, kind: type[T]) -> list[T]:
         return [each for found in self._conclusions.values() for each in found if isinstance(each, kind)]
@@ -31,7 +35,9 @@ class Summary:
     @property
     def has_measurements(self) -> bool:
         paces = (each.pace for each in self._recording.of(Loop) if each.pace)
-        return bool(self.observed or self._every(Fine)) or any(len(each.steps) >= FEWEST_TO_CLEAR for each in paces)
+        return bool(self.observed or self.accounted or self._every(Fine)) or any(
+            len(each.steps) >= FEWEST_TO_CLEAR for each in paces
+        )
 
     def sentence(self, unreached: int) -> str:
         """`unreached` static findings weren't reached."""
@@ -39,7 +45,7 @@ class Summary:
         parts = [*self._steps(), *self._fine(), *caveats[:_MOST_CAVEATS]]
         if len(caveats) > _MOST_CAVEATS:
             parts.append(f"{len(caveats) - _MOST_CAVEATS} more can't be called fine")
-        parts += self._unseen()
+        parts += [*self._unseen(), *self._added]
         if unreached:
             parts.append(f"{counted(unreached, 'finding')} {'was' if unreached == 1 else 'were'} not reached")
         text = "; ".join(parts)
@@ -49,7 +55,7 @@ class Summary:
         loop = max(
             (each for each in self._recording.of(Loop) if each.pace), key=lambda each: each.batches, default=None
         )
-        if loop and loop.pace:
+        if loop and loop.pace and not self.accounted:
             sweeps = (each for each in self._recording.of(Sweep) if each.is_in_job and each.origin == loop.origin)
             tried = sum(pace.count for each in sweeps for pace in each.paces[1:])
             pace = "" if tried else f" of {milliseconds(median(loop.pace.steps))}"

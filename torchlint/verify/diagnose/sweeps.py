@@ -41,7 +41,7 @@ def judge_sweep(found: Verification, sweep: Sweep, recording: Recording) -> Veri
     found = compared(found, _overall(written), _overall(best))
     if sweep.is_in_job:
         count = sum(each.count for each in sweep.paces)
-        steps = Steps(Measurement.of(written.steps), Measurement.of(best.steps), count, idle_share)
+        steps = Steps(Measurement.of(written.steps), Measurement.of(best.steps), count, idle_share, sweep.is_estimate)
         wording = Wording(corrected=f"with {counted(best.workers, 'worker')}")
         return replace(found, as_written=_alone(written), corrected=_alone(best), steps=steps, wording=wording)
     if is_cut_short and sweep.kind is Kind.WORKERS:

@@ -57,6 +57,11 @@ def judge(record: Record, recording: Recording) -> Verification | None:
         result = _by_type(replace(found, wording=_WORDINGS.get(record.kind, Wording())), record, recording)
     if result is None:
         return replace(found, reason=record.problem) if record.problem else None
+    return with_conditions(result, record, recording)
+
+
+def with_conditions(result: Verification, record: Record, recording: Recording) -> Verification:
+    """With remarks on how it was measured, which may be too little to clear a finding."""
     result = replace(result, notes=[*result.notes, *_remarks(result, record, recording)])
     caveat = next(_caveats(result, record, recording), None) if result.clears_finding else None
     return replace(result, verdict=Verdict.NOT_VERIFIED, reason=f"no gain showed, but {caveat}") if caveat else result
@@ -116,7 +121,7 @@ def _caveats(result: Verification, record: Record, recording: Recording) -> Iter
         yield f"the run {recording.ending} before the measurement was complete"
     if isinstance(record, Samples) and record.kind is Kind.FIRST_CALL:
         yield "a first call gives only one cold sample, which can't clear a finding"
-    if result.headline[1] and result.samples < FEWEST_TO_CLEAR:
+    if result.headline[1] and result.samples < FEWEST_TO_CLEAR and not result.is_estimate:
         count = "one sample is" if result.samples == 1 else f"{result.samples} samples are"
         yield f"{count} too few to clear a finding; {more_time if result.trials else 'let the code run more often'}"
     yield from (f"{each}; run it again on an idle machine" for each in _other_work(result, record, recording))

@@ -69,6 +69,7 @@ class Run(Recording):
 def read_run(folder: str, plan: Plan, end: End) -> Run:
     """What the job's processes have left in the folder so far."""
     run = Run(end, "", load_records(folder), read_notes(folder, "faults"), plan.clocks, read_notes(folder, "stand-ins"))
+    run.details = read_notes(folder, "details")
     run.is_users_command, run.has_gpu = plan.is_users_command, bool(plan.gpu)
     run.failure, run.denials = load(folder, Failure), Journal(folder).read()
     run.lacking, run.messages = read_notes(folder, "lacking"), read_notes(folder, "messages")

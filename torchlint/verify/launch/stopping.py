@@ -6,6 +6,7 @@ import time
 
 from torchlint.verify.runtime.plan import Plan
 from torchlint.verify.runtime.records import Deadline, Heartbeat, Record, State
+from torchlint.verify.runtime.step.ledger import Ledger
 from torchlint.verify.runtime.storing import is_claimed, load, save
 
 PATIENCE_SECONDS = 8.0
@@ -23,7 +24,7 @@ class Stopping:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self.records: list[Record] = []
-        self._changed = time.time()
+        self._changed = self._other_news = time.time()
         self._longest_gap = self._last_heartbeat = self._stepping = 0.0
 
     def update(self, records: list[Record]) -> bool:
@@ -32,12 +33,19 @@ class Stopping:
             return False
         now = time.time()
         self._longest_gap = max(self._longest_gap, now - self._changed) if self.records else 0.0
-        self.records, self._changed, self._stepping = records, now, 0.0
+        known = {each.name for each in self.records}
+        changed = (each for each in records if each not in self.records and not isinstance(each, Ledger))
+        if any(each.name not in known or each.state is not State.DONE for each in changed):
+            self._other_news = now
+        # The step's own watch is quiet time for the rest, and a record that is only closed brings nothing new.
+        is_watched = any(isinstance(each, Ledger) and each.is_complete for each in records)
+        self.records, self._changed = records, now
+        self._stepping = min(QUIET_SECONDS, now - self._other_news) if is_watched else 0.0
         return True
 
     def is_due(self, heartbeat: Heartbeat | None) -> bool:
         plan, records, quiet = self._plan, self.records, time.time() - self._changed
-        is_reached = bool(records) and plan.probes.keys() <= {each.probe for each in records}
+        is_reached = bool(records) and plan.wanted <= {each.probe for each in records}
         shown = {each.key for each in records if each.state is not State.MEASURING}  # on any rank
         has_something = is_reached and all(each.key in shown for each in records)
         if not plan.hooks:

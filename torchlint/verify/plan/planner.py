@@ -47,7 +47,7 @@ class Planner:
         roots = [each.project.root for each in targets] + [engine.project_of(each).root for each in in_each_folder]
         self._roots = list(dict.fromkeys(map(os.path.realpath, roots or [Path.cwd()])))
         wanted = engine.observed_kinds(checked)
-        self.diagnoses = [each for each in diagnoses() if each.kind in wanted]
+        self.diagnoses = [each for each in diagnoses() if any(issubclass(kind, each.kind) for kind in wanted)]
 
     def plan(self, attempt: Attempt) -> Plan:
         options, targets = self._options, attempt.targets
@@ -75,6 +75,8 @@ class Planner:
             gpu=self._machine.gpu,
             hooks=hooks,
             clocks=clocks,
+            suspects=[each.number for each in targets if each.is_suspect],
+            untried=attempt.untried,
         )
 
     def _text_of(self, path: Path) -> str:

@@ -34,6 +34,11 @@ class Target:
     next_step: str = ""
 
     @property
+    def is_suspect(self) -> bool:
+        """It is no finding unless the run confirms it."""
+        return self.diagnostic.is_from_run
+
+    @property
     def kind(self) -> Kind:
         return Kind(self.probe.kind)
 
@@ -79,6 +84,7 @@ class Attempt:
     wants_series: bool = True
     is_watched: bool = False
     """Whether it looks for findings of its own. Otherwise it isn't run without a target."""
+    untried: list[str] = field(default_factory=list)
 
 
 Launch = Callable[[Attempt], Run]

@@ -3,10 +3,28 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, TypeVar
 
 from .device import torch, uses_gpu
 from .patching import after_import
+
+F = TypeVar("F", bound=Callable[..., Any])
+_SKIPPED: set[CodeType] = set()
+
+
+def skip_frames(function: F) -> F:
+    """Keep Dynamo from compiling a wrapper that it meets between two graphs. What that calls is compiled as before."""
+    if (code := function.__code__) not in _SKIPPED:
+        _SKIPPED.add(code)
+        after_import("torch._dynamo", lambda dynamo: dynamo.eval_frame.skip_code(code))
+    return function
+
+
+def is_traced_by_dynamo() -> Callable[[], bool]:
+    """A function that is true only in code that Dynamo traces. torch has it from 2.3 on."""
+    return getattr(getattr(torch(), "compiler", None), "is_dynamo_compiling", bool)
 
 
 class Builtin:

@@ -18,7 +18,7 @@ from .errors import describe
 from .missing import MissingInputError
 from .patching import after_import, wrap
 from .plan import Plan
-from .records import Deadline, Fault, Heartbeat, Record, State, load_records
+from .records import Deadline, Fault, Heartbeat, Outlook, Record, State, load_records
 from .scheduler import Scheduler
 from .sites import Sites
 from .storing import add_note, claim, load, save
@@ -35,6 +35,8 @@ class Job:
         self.folder, self.plan, self.sites, self.scheduler = folder, plan, Sites(plan), Scheduler()
         self.experiments: dict[int, Recorder[Any]] = {}
         """Those whose probes this process has reached."""
+        self.outlooks: dict[str, Outlook | None] = {}
+        """By the key of each loader that feeds a step with other mistakes. None if the job runs with them corrected."""
         self.step = 0
         self._hooks: dict[type, Any] = {}
         self._last_heartbeat = -float("inf")
@@ -57,8 +59,8 @@ class Job:
             save(self.folder, Heartbeat(time.time(), uses_gpu()))
 
     def unfinished_probes(self) -> set[int]:
-        own = (each for number in self.plan.probes for each in load_records(self.folder, str(number)))
-        return self.plan.probes.keys() - {each.probe for each in own if each.rank == rank() and each.is_complete}
+        own = (each for number in self.plan.wanted for each in load_records(self.folder, str(number)))
+        return self.plan.wanted - {each.probe for each in own if each.rank == rank() and each.is_complete}
 
     def left_ms(self) -> float:
         deadline = load(self.folder, Deadline)  # there is none during start-up

@@ -92,9 +92,18 @@ class Plan(Stored):
     hooks: list[str] = field(default_factory=list)
     """Those that watch the whole project, and not one probe's site."""
     clocks: list[Clock] = field(default_factory=list)
+    suspects: list[int] = field(default_factory=list)
+    """The probes that belong to no finding, unless the step turns out to gain by their fix."""
+    untried: list[str] = field(default_factory=list)
+    """The remedies that an earlier run failed with."""
 
     def __post_init__(self) -> None:
         self.probes = {int(number): kind for number, kind in self.probes.items()}  # JSON's keys are text
+
+    @property
+    def wanted(self) -> set[int]:
+        """The probes that the run waits for."""
+        return self.probes.keys() - self.suspects
 
     def is_project_file(self, real_path: str) -> bool:
         roots = tuple(each + os.sep for each in (self.project, *self.other_projects))

@@ -6,6 +6,7 @@ import enum
 import os
 import statistics
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .plan import Kind
 from .storing import Stored, load
@@ -149,6 +150,16 @@ class Sweep(Record):
     is_in_main_thread: bool = True
     move: Line | None = None
     """What puts its batches on the GPU, where the run found that by itself."""
+    is_estimate: bool = False
+    """They fed a stand-in for the job's loop, at the pace that is estimated for it once it is corrected."""
+
+
+class Outlook(NamedTuple):
+    """The estimate of a step with its other mistakes corrected, if its batches come at once."""
+
+    step: float
+    host: float
+    """The part in which the host can't load a batch."""
 
 
 @dataclass

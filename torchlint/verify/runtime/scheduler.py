@@ -6,6 +6,8 @@ import enum
 from collections import Counter
 from dataclasses import dataclass, field
 
+from .device import now_ms
+
 
 class Need(enum.IntEnum):
     """What a turn is for, the most urgent first. A short loop should give everything some verdict."""
@@ -15,6 +17,7 @@ class Need(enum.IntEnum):
     LOADER = enum.auto()
     SERIES = enum.auto()
     MORE_SAMPLES = enum.auto()
+    WATCH = enum.auto()
 
 
 _PATIENCE = {Need.STEPS: 50, Need.LOADER: 50}
@@ -36,6 +39,14 @@ class Scheduler:
         self._turns: dict[object, _Turn] = {}
         self.disturbances = 0
         """For a collector that takes no turns: it changes whenever something is added to the job."""
+        self.reserved_until = 0.0
+        """The step's account comes before the trials that it could hide, or be hidden by, unless its loop has ended."""
+        self.is_corrected = False
+        """Whether the job runs with a correction, and so no longer as it is written."""
+
+    @property
+    def is_reserved(self) -> bool:
+        return now_ms() < self.reserved_until
 
     def take(self, owner: object, need: Need, *, samples: int = 0, is_quiet: bool = False) -> bool:
         """Begin or renew a turn. It ends those that are less urgent, or as urgent with more samples."""

@@ -155,8 +155,11 @@ class Hooks(compiling.Builtin):
         corrected: Callable[..., Any],
         *operands: Any,
     ) -> Any:
+        is_free = not self._stands_aside(number)
+        if is_free and getattr(self.job.experiments.get(number), "is_corrected", False):
+            return corrected(*operands)
         result = written(*operands)
-        if not self._stands_aside(number):
+        if is_free:
             self._tell(number, "compare", lambda: written(*operands), lambda: corrected(*operands), result, *traits)
         return result
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 from ..device import torch
@@ -36,6 +37,36 @@ def leaves(batch: Any, depth: int = 0) -> Iterator[Any]:
 
 def tensors(batch: Any) -> list[Any]:
     return [each for each in leaves(batch) if torch().is_tensor(each)]
+
+
+def mapped(batch: Any, change: Callable[[Any], Any], depth: int = 0) -> Any:
+    """In new containers of the same types, with `change` applied to its tensors."""
+    if torch().is_tensor(batch):
+        return change(batch)
+    if depth >= _MAX_DEPTH:
+        return batch
+    if isinstance(batch, tuple):
+        parts = [mapped(each, change, depth + 1) for each in batch]
+        return type(batch)(*parts) if hasattr(batch, "_fields") else tuple(parts)
+    is_container = isinstance(batch, (list, MutableMapping))
+    if not is_container and not (hasattr(batch, "__dict__") and tensors(batch)):
+        return batch
+    new = copy.copy(batch)
+    if is_container or not hasattr(batch, "__copy__"):  # a class with its own knows best what to share
+        held = new if is_container else vars(new)
+        for key in range(len(held)) if isinstance(held, list) else list(held):
+            held[key] = mapped(held[key], change, depth + 1)
+    return new
+
+
+def keeps_up(source: Any, delivered: int) -> bool:
+    """Whether most workers have finished all that they were asked for, so that no burst needs waiting out."""
+    try:
+        workers, asked = source._num_workers, source._send_idx - source._rcvd_idx
+        unfinished = source._tasks_outstanding - source._data_queue.qsize()
+    except (AttributeError, NotImplementedError):  # it has no workers, or this is macOS
+        return False
+    return bool(asked >= workers * source._prefetch_factor and 2 * unfinished <= min(delivered, workers))
 
 
 def are_equal(one: Any, other: Any) -> bool:

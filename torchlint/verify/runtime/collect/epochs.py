@@ -43,6 +43,8 @@ class Epoch:
         self.delivered = 0
         self.source: Any = None
         """The iterator. An experiment may put another in its place."""
+        self.batch: Any = None
+        """While the listeners are told of it. An experiment may put another in its place."""
         self._started = 0.0
 
     def start(self) -> Iterator[Any]:
@@ -83,7 +85,9 @@ class Epoch:
                 raise
             return next(self)  # it was an experiment's iterator that failed
         self.delivered += 1
+        self.batch = batch
         self._tell("received", batch)
+        batch, self.batch = self.batch, None
         return batch
 
 

@@ -11,6 +11,7 @@ from ..job import Job, R, Recorder
 from ..plan import Kind
 from ..records import Origin, Pace, Record, State
 from ..scheduler import Need
+from .batches import keeps_up
 from .epochs import Epoch, Epochs, Listener
 from .marks import Marker
 from .steps import FEWEST_ROUNDS, StepMeter
@@ -19,6 +20,7 @@ WARM_UP_STEPS = 2
 _WATCHING_MS = 1500
 _LONGEST_MS = 70_000
 _SAVING_MS = 500
+_ASKING_WORKERS = (6, 12, 24)
 
 
 @dataclass
@@ -71,12 +73,15 @@ class WrittenLoop(MeteredLoop[Loop]):
         super().__init__(job, Loop(epoch.origin), epoch.origin.key)
         self.deadline = math.inf
         """For these steps and the trials that follow them."""
-        self._rounds_saved = 0
+        self._rounds_saved, self.keeps_up = 0, False
         if self.is_active:
             piled_up = epoch.loader.num_workers * (epoch.loader.prefetch_factor or 0)  # while the model warms up
             self.meter = StepMeter(epoch.loader, job.hook(Marker).mark, _WATCHING_MS, piled_up + WARM_UP_STEPS)
 
     def asked(self, epoch: Epoch) -> None:
+        if self.meter and epoch.delivered in _ASKING_WORKERS and keeps_up(epoch.source, epoch.delivered):
+            self.meter.shorten_rounds()
+            self.keeps_up = True
         super().asked(epoch)
         if self.meter and (self.meter.is_complete or now_ms() > self.deadline):
             self.record.pace = self.meter.pace() if self.meter.rounds else None
@@ -110,6 +115,10 @@ class Loops(Listener):
 
     def opened(self, epoch: Epoch) -> None:
         self.watch(epoch)
+
+    def is_known(self, key: str) -> bool:
+        """Whether a loop has been timed, or its workers are seen to keep up."""
+        return key not in self._loops or not self._loops[key].is_active or self._loops[key].keeps_up
 
     def watch(self, epoch: Epoch) -> WrittenLoop:
         if epoch.origin.key not in self._loops:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any, NamedTuple
 
 from ..device import now_ms, torch, uses_gpu
@@ -14,6 +15,7 @@ class Mark(NamedTuple):
     event: Any = None
     is_busy: bool = False
     """Whether work was still queued."""
+    stream: Any = None
 
     def is_reached(self) -> bool:
         return self.event is None or bool(self.event.query())
@@ -34,6 +36,7 @@ class Marker(Hook):
     _device: int | None = None
 
     def install(self) -> None:
+        self._asking = threading.Lock()
         self.on_import("torch", self._keep_record)
         self.before("torch", "cuda.CUDAGraph.capture_begin", lambda _: self._count_captures(1))
         self.before("torch", "cuda.CUDAGraph.capture_end", lambda _: self._count_captures(-1))
@@ -42,21 +45,33 @@ class Marker(Hook):
         self._record = library.cuda.Event.record  # before an experiment patches it
 
     def _count_captures(self, change: int) -> None:
-        self._captures += change
+        with self._asking:
+            self._captures += change
 
     def is_capturing(self) -> bool:
         """While any thread captures a CUDA graph, even a query would break it."""
         return self._captures > 0 or (uses_gpu() and bool(torch().cuda.is_current_stream_capturing()))
 
+    def is_idle(self, stream: Any) -> bool:
+        """For another thread than the job's, which may begin a capture at any moment."""
+        with self._asking:
+            return stream is None or (not self._captures and bool(stream.query()))
+
+    def stream(self) -> Any:
+        device = self._device_in_use() if uses_gpu() else None
+        return None if device is None else torch().cuda.current_stream(device)
+
+    def event(self, stream: Any) -> Any:
+        event = torch().cuda.Event(enable_timing=True)
+        self._record(event, stream)
+        return event
+
     def mark(self) -> Mark:
         at = now_ms()
-        if not uses_gpu() or self.is_capturing() or (device := self._device_in_use()) is None:
+        if self.is_capturing() or (stream := self.stream()) is None:
             return Mark(at)
-        cuda = torch().cuda
-        stream, event = cuda.current_stream(device), cuda.Event(enable_timing=True)
         is_busy = not stream.query()
-        self._record(event, stream)
-        return Mark(at, event, is_busy)
+        return Mark(at, self.event(stream), is_busy, stream)
 
     def _device_in_use(self) -> int | None:
         """A job may use another GPU than the current one, where an event would set up a context."""

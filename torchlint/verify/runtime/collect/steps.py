@@ -52,6 +52,11 @@ class StepMeter:
         self._fetches, self._count, self._asked = [], 0, self._mark()
         self._epochs += 1
 
+    def shorten_rounds(self) -> None:
+        """The workers keep up, so single steps show the pace."""
+        if not self._is_by_epoch:
+            self._round_size, self._warm_up = 1, 0
+
     def void(self) -> None:
         self._fetches = []
 

@@ -133,6 +133,7 @@ class _TimerRecorder(Recorder[Timer]):
         self._pending: deque[tuple[_Read, _Read]] = deque()
         self._last: tuple[_Read, _Read] | None = None
         self._began = self._saved = now_ms()
+        self._is_as_written = not job.scheduler.is_corrected
 
     def add(self, start: _Read, stop: _Read) -> None:
         record, last, self._last = self.record, self._last, (start, stop)
@@ -142,7 +143,8 @@ class _TimerRecorder(Recorder[Timer]):
             record.is_cumulative = True
             self.save(State.DONE)
             return
-        if start.disturbances != stop.disturbances:
+        # A correction may take away the very wait that makes this timer right.
+        if start.disturbances != stop.disturbances or (self.job.scheduler.is_corrected and self._is_as_written):
             return
         self._pending.append((start, stop))
         count = len(record.as_written) + len(self._pending)

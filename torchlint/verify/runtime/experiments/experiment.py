@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from typing import Any, ClassVar
 
@@ -37,3 +38,16 @@ class Experiment(Recorder[R]):
         if self.record.problem is None:
             self.record.problem = obstacle
             self.save(State.ENOUGH)
+
+
+class Fixable(Experiment[Samples]):
+    """One whose fix the step's account can switch on, to try it together with other corrections."""
+
+    can_correct = is_corrected = False
+
+    def __init__(self, job: Job, number: int) -> None:
+        super().__init__(job, number)
+        self.line = job.sites.calling_line(sys._getframe())
+
+    def correct(self, is_on: bool) -> None:
+        self.is_corrected = is_on

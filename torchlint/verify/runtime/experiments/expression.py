@@ -11,7 +11,7 @@ from ..device import NOT_ON_GPU, is_in_loader_worker, now_ms, torch, uses_gpu, w
 from ..errors import describe
 from ..missing import Missing
 from ..records import Samples, State
-from .experiment import Experiment
+from .experiment import Experiment, Fixable
 
 _WARM_UP = 3
 _PAIRS, _FEWEST_PAIRS, _BUDGET_MS = 40, 7, 2500
@@ -24,7 +24,7 @@ _MOST_ELEMENTS = 4096
 Work = Callable[[], Any]
 
 
-class Expression(Experiment[Samples]):
+class Expression(Fixable):
     _last_seen: float | None = None
 
     def compare(self, written: Work, corrected: Work, result: Any, is_random: bool, is_host_work: bool) -> None:
@@ -53,6 +53,10 @@ class Expression(Experiment[Samples]):
             return
         if difference:
             self.give_up(f"the corrected form gives {difference}: keep the code")
+            return
+        self.can_correct = True
+        if self.probe in self.job.plan.suspects:
+            self.save(State.DONE)
             return
         first, second = self.record.as_written, self.record.corrected = interleaved(
             written, corrected, self.job.share_ms()

@@ -7,9 +7,9 @@ from typing import Any
 
 from ..device import NOT_ON_GPU, now_ms, uses_gpu, wait
 from ..errors import describe
-from ..records import Samples, State
+from ..records import State
 from ..scheduler import Need
-from .experiment import Experiment
+from .experiment import Fixable
 
 _WARM_UP_BLOCKS = 2
 _BLOCK_MS = 100
@@ -17,7 +17,8 @@ _SHORTEST_BLOCK, _LONGEST_BLOCK = 2, 20
 _BLOCKS, _FEWEST_BLOCKS, _BUDGET_MS = 10, 3, 6000
 
 
-class Steps(Experiment[Samples]):
+class Steps(Fixable):
+    can_correct = True
     _is_corrected = False
     _made: tuple[Any, ...] = ()
     _blocks = _steps_left = 0
@@ -29,21 +30,23 @@ class Steps(Experiment[Samples]):
         """The corrected expression's value, on the steps that are to be corrected."""
         if begins_step:
             self._begin_step()
-        if not self._is_corrected or not self.is_active:
+        if not self.is_corrected and not (self._is_corrected and self.is_active):
             return None
         try:
             self._made = self._made or (set_up(),)
             return [corrected(*self._made)]
         except Exception as error:
-            self.record.corrected = []
+            self.record.corrected, self.is_corrected = [], False
             self.give_up(f"the corrected form fails with {describe(error)}")
             return None
 
     def _begin_step(self) -> None:
         scheduler = self.job.scheduler
+        if scheduler.is_reserved:
+            scheduler.release(self)
         if not scheduler.holds(self):
             self._is_corrected, self._began, self._steps_left = False, None, 0
-        if self.is_active and scheduler.take(self, Need.STEPS):
+        if self.is_active and not scheduler.is_reserved and scheduler.take(self, Need.STEPS):
             if not self._steps_left:
                 self._next_block()
             self._steps_left -= 1

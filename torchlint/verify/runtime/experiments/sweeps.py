@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from statistics import median
 from typing import Any
@@ -12,7 +13,7 @@ from ..collect.steps import NOTICEABLE_IDLING, StepMeter
 from ..device import now_ms
 from ..errors import describe
 from ..job import Recorder
-from ..records import Pace, State, Sweep
+from ..records import Outlook, Pace, State, Sweep
 from .variants import must_fork
 
 _COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
@@ -56,6 +57,19 @@ def next_count(sweep: Sweep, most: int) -> int | None:
     too_few = max((each for each in tried if each < best.workers), default=0)
     possible = (each for each in counts if load / each <= median(best.steps) * _AS_GOOD)
     return next((each for each in possible if too_few < each < best.workers), None)
+
+
+def stand_in_loop(outlook: Outlook) -> Consumer:
+    """Takes as long over a batch as the job would, whose host may be one step ahead of its GPU."""
+    busy_until = 0.0
+
+    def consume(batch: Any) -> None:
+        nonlocal busy_until
+        ahead = max(0.0, busy_until - now_ms())
+        busy_until = now_ms() + ahead + outlook.step
+        time.sleep(max(outlook.host, ahead) / 1000)
+
+    return consume
 
 
 def sweep_alone(recorder: Recorder[Sweep], variants: Iterator[Any], consume: Consumer = lambda batch: None) -> None:

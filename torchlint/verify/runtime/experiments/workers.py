@@ -21,14 +21,15 @@ from ..errors import describe
 from ..job import Job
 from ..missing import Missing
 from ..plan import Kind
-from ..records import Pace, State, Sweep, load_records
+from ..records import Outlook, Pace, State, Sweep, load_records
 from ..storing import Stored, claim, load, save
 from .loaders import LoaderExperiment
-from .sweeps import add_pace, most_workers, next_count, sweep_alone, time_alone
+from .sweeps import add_pace, most_workers, next_count, stand_in_loop, sweep_alone, time_alone
 from .variants import must_fork, resumed, variant_of
 
 _TRYING_MS = _ALONE_MS = 2000
 _POLL_MS = 100
+_LATE_TRIALS_MS = 30_000
 _ELECTION_MS, _ELECTION_STEPS = 1000, 3
 """How long a rank waits for the others' steps as written."""
 _LOADER_BOUND = 0.25
@@ -110,6 +111,7 @@ class _Trials(MeteredLoop[Sweep]):
         """Holds a stream's first batch until its second has come."""
         self._polled, self._election = -math.inf, math.inf
         self._is_leading = False
+        self._lasting: tuple[Any, Any] | None = None
         super().__init__(loop.job, Sweep(Kind.WORKERS, origin=origin, is_in_job=True), f"{origin.key}-trials", probe)
         self.call(self.save, State.ENOUGH)
 
@@ -159,12 +161,25 @@ class _Trials(MeteredLoop[Sweep]):
         self._feeding[epoch], epoch.source = workers, iter(())  # ends the earlier workers
         try:
             variant = variant_of(loader, workers or loader.num_workers, loader.pin_memory)
-            epoch.source = resumed(variant, epoch.delivered)
+            if loader.persistent_workers and not epoch.delivered:
+                epoch.source = iter(self._persistent(loader, variant))
+            else:
+                epoch.source = resumed(variant, epoch.delivered)
         except Exception as error:
             if workers is None:
                 epoch.source = epoch.begin()
             else:
                 self._stop(epoch, f"{workers} workers can't be started: {describe(error)}")
+
+    def _persistent(self, loader: Any, variant: Any) -> Any:
+        """The same copy for every epoch, since it is the loader that keeps its workers."""
+        if (
+            self._lasting is None
+            or self._lasting[0] is not loader
+            or self._lasting[1].num_workers != variant.num_workers
+        ):
+            vars(variant)["persistent_workers"], self._lasting = True, (loader, variant)
+        return self._lasting[1]
 
     def _stop(self, epoch: Epoch, problem: str) -> None:
         self.record.problem, self._is_leading = problem, True
@@ -186,6 +201,9 @@ class _Trials(MeteredLoop[Sweep]):
         save(self.job.folder, Count(workers), self.record.key)
 
     def _lead_or_follow(self, loader: Any) -> None:
+        if self.job.scheduler.is_reserved:  # the time that the step's account takes isn't lost to the trials
+            self._loop.deadline = max(self._loop.deadline, now_ms() + min(_LATE_TRIALS_MS, self.job.left_ms() * 0.8))
+            return
         if self.is_active:
             self._elect(loader)
         if not self._is_leading and world_size() > 1 and (count := load(self.job.folder, Count, self.record.key)):
@@ -193,6 +211,7 @@ class _Trials(MeteredLoop[Sweep]):
 
     def _elect(self, loader: Any) -> None:
         own, sweep = self._loop.record.pace, self.record
+        is_revisit, outlook = self._loop.record.key in self.job.outlooks, self.job.outlooks.get(self._loop.record.key)
         sweep.is_timed_out = now_ms() > self._loop.deadline
         if own is None or sweep.is_timed_out:
             self.finish()
@@ -202,16 +221,43 @@ class _Trials(MeteredLoop[Sweep]):
         idling = [each.pace.idle_share for each in loops if isinstance(each, Loop) and each.pace and each.is_complete]
         if len(idling) < world_size() and now_ms() < self._election:
             return
-        is_worth_it = own.idle_share >= NOTICEABLE_IDLING or self._flagged is not None
+        is_worth_it = own.idle_share >= NOTICEABLE_IDLING or self._flagged is not None or is_revisit
         if is_worth_it and batches.is_stream(loader) and world_size() > 1:
             self.give_up("restarting a stream would put the ranks out of step; run it as a single rank")
         elif is_worth_it and own.idle_share >= max(idling, default=0) and claim(self.job.folder, sweep.key):
             self._is_leading, sweep.is_forked_instead = True, must_fork(loader)
             sweep.is_in_main_thread = threading.current_thread() is threading.main_thread()
-            add_pace(sweep, _with_own_rate(own))
-            self._try(loader, next_count(sweep, most_workers()))
+            if not is_revisit:
+                add_pace(sweep, _with_own_rate(own))
+                self._try(loader, next_count(sweep, most_workers()))
+            elif outlook:
+                self._sweep_ahead(loader, outlook)
+            else:  # its steps as written had other mistakes
+                self._try(loader, loader.num_workers)
         else:
             self.finish()
+
+    def _next_count(self) -> int | None:
+        """One trial is enough to clear a flagged loader that the loop doesn't wait for."""
+        paces = self.record.paces
+        is_wanted = paces and (paces[0].idle_share >= NOTICEABLE_IDLING or (self._flagged and len(paces) == 1))
+        return next_count(self.record, most_workers()) if is_wanted else None
+
+    def _sweep_ahead(self, loader: Any, outlook: Outlook) -> None:
+        """The job's own loop is still too slow to show how many workers it will need."""
+
+        def variants() -> Iterator[Any]:
+            count = loader.num_workers
+            while count is not None:
+                yield variant_of(loader, count, loader.pin_memory)
+                count = self._next_count()
+
+        sweep = self.record
+        sweep.is_estimate, sweep.activity = True, "trying workers at the corrected step's pace"
+        sweep_alone(self, variants(), stand_in_loop(outlook))
+        for pace in filter(lambda each: each.steps, sweep.paces):
+            _with_own_rate(pace)
+        self.finish()
 
     def _end_trial(self, loader: Any, meter: StepMeter, *, is_timed_out: bool) -> None:
         sweep = self.record
@@ -219,14 +265,12 @@ class _Trials(MeteredLoop[Sweep]):
         if meter.rounds >= (FEWEST_ROUNDS if sweep.best else 1):
             add_pace(sweep, _with_own_rate(meter.pace()))
         sweep.is_timed_out = is_timed_out
-        # One trial is enough to clear a flagged loader that the loop doesn't wait for.
-        goes_on = not is_timed_out and sweep.paces[0].idle_share >= NOTICEABLE_IDLING
-        self._try(loader, next_count(sweep, most_workers()) if goes_on else None)
+        self._try(loader, None if is_timed_out else self._next_count())
 
     def _try(self, loader: Any, count: int | None) -> None:
         sweep = self.record
         if count is not None:
-            self._use(count)
+            self._use(None if count == loader.num_workers else count)
             variant = variant_of(loader, count, loader.pin_memory)
             self.meter = StepMeter(variant, self.job.hook(Marker).mark, _TRYING_MS, WARM_UP_STEPS)
             sweep.activity = f"trying {count} worker{'s' * (count != 1)}"

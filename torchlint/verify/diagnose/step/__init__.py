@@ -1,0 +1,29 @@
+"""Where the step's time goes, and what correcting each part would gain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchlint.costs import Cost
+from torchlint.verify.diagnose.diagnosis import Conclusion, Context, Diagnosis
+from torchlint.verify.diagnose.step.accounting import conclusions
+from torchlint.verify.diagnose.step.evidence import Evidence
+from torchlint.verify.recording import Recording
+from torchlint.verify.runtime.experiments.workers import Workers
+from torchlint.verify.runtime.step.conductor import Account
+from torchlint.verify.runtime.step.ledger import Ledger
+
+
+def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
+    """Of the last loop that was taken for the step, on the rank that has most to gain."""
+    loops = ([each for each in ranks if each.written] for ranks in recording.by_key(Ledger))
+    ranks = max(filter(None, loops), key=lambda ranks: ranks[0].key, default=[])
+    if evidence := max((Evidence(each, recording, context) for each in ranks), key=_gain, default=None):
+        yield from conclusions(evidence)
+
+
+def _gain(evidence: Evidence) -> float:
+    return evidence.stage.step - evidence.least if evidence.stage else -1
+
+
+DIAGNOSIS = Diagnosis(Cost, (Account, Workers), diagnose)

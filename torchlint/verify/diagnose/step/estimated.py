@@ -1,0 +1,60 @@
+"""The parts of a usual step whose correction is estimated, by replaying its profile."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchlint.account import Cause
+from torchlint.costs import HostWork, SmallLaunches, Waits
+from torchlint.verify.diagnose.step.evidence import Evidence, Item, main_function, weighed
+from torchlint.verify.runtime.spans.estimates import Saving, Waste
+from torchlint.verify.runtime.spans.profile import Work
+from torchlint.verify.runtime.spans.replay import Replay, is_host_work
+
+
+def items(evidence: Evidence) -> Iterator[Item]:
+    if estimate := evidence.estimate:
+        yield from (_item(each, estimate.replay, evidence) for each in estimate.savings)
+
+
+def lesser(evidence: Evidence) -> Iterator[Item]:
+    """Those that gain too little for a finding."""
+    if estimate := evidence.estimate:
+        for each in estimate.lesser():
+            item = _item(each, estimate.replay, evidence)
+            item.observe = None
+            yield item
+
+
+def _item(saving: Saving, replay: Replay, evidence: Evidence) -> Item:
+    item = Item(Cause.HOST_WORK, weighed(replay, saving.spans), saving.gain)
+    works = {replay.spans[at].place.work for at in saving.spans}
+    if saving.waste is Waste.HOST_WORK:
+        makes_input = evidence.ledger.loader is None and _precedes_upload(saving, replay)
+        item.detail = main_function(item.weights)
+        item.observe = lambda: evidence.cost(HostWork, item, is_save=Work.SAVE in works, makes_input=makes_input)
+    elif saving.waste is Waste.SMALL_LAUNCHES:
+        item.cause, item.detail = Cause.SMALL_LAUNCHES, f"a loop of {saving.rounds:,}"
+        loop = evidence.context.row(saving.loop)
+        item.observe = lambda: evidence.cost(SmallLaunches, item, rounds=saving.rounds, loop=loop)
+    else:
+        waiting = [at for at in saving.spans if replay.spans[at].waits]
+        count, works = (
+            max(1, round(sum(replay.runs[at] for at in waiting))),
+            {replay.spans[at].place.work for at in waiting},
+        )
+        lines = {replay.spans[at].place.lines[:1] for at in waiting}
+        item.cause, item.detail = Cause.READS if Work.READ in works else Cause.WAITS, f"{count:,} a step"
+        item.weights = [each for each in item.weights if each[0].lines[:1] in lines]
+        kinds = {"reads": Work.READ, "uploads": Work.UPLOAD, "synchronizes": Work.SYNCHRONIZE}
+        found = {name: work in works for name, work in kinds.items()}
+        item.observe = lambda: evidence.cost(Waits, item, count=count, **found)
+    return item
+
+
+def _precedes_upload(saving: Saving, replay: Replay) -> bool:
+    """Whether the next thing that the GPU is given is data."""
+    order = replay.profile.order
+    last = max(at for at, span in enumerate(order) if span in saving.removed)
+    following = (replay.spans[at] for at in (*order[last + 1 :], *order))
+    return next((each.place.work is Work.UPLOAD for each in following if not is_host_work(each)), False)

@@ -1,0 +1,71 @@
+"""The parts of the step whose correction was tried on the job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from statistics import median
+
+from torchlint.account import Cause
+from torchlint.costs import AnomalyMode, BlockingUpload, Collection, EmptiedCache, Padding, Recompiles
+from torchlint.verify.diagnose.step.evidence import Evidence, Item, weighed
+from torchlint.verify.runtime.spans.profile import Place, Work
+from torchlint.verify.runtime.step.ledger import Outcome, Remedy
+
+_HABITS = {
+    Remedy.KEPT_CACHE: (Cause.HOST_WORK, EmptiedCache),
+    Remedy.NO_COLLECTION: (Cause.HOST_WORK, Collection),
+    Remedy.NO_DEBUGGING: (Cause.DEBUGGING, AnomalyMode),
+}
+
+
+def items(evidence: Evidence) -> Iterator[Item]:
+    for outcome in evidence.ledger.outcomes:
+        if outcome.remedy is not Remedy.PERSISTENCE:
+            yield _item(outcome, evidence)
+
+
+def gain_of(outcome: Outcome) -> float:
+    return median(outcome.without) - median(outcome.corrected) if outcome.corrected and outcome.without else 0
+
+
+def _item(outcome: Outcome, evidence: Evidence) -> Item:
+    line = outcome.line or (outcome.loader and outcome.loader.line)
+    gain = max(0, gain_of(outcome)) if outcome.is_kept else 0
+    item = Item(Cause.HOST_WORK, [(Place((line,)), 1)] if line else [], gain, outcome=outcome, is_measured=True)
+    loader = evidence.context.row(outcome.loader.line) if outcome.loader else None
+    if outcome.remedy in _HABITS:
+        item.cause, kind = _HABITS[outcome.remedy]
+        item.observe = lambda: evidence.cost(kind, item)
+    elif outcome.remedy is Remedy.PINNING and (replay := evidence.as_written):
+        spans = {at: each for at, each in enumerate(replay.spans) if each.place.work is Work.UPLOAD}
+        size = round(sum(each.size * replay.runs[at] for at, each in spans.items()))
+        largest = max(spans.values(), key=lambda each: each.size)
+        item.cause, item.weights = Cause.UPLOADS, weighed(replay, spans)
+        is_in_library = bool(largest.place.function)
+        if is_in_library and outcome.loader and loader:  # the choice was the loader's
+            item.weights = [(Place((outcome.loader.line,)), 1)]
+        facts = {"size": size, "is_pinned": largest.is_pinned, "loader": loader, "is_in_library": is_in_library}
+        item.observe = lambda: evidence.cost(BlockingUpload, item, **facts)
+    elif outcome.remedy is Remedy.TRIMMING:
+        columns, used = outcome.figures
+        is_tokenizer = evidence.context.row(outcome.line) is not None
+        if outcome.loader:  # as the line that holds the rest
+            item.weights.append((Place((outcome.loader.line,)), 0))
+        item.cause, item.detail = Cause.PADDING, f"{used:,} of {columns:,} columns used"
+        figures = {"columns": columns, "used": used, "is_tokenizer": is_tokenizer}
+        item.observe = lambda: evidence.cost(Padding, item, **figures)
+    elif outcome.remedy is Remedy.DYNAMIC_SHAPES:
+        _as_recompiling(item, outcome, evidence)
+    return item
+
+
+def _as_recompiling(item: Item, outcome: Outcome, evidence: Evidence) -> None:
+    count, limit = outcome.figures
+    is_at_limit = count > limit
+    item.cause, item.detail = Cause.RECOMPILING, "past its limit" if is_at_limit else f"{count} times"
+    facts = {"count": min(count, limit), "is_at_limit": is_at_limit, "reason": outcome.reason}
+    item.observe = lambda: evidence.cost(Recompiles, item, **facts)
+    if is_at_limit and not outcome.is_kept:
+        item.notes.append(
+            f"`torch.compile` has reached its limit of recompilations, and dynamic shapes don't help: {outcome.reason}."
+        )

@@ -1,0 +1,192 @@
+"""What each span of a step takes the host and the GPU, and whether it waits.
+
+A few steps run with the queue emptied before each span, which gives its host time. Then each span runs behind a kernel
+that only sleeps. Its own kernels follow back to back, so two events give their time; and if the sleep is over when the
+span ends, it waited. A profiler would slow the job down for good.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import mean, median, median_low
+from types import FrameType
+from typing import Any
+
+from ..collect.marks import Marker
+from ..device import now_ms, rank, torch
+from .profile import Profile, Work
+from .tracing import Meter, Tracer
+
+_SHORTEST_SLEEP_MS = 0.25
+_CYCLES = 2_000_000
+_EMPTY_SPANS = 9
+_LONGEST_ORDER = 6000
+
+
+class Lap(Meter):
+    """One traced step. It is given up once it has turned out to be no usual one."""
+
+    is_void = False
+
+    def __init__(self, profiler: Profiler) -> None:
+        self._profiler, self._marker = profiler, profiler.marker
+        self.order: list[int] = []
+        self._stream: Any = None
+
+    def start(self, span: int, frame: FrameType) -> None:
+        self._marker.job.scheduler.disturbances += 1
+        if self._marker.is_capturing():
+            self.give_up()
+            return
+        self.order.append(span)
+        self._stream = self._marker.stream()
+        self._begin(span, frame)
+
+    def stop(self) -> None:
+        now = now_ms()
+        if self._stream is not None and self._marker.is_capturing():
+            self.give_up()
+        elif self._stream is not None:
+            self._end(now)
+        self._stream = None
+
+    def _begin(self, span: int, frame: FrameType) -> None: ...
+    def _end(self, now: float) -> None: ...
+
+    def give_up(self) -> None:
+        self.is_void = True
+        self._profiler.tracer.end()
+
+    def failed(self, error: Exception) -> None:
+        self.is_void = True
+        self._profiler.on_fault(error)
+
+
+class DrainedLap(Lap):
+    def __init__(self, profiler: Profiler, longest_ms: float) -> None:
+        super().__init__(profiler)
+        self._longest_ms, self.total = longest_ms, 0.0
+        self.times: list[tuple[float, float]] = []
+        self.traced: list[float] = []
+        self.modules: dict[int, set[int]] = defaultdict(set)
+
+    def _begin(self, span: int, frame: FrameType) -> None:
+        if self._profiler.tracer.spans[span].place.work is Work.UPLOAD and "tensor" in frame.f_code.co_varnames:
+            tensor = frame.f_locals["tensor"]
+            self._profiler.uploads[span] = tensor.numel() * tensor.element_size(), tensor.is_pinned()
+        self._stream.synchronize()
+        self._calls, self._began = self._profiler.tracer.calls, now_ms()
+
+    def _end(self, now: float) -> None:
+        self._stream.synchronize()
+        drain, host, calls = now_ms() - now, now - self._began, self._profiler.tracer.calls - self._calls
+        self.times.append((max(host / 4, host - calls * self._profiler.call_ms), drain))
+        self.traced.append(host)
+        self.total += sum(self.times[-1])
+        if self.total > self._longest_ms:
+            self.give_up()
+
+    def called(self, frame: FrameType) -> None:
+        if frame.f_code.co_varnames[:1] == ("module",) and self.order:
+            self.modules[self.order[-1]].add(id(frame.f_locals["module"]))
+
+
+class SleepingLap(Lap):
+    def __init__(self, profiler: Profiler, longest: dict[int, float], most_spans: int) -> None:
+        super().__init__(profiler)
+        self._longest, self._most_spans = longest, most_spans
+        self.runs: list[tuple[Any, Any, bool]] = []
+
+    def _begin(self, span: int, frame: FrameType) -> None:
+        host = self._longest.get(span, 1.0)
+        self._start = self._profiler.behind_sleep(self._stream, _SHORTEST_SLEEP_MS + 1.3 * host + min(host, 2.0))
+
+    def _end(self, now: float) -> None:
+        has_waited = self._start.query()
+        self.runs.append((self._start, self._marker.event(self._stream), has_waited))
+        self._stream.synchronize()
+        if len(self.runs) > self._most_spans:
+            self.give_up()
+
+
+class Profiler:
+    def __init__(self, marker: Marker, tracer: Tracer, on_fault: Callable[[Exception], object], step_ms: float) -> None:
+        self._step_ms = step_ms
+        self.marker, self.tracer, self.on_fault = marker, tracer, on_fault
+        self.uploads: dict[int, tuple[int, bool]] = {}
+        self.drained: list[DrainedLap] = []
+        self.slept: list[SleepingLap] = []
+        self.call_ms, self._cycles_a_ms = tracer.cost_of_a_call(), 0.0
+        stream = marker.stream()
+        self._cycles_a_ms = _CYCLES / min(self._timed(stream, lambda: self._sleep(stream, _CYCLES)) for _ in range(3))
+        self._empty_ms = median(self._timed(stream, lambda: None) for _ in range(_EMPTY_SPANS))
+        """Between two events with nothing in between."""
+
+    def _sleep(self, stream: Any, cycles: float) -> None:
+        with torch().cuda.device(stream.device):
+            torch().cuda._sleep(int(cycles))
+
+    def behind_sleep(self, stream: Any, ms: float) -> Any:
+        self._sleep(stream, ms * self._cycles_a_ms or _CYCLES)
+        return self.marker.event(stream)
+
+    def _timed(self, stream: Any, work: Callable[[], None]) -> float:
+        start = self.behind_sleep(stream, _SHORTEST_SLEEP_MS)
+        work()
+        end = self.marker.event(stream)
+        stream.synchronize()
+        return float(start.elapsed_time(end))
+
+    def _usual(self) -> list[DrainedLap]:
+        laps = [each for each in self.drained if not each.is_void and each.times]
+        return [each for each in laps if each.total <= 2 * median_low(each.total for each in laps)]
+
+    def drained_lap(self) -> DrainedLap:
+        """Tracing slows pure Python down, so each lap that was given up allows the next more time."""
+        return DrainedLap(self, (6 * self._step_ms + 100) * (1 + sum(each.is_void for each in self.drained)))
+
+    def sleeping_lap(self) -> SleepingLap:
+        times: dict[int, list[float]] = defaultdict(list)
+        for lap in self._usual():
+            for span, host in zip(lap.order, lap.traced):
+                times[span].append(host)
+        # Not the very longest, which may be a stall that every run of a short span would then pay for.
+        longest = {span: min(max(hosts), 3 * mean(hosts)) for span, hosts in times.items()}
+        return SleepingLap(self, longest, 100 + 2 * max((len(each.order) for each in self._usual()), default=0))
+
+    def profile(self, name: str) -> Profile | None:
+        laps, slept = self._usual(), [each for each in self.slept if not each.is_void]
+        if not laps or not slept:
+            return None
+        laps = laps[-max(1, _LONGEST_ORDER // len(laps[0].order)) :]
+        times, runs = defaultdict(list), defaultdict(list)
+        for lap in laps:
+            for key, pair in zip(lap.order, lap.times):
+                times[key].append(pair)
+        for each in slept:
+            for key, (start, end, has_waited) in zip(each.order, each.runs):
+                runs[key].append((start.elapsed_time(end), has_waited))
+        # Most spans do nothing, so the shortest ones show what the tracing itself takes.
+        tracing, asking = (sorted(pair[at] for lap in laps for pair in lap.times) for at in (0, 1))
+        spans = []
+        for key, pairs in times.items():
+            span = replace(self.tracer.spans[key])
+            span.host = max(0.0, _usual_mean([host for host, _ in pairs]) - tracing[len(tracing) // 20])
+            span.drain = max(0.0, _usual_mean([drain for _, drain in pairs]) - asking[len(asking) // 20])
+            span.waits = 2 * sum(has_waited for _, has_waited in runs[key]) > len(runs[key])
+            gpu = [ms for ms, has_waited in runs[key] if has_waited == span.waits]
+            span.gpu = max(0.0, mean(gpu) - self._empty_ms) if gpu else span.drain + span.host / 10
+            span.modules = max(len(lap.modules.get(key, ())) for lap in laps)
+            span.size, span.is_pinned = self.uploads.get(key, (0, False))
+            spans.append(span)
+        index = {key: at for at, key in enumerate(times)}
+        order = [index[key] for lap in laps for key in lap.order[: len(lap.times)]]
+        return Profile(rank(), name, spans, order, len(laps))
+
+
+def _usual_mean(times: list[float]) -> float:
+    """Without one stall, such as a collection of garbage, that a few steps would make much of."""
+    *rest, longest = sorted(times)
+    return mean(rest) if rest and longest > 5 * rest[-1] else mean(times)

@@ -1,0 +1,113 @@
+"""What is recorded of the step. Times are in milliseconds."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from statistics import mean
+
+from ..records import Line, Origin, Record
+from ..spans.profile import Place, Stage
+from ..storing import Stored
+
+
+@dataclass
+class Stretch(Stored):
+    """Steps that followed each other untouched, without what only some of them do."""
+
+    rounds: list[float] = field(default_factory=list)
+    """The mean steps of its equal parts."""
+    wait: float = 0
+    """How long the host waited for a step's batches."""
+    count: int = 0
+
+    @property
+    def step(self) -> float:
+        return mean(self.rounds)
+
+
+@dataclass
+class Pause(Stored):
+    """Work that only some steps do."""
+
+    place: Place
+    ms: float
+    """Shared out over all steps."""
+    idle_share: float
+    count: int
+    period: float
+    """In steps."""
+    is_regular: bool
+    calls: int = 0
+    batch: int | None = None
+    """Of the model's calls in it."""
+    loader: Origin | None = None
+
+
+class Remedy(Stored, enum.Enum):
+    """The values complete "while torchlint tried ..."."""
+
+    FIX = "the fix of a finding"
+    KEPT_CACHE = "leaving out `empty_cache()`"
+    NO_COLLECTION = "leaving out `gc.collect()`"
+    NO_DEBUGGING = "switching anomaly detection off"
+    PINNING = "pinned and non-blocking uploads"
+    TRIMMING = "batches without their padding"
+    DYNAMIC_SHAPES = "dynamic shapes"
+    PERSISTENCE = "persistent workers"
+    REPEATING = "feeding the same batches again"
+    TRACING = "timing each line"
+
+
+@dataclass
+class Outcome(Stored):
+    """Of one correction, with the others on."""
+
+    remedy: Remedy
+    line: Line | None
+    probe: int | None = None
+    without: list[float] = field(default_factory=list)
+    corrected: list[float] = field(default_factory=list)
+    most: float | None = None
+    """What it could gain, if that was too little to try it."""
+    is_kept: bool = False
+    loader: Origin | None = None
+    figures: list[int] = field(default_factory=list)
+    """For padding, the columns that there are and that are used; for a compiled model, its compilations."""
+    reason: str = ""
+    """Dynamo's."""
+    is_unsafe: bool = False
+    """The dataset changes between epochs."""
+    is_remade: bool = False
+    """The loader is made again for each epoch."""
+
+
+@dataclass
+class SampleCost(Stored):
+    place: Place
+    ms: float
+    """For a batch."""
+
+
+@dataclass
+class Ledger(Record):
+    place: Place
+    """The call of the model that marks each step."""
+    batch: int | None = None
+    trains: bool = False
+    has_optimizer: bool = False
+    steps: int = 0
+    loader: Origin | None = None
+    written: Stretch | None = None
+    fed: Stretch | None = None
+    """With the corrections that were kept, and the best count of workers."""
+    is_repeated: bool = False
+    """Whether the stages and the trials were fed the same batches again and again."""
+    first: Stage | None = None
+    last: Stage | None = None
+    """With the corrections that were kept."""
+    pauses: list[Pause] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    samples: list[SampleCost] = field(default_factory=list)
+    trying: list[Remedy] = field(default_factory=list)
+    """What the job runs with just now, should it fail."""

@@ -1,0 +1,99 @@
+"""What only some steps do, such as evaluating or saving. A thread looks at the job while a step is overdue."""
+
+from __future__ import annotations
+
+import atexit
+import sys
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..collect.batches import length_of
+from ..collect.marks import Marker
+from ..device import now_ms
+from ..job import Hook
+from ..records import Origin
+from ..spans.places import Places
+from ..spans.profile import Place, Work
+from .beats import Beat, Beats
+from .feeds import Feeds
+
+_SOONEST_MS, _OFTENEST_MS, _SELDOMEST_MS = 20, 5, 100
+_LOOKS = 100
+"""About how many a pause gets."""
+
+
+@dataclass
+class Look:
+    """What was seen of one place in one step."""
+
+    ms: float = 0
+    idle_ms: float = 0
+    loader: Origin | None = None
+    beat: Beat | None = None
+    first_call: int = 0
+    calls: int = 0
+
+
+class Sampler(Hook):
+    """Tracing would cost too much for as long as it takes to meet such work. This costs nothing until it comes."""
+
+    places: Places
+    _due: float | None = None
+    _thread: threading.Thread | None = None
+
+    def install(self) -> None:
+        self._marker, self._beats, self._feeds = self.job.hook(Marker), self.job.hook(Beats), self.job.hook(Feeds)
+        self._looks: dict[Place, Look] = defaultdict(Look)
+        self._is_over = threading.Event()
+
+    def begin(self, usual_ms: float, stream: Any) -> None:
+        self._looks, self._stream, self._watched = defaultdict(Look), stream, threading.get_ident()
+        self._due = self._last = now_ms() + usual_ms
+        if self._thread is None:
+            self._is_over.clear()
+            self.start_thread()
+
+    def end(self) -> dict[Place, Look]:
+        self._due = None
+        return dict(self._looks)
+
+    def start_thread(self) -> None:
+        self._thread = threading.Thread(target=self._run, name="torchlint", daemon=True)
+        self._thread.start()
+        atexit.register(self.stop_thread)  # one that is in a call of torch's would abort the exit
+
+    def stop_thread(self) -> None:
+        thread, self._thread, self._due = self._thread, None, None
+        self._is_over.set()
+        if thread:
+            thread.join()
+            atexit.unregister(self.stop_thread)
+
+    def _run(self) -> None:
+        ms: float | None = _SOONEST_MS
+        while ms and not self._is_over.wait(ms / 1000):
+            ms = self.call(self.look)
+
+    def look(self) -> float:
+        """How long to wait for the next look."""
+        due, now, looks = self._due, now_ms(), self._looks
+        if due is None or now < due:
+            return max(_SOONEST_MS, (due or now) - now)
+        ms, self._last, beat, epoch = now - self._last, now, self._beats.current, self._feeds.latest
+        if (frame := sys._current_frames().get(self._watched)) is None:
+            return _SELDOMEST_MS
+        place = beat.place if beat and beat.stack else self.places.of(frame)  # its first calls have no place yet
+        place = replace(place, work=Work.MODEL) if beat else place
+        is_loading = epoch is not None and place.work in (Work.FETCH, Work.EPOCH_START)
+        if epoch and is_loading and epoch.delivered in (0, length_of(epoch.loader)):
+            place = replace(place, work=Work.EPOCH_START)
+        look = looks[place]
+        look.loader = epoch.origin if epoch and is_loading else look.loader
+        if beat:
+            look.first_call = look.first_call or beat.calls
+            look.beat, look.calls = beat, beat.calls - look.first_call + 1
+        look.ms += ms
+        look.idle_ms += ms * self._marker.is_idle(self._stream)
+        return min(_SELDOMEST_MS, max(_OFTENEST_MS, (now - due) / _LOOKS))

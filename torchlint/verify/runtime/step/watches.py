@@ -1,0 +1,109 @@
+"""Watching the step untouched: as it is written, and at the end with its corrections."""
+
+from __future__ import annotations
+
+from ..collect.loops import Loops
+from ..device import now_ms
+from ..records import Sweep, load_records
+from ..scheduler import Need
+from ..spans.estimates import WORTH
+from .ledger import Stretch
+from .pacing import Pacer, Script
+from .stretches import Watch, pauses_of
+
+FIRST_MS = 800
+"""Enough for a short job to get its lines timed before it ends."""
+FEWEST_STEPS = 3
+LONGEST_MS = 25_000
+_SURE_MS, _PATIENCE_MS, _WHOLE_MS = 3000, 6000, 12_000
+_MOST_STEPS = 4000
+_FED_SHARE = 0.05
+
+
+class Watches:
+    def __init__(self, pacer: Pacer) -> None:
+        self._pacer, self._record, self._feeds = pacer, pacer.record, pacer.feeds
+        self._began = now_ms() - pacer.beat.calls * pacer.beat.gap
+        self._watches: list[Watch] = []
+
+    @property
+    def is_fed_slowly(self) -> bool:
+        written = self._record.written
+        return written is not None and written.wait > _FED_SHARE * written.step
+
+    @property
+    def latest(self) -> Stretch:
+        stretch = self._record.fed or self._record.written
+        assert stretch is not None, "nothing follows a first watch that timed no step"
+        return stretch
+
+    def sweeps(self) -> list[Sweep]:
+        """Every rank's, of the loaders that feed the step."""
+        keys = (f"{each.origin.key}-trials" for each in self._feeds.of_step)
+        return [each for key in keys for each in load_records(self._pacer.job.folder, key) if isinstance(each, Sweep)]
+
+    def _workers(self) -> int:
+        tried = [each.paces[each.best].workers for each in self.sweeps() if each.best and not each.is_estimate]
+        return max(tried or [each.loader.num_workers for each in self._feeds.of_step], default=0)
+
+    def _new(self) -> Watch:
+        feeds = self._feeds.of_step
+        self._record.loader = feeds[0].origin if feeds else None
+        self._watches.append(Watch({each.origin.key for each in feeds}, self._workers()))
+        return self._watches[-1]
+
+    def _note(self, *, is_as_written: bool = True) -> None:
+        record, stretch = self._record, self._watches[-1].stretch()
+        record.pauses = pauses_of(self._watches)
+        if stretch and is_as_written:
+            record.written = stretch
+        elif stretch:
+            record.fed = stretch
+
+    def first(self) -> Script[None]:
+        """Its loaders are timed to the end meanwhile, since feeding the step otherwise would spoil that."""
+        pacer, watch, feeds = self._pacer, self._new(), self._feeds.of_step
+        piled_up = max((each.loader.num_workers * (each.loader.prefetch_factor or 0) for each in feeds), default=0)
+
+        def is_enough(spent: float) -> bool:
+            self._note()
+            keeps_up = not self.is_fed_slowly and spent > _PATIENCE_MS and len(watch.steps) > 2 * piled_up
+            is_known = all(pacer.job.hook(Loops).is_known(each.origin.key) for each in feeds)
+            fewest = FEWEST_STEPS - (pacer.usual_ms > FIRST_MS)
+            return spent > FIRST_MS and len(watch.steps) >= fewest and (is_known or keeps_up)
+
+        self._record.activity = "watching the step"
+        yield from pacer.watch(watch, is_enough)
+        # Without the workers' head start from the warm-up.
+        if self.is_fed_slowly:
+            watch.steps = [each for each in watch.steps if each.number > piled_up] or watch.steps
+        self._note()
+
+    def again(self) -> Script[None]:
+        """For a surer figure, before a correction changes it."""
+        self._record.activity = "watching the step"
+        if self._pacer.agree(self.latest.step * self.latest.count < _SURE_MS / 2):
+            yield from self._pacer.steps(1, Need.WATCH)
+            watch = self._new()
+            yield from self._pacer.watch(watch, lambda spent: spent > _SURE_MS or len(watch.steps) > _MOST_STEPS)
+            self._note()
+
+    def last(self, *, is_changed: bool) -> Script[None]:
+        """The faster the corrected steps are, the sooner they meet rarer work."""
+        pacer, record = self._pacer, self._record
+        record.activity = "watching for work that only some steps do"
+        yield from pacer.steps(pacer.agree(2 + self._workers() if is_changed else 1), Need.WATCH)
+        watch = self._new() if is_changed or not self._watches else self._watches[-1]
+
+        def is_enough(spent: float) -> bool:
+            self._note(is_as_written=not is_changed)
+            # One sight of a pause doesn't say how often it comes. That is worth most time if it may be a mistake.
+            unsure = [each for each in record.pauses if each.count < FEWEST_STEPS and not each.is_regular]
+            if sum(each.ms * each.idle_share for each in unsure) > WORTH * self.latest.step:
+                return spent > LONGEST_MS
+            whole_ms = _WHOLE_MS + _SURE_MS * (sum(each.ms for each in unsure) > WORTH * self.latest.step)
+            is_long = now_ms() - self._began > whole_ms and (spent > _SURE_MS or not is_changed)
+            return is_long or len(watch.steps) > _MOST_STEPS
+
+        yield from pacer.watch(watch, is_enough)
+        self._note(is_as_written=not is_changed)
