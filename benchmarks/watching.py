@@ -36,7 +36,7 @@ from _torchlint_runtime.step import beats, conductor, sampler
 def only_watch(self):
     self.record.activity = "watching the step"
     watch = self._watches._new()
-    return self.watch(watch, lambda spent: self._watches._note())
+    yield from self.watch(watch, lambda spent: self._watches._note())
 
 conductor.Conductor._run = only_watch
 beats.Beats._is_better = lambda self, beat: not beat.is_backward

@@ -33,8 +33,10 @@ def judge(module: Module, seen: HostWork) -> Iterator[Finding]:
         advice = "save less often, or in the background, as `torch.distributed.checkpoint.async_save` does"
     elif seen.period:
         advice = "do this less often, or in another thread or process"
+    elif seen.is_in_framework:
+        advice = "this is the library's own work; look for an option that skips it, or that does it less often"
     elif seen.makes_input:
         advice = "move this into a `DataLoader` with workers, or do it on the GPU"
     else:
-        advice = "do this on the GPU, in a `DataLoader`'s workers, or only once every N steps"
+        advice = "do this only once every N steps, or else on the GPU or in a `DataLoader`'s workers"
     yield from finding_of(module, seen, f"the GPU idles for {how_long(seen)} while the host works{where(seen)}", advice)

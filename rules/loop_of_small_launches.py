@@ -34,5 +34,5 @@ def judge(module: Module, seen: SmallLaunches) -> Iterator[Finding]:
     else:
         samples = "one sample" if seen.batch == 1 else f"{seen.batch} samples"
         message = f"the model is called on {samples} at a time, and the GPU idles for {how_long(seen)}"
-        advice = "give it larger batches here, or run this less often"
+        advice = "give it more samples, or more environments, at once; or run this less often"
     yield from finding_of(module, seen, message, advice, more=[(seen.loop, "the loop")])

@@ -26,6 +26,8 @@ class Cost(Observation):
 @dataclass(frozen=True, kw_only=True)
 class HostWork(Cost):
     is_save: bool = False
+    is_in_framework: bool = False
+    """A library that runs the loop does it by itself."""
     makes_input: bool = False
     """The step has no loader, and uploads what the host has made."""
 

@@ -70,6 +70,8 @@ class Gpu(torch.overrides.TorchFunctionMode):
         super().__init__()
         self.clock, self.busy_until = clock, 0.0
         self.work = float(os.environ.get("SIMULATED_GPU_MS", "20")) / 1000
+        self.launching = float(os.environ.get("SIMULATED_LAUNCH_MS", "0")) / 1000
+        """What a small kernel takes the host."""
         self.columns = int(os.environ.get("SIMULATED_COLUMNS", "0"))
         """If it is set, the time of a product of sequences goes with their length, and is the usual one at this."""
         self.is_initialized = self.is_capturing = self.is_forked = self.has_freed = False
@@ -115,6 +117,8 @@ class Gpu(torch.overrides.TorchFunctionMode):
             self.launch(_HEAVY[name] * (args[0].shape[1] / self.columns if self.columns and args[0].ndim == 3 else 1))
             self.has_freed |= name == "backward"
         elif is_there:
+            self.clock.skip_to(self.clock.now() + self.launching)
+            self.clock.on_read()
             self.busy_until = max(self.busy_until, self.clock.now()) + _SMALL_KERNEL_SECONDS
         result = args[0] if name == "cuda" else _call_on_host(function, args, kwargs)
         if args and result is args[0] and name != "copy_" and was_there != is_there:

@@ -148,3 +148,33 @@ def test_a_healthy_job_is_done_within_20_seconds(tmp_path, ms):
     """
     job = Report(tmp_path, body, SIMULATED_GPU_MS=str(ms)).job
     assert (job["trouble"], job["gpu_ms"]) == (None, about(3 * ms))
+
+
+def test_a_pause_that_falls_on_a_traced_step_is_waited_for_again(tmp_path):
+    body = """
+    import sys
+    due = None
+    for step in range(10**6):
+        train()
+        if step == due or (due is None and sys.gettrace()):
+            due = step + 100
+            time.sleep(9)  # save
+    """
+    report = Report(tmp_path, body)
+    assert (report.found, report.job["step_ms"]) == ([("TL401", "save")], about(150))
+
+
+def test_a_rollout_s_host_work_is_told_from_its_tiny_kernels(tmp_path):
+    body = """
+    for _ in range(10**6):
+        for _ in range(20):
+            time.sleep(0.02)  # environment
+            rows + 1
+        for _ in range(400):  # loop
+            rows + 1  # kernel
+        for _ in range(8):
+            train()
+    """
+    report = Report(tmp_path, body, SIMULATED_LAUNCH_MS="0.5")
+    assert report.found == [("TL401", "environment"), ("TL404", "kernel")]
+    assert report.named("TL404") >= set(report.marked("loop"))

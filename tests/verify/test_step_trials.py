@@ -204,3 +204,19 @@ def test_a_model_that_compiles_for_every_length_is_tried_with_dynamic_shapes(tmp
     assert report.found == [("TL406", "compile")] and "size mismatch" in report.finding("TL406")["message"]
     assert [each["content"] for each in report.finding("TL406")["fix"]["edits"]] == ["True"]
     assert (report.job["step_ms"], report.job["corrected_step_ms"]) == (about(58), about(10))
+
+
+@pytest.mark.parametrize(("samples", "found"), [(3, []), (100, [("TL203", "evaluation")])])
+def test_an_evaluation_s_loader_is_judged_by_what_the_job_gains(tmp_path, samples, found):
+    body = f"""
+    held_out = DataLoader(Samples(0.06, {samples}))  # evaluation
+    for step in range(1, 10**6):
+        train()
+        if step % 60 == 0:
+            for batch in held_out:
+                net(rows)
+    """
+    report = Report(tmp_path, SAMPLES + body)
+    assert report.found == found and ("1 loader is fine" in report.said) == (not found)
+    assert report.job["step_ms"] == about(60 + samples)
+    assert [each["verification"]["step_as_written_ms"] for each in report.upheld] == [about(160)] * len(found)

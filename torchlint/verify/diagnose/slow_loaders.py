@@ -9,6 +9,7 @@ from torchlint.engine.places import shown_path
 from torchlint.observations import Row, SlowLoader
 from torchlint.results import Verification
 from torchlint.verify.diagnose.diagnosis import Caveat, Conclusion, Context, Diagnosis, Fine, Observed
+from torchlint.verify.diagnose.sweeps import side_loader
 from torchlint.verify.diagnose.verdicts import FEWEST_TO_CLEAR, Judged, least_reassuring
 from torchlint.verify.recording import Recording
 from torchlint.verify.runtime.collect.epochs import Epochs
@@ -29,6 +30,8 @@ def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
         # Where other corrections came first, the trials begin with the written count again.
         firsts = [each.paces[0] for each in trials if each.paces and each.paces[0].steps]
         idle_share = max((each.idle_share for each in firsts or paces), default=0)
+        side = side_loader(origin, recording)
+        idle_share = side[0].wait / side[1] if side else idle_share
         if judged and judged.result.upholds_finding and isinstance(judged.record, Sweep):
             if judged.record.probe is None:  # otherwise it is a static finding's verdict
                 site = context.row(origin.line)
@@ -36,7 +39,7 @@ def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
                 yield seen or Caveat(f"{name} is slow, but its file isn't checked")
         elif idle_share >= NOTICEABLE_IDLING:
             yield Caveat(f"{idle_share:.0%} of each step waits for {name}, but {_why_not_more(trials, judged)}")
-        elif len(paces) == len(ranks):
+        elif len(paces) == len(ranks) or (side and side[0].batches):
             yield Fine()
         elif not any(each.move for each in sweeps):  # a crash is a finding of its own
             yield Caveat(f"{name} gave too few batches to tell")

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from torchlint.display import counted
 from torchlint.results import Measurement, Steps, Trial, Verdict, Verification, Wording
-from torchlint.verify.diagnose.comparisons import compared
+from torchlint.verify.diagnose.comparisons import compared, differ
 from torchlint.verify.recording import Recording
 from torchlint.verify.runtime.collect.loops import Loop
 from torchlint.verify.runtime.collect.steps import NOTICEABLE_IDLING
 from torchlint.verify.runtime.errors import PREDICTED_CRASH
 from torchlint.verify.runtime.plan import Kind
-from torchlint.verify.runtime.records import Pace, Sweep
+from torchlint.verify.runtime.records import Origin, Pace, Sweep
+from torchlint.verify.runtime.step.ledger import Ledger, SideLoader
 
 
 def judge_sweep(found: Verification, sweep: Sweep, recording: Recording) -> Verification | None:
@@ -43,11 +44,29 @@ def judge_sweep(found: Verification, sweep: Sweep, recording: Recording) -> Veri
         count = sum(each.count for each in sweep.paces)
         steps = Steps(Measurement.of(written.steps), Measurement.of(best.steps), count, idle_share, sweep.is_estimate)
         wording = Wording(corrected=f"with {counted(best.workers, 'worker')}")
+        if side := side_loader(sweep.origin, recording):
+            found, steps = _for_the_job(found, steps, *side)
         return replace(found, as_written=_alone(written), corrected=_alone(best), steps=steps, wording=wording)
     if is_cut_short and sweep.kind is Kind.WORKERS:
         found = replace(found, wording=found.wording._replace(corrected="with workers"))
     is_hidden = idle_share is not None and idle_share < NOTICEABLE_IDLING and not found.clears_finding
     return replace(found, verdict=Verdict.NO_DIFFERENCE, reason=None) if is_hidden else found
+
+
+def side_loader(origin: Origin | None, recording: Recording) -> tuple[SideLoader, float] | None:
+    """With the job's step, on the rank that waits longest for it."""
+    sides = ((side, each.whole_step) for each in recording.of(Ledger) for side in each.side_loaders)
+    return max((each for each in sides if each[0].origin == origin), key=lambda each: each[0].wait, default=None)
+
+
+def _for_the_job(found: Verification, own: Steps, side: SideLoader, step: float) -> tuple[Verification, Steps]:
+    """An evaluation that is several times faster may still save the job next to nothing."""
+    gain = min(side.wait, own.gain_ms * side.batches)
+    written, corrected = (replace(own.as_written, median=each, spread=0) for each in (step, step - gain))
+    is_small = found.verdict is not Verdict.NOT_VERIFIED and not differ(written, corrected)
+    note = f"its own loop takes {own.as_written.value_text} a batch, and {own.corrected.value_text} at best"
+    found = replace(found, verdict=Verdict.NO_DIFFERENCE if is_small else found.verdict, notes=[*found.notes, note])
+    return found, Steps(written, corrected, own.count, side.wait / step)
 
 
 def _idle_share(sweep: Sweep, recording: Recording) -> float | None:

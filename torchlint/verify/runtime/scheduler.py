@@ -41,6 +41,8 @@ class Scheduler:
         """For a collector that takes no turns: it changes whenever something is added to the job."""
         self.reserved_until = 0.0
         """The step's account comes before the trials that it could hide, or be hidden by, unless its loop has ended."""
+        self.released: set[str] = set()
+        """The keys of the loaders whose trials may go ahead all the same."""
         self.is_corrected = False
         """Whether the job runs with a correction, and so no longer as it is written."""
 

@@ -13,7 +13,7 @@ from torchlint.verify.diagnose.step import estimated, paused, tried
 from torchlint.verify.diagnose.step.evidence import Evidence, Item
 from torchlint.verify.diagnose.step.loading import loading
 from torchlint.verify.diagnose.verdicts import unjudged, with_conditions
-from torchlint.verify.runtime.spans.estimates import WORTH
+from torchlint.verify.runtime.spans.estimates import NOTICEABLE, WORTH
 from torchlint.verify.runtime.spans.profile import Work
 from torchlint.verify.runtime.step.ledger import Remedy
 
@@ -37,12 +37,13 @@ def conclusions(evidence: Evidence) -> Iterator[Conclusion]:
     last = ledger.last.step if ledger.last else left - sum(each.gain for each in trials)
     left -= _share_out(trials, min(left, left - last))
     left -= _share_out(estimates, min(left, evidence.stage.step - evidence.least) if evidence.stage else 0)
-    items = [*fed.items, *trials, *estimates, *pauses, *_the_rest(evidence, left, trials)]
     shared = sum(each.ms - each.gain for each in pauses)
     step, least = written.step + sum(each.ms for each in pauses), fed.least + shared
+    pauses = [each for each in pauses if not _is_taken_in(each, estimates, evidence)]
+    items = [*fed.items, *trials, *estimates, *pauses, *_the_rest(evidence, left)]
     shares = []
     for number, item in enumerate(_joined(items)):
-        is_worth_it = item.gain >= WORTH * (least + item.gain)
+        is_worth_it = item.gain >= max(WORTH * (least + item.gain), 0 if item.is_measured else NOTICEABLE * step)
         result = _verification(item, number, evidence, least, shared, is_worth_it=is_worth_it)
         if item.outcome and item.outcome.probe is not None:
             yield from [Tried(item.outcome.probe, result, ledger)] if result else []
@@ -56,7 +57,11 @@ def conclusions(evidence: Evidence) -> Iterator[Conclusion]:
     computing = sum(each.ms for each in items if each.cause is Cause.COMPUTING or each.cause in _ON_THE_GPU)
     notes = (*_notes(evidence, items, least), *(note for each in items for note in each.notes))
     gpu_ms = computing if evidence.as_written else None
-    yield Accounted(Account(step, gpu_ms, ledger.steps, ledger.device or "", notes=notes), shares, least)
+    yield Accounted(
+        Account(step, gpu_ms, ledger.steps, (ledger.device or "") if ledger.used_gpu else "the CPU", notes=notes),
+        shares,
+        least,
+    )
 
 
 def _share_out(items: list[Item], ms: float) -> float:
@@ -67,7 +72,17 @@ def _share_out(items: list[Item], ms: float) -> float:
     return sum(each.ms for each in items)
 
 
-def _the_rest(evidence: Evidence, ms: float, trials: list[Item]) -> Iterator[Item]:
+def _is_taken_in(pause: Item, estimates: list[Item], evidence: Evidence) -> bool:
+    """Host work that an evaluation shares with the step is one mistake."""
+    top = [row for row, _ in evidence.by_row(pause.weights)[:1]]
+    for each in estimates if pause.cause is Cause.HOST_WORK else ():
+        if each.cause is Cause.HOST_WORK and any(row in top for row, _ in evidence.by_row(each.weights)):
+            each.weights, each.ms, each.gain = each.weights + pause.weights, each.ms + pause.ms, each.gain + pause.gain
+            return True
+    return False
+
+
+def _the_rest(evidence: Evidence, ms: float) -> Iterator[Item]:
     """What no finding corrects."""
     replay = evidence.estimate.replay if evidence.estimate else evidence.as_written
     if replay is None:
@@ -90,7 +105,7 @@ def _joined(items: list[Item]) -> list[Item]:
     """One part for each cause that no line is blamed for. Computing comes first, and then the costliest."""
     joined: dict[object, Item] = {}
     for item in items:
-        is_general = item.cause in (Cause.COMPUTING, Cause.LAUNCHING)
+        is_general = item.cause in (Cause.COMPUTING, Cause.LAUNCHING, Cause.OTHER)
         if (known := joined.setdefault(item.cause if is_general else item, item)) is not item:
             joined[item.cause] = replace(known, weights=known.weights + item.weights, ms=known.ms + item.ms)
     return sorted(joined.values(), key=lambda each: (each.cause is not Cause.COMPUTING, -each.ms))
@@ -126,9 +141,7 @@ def _verification(
         return None
     found = replace(found, steps=replace(steps, part=number))
     if outcome and not is_worth_it:
-        found = _without_gain(
-            found, steps, outcome.most or 0, least, is_hidden=bool(evidence.estimate and evidence.estimate.savings)
-        )
+        found = _without_gain(found, steps, outcome.most or 0, least, is_hidden=evidence.is_estimate)
     return with_conditions(found, ledger, evidence.recording)
 
 

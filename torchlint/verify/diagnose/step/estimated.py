@@ -31,25 +31,35 @@ def _item(saving: Saving, replay: Replay, evidence: Evidence) -> Item:
     works = {replay.spans[at].place.work for at in saving.spans}
     if saving.waste is Waste.HOST_WORK:
         makes_input = evidence.ledger.loader is None and _precedes_upload(saving, replay)
+        is_in_framework = all(place.is_in_framework for place, _ in item.weights)
         item.detail = main_function(item.weights)
-        item.observe = lambda: evidence.cost(HostWork, item, is_save=Work.SAVE in works, makes_input=makes_input)
+        item.observe = lambda: evidence.cost(
+            HostWork, item, is_save=Work.SAVE in works, makes_input=makes_input, is_in_framework=is_in_framework
+        )
     elif saving.waste is Waste.SMALL_LAUNCHES:
         item.cause, item.detail = Cause.SMALL_LAUNCHES, f"a loop of {saving.rounds:,}"
         loop = evidence.context.row(saving.loop)
         item.observe = lambda: evidence.cost(SmallLaunches, item, rounds=saving.rounds, loop=loop)
     else:
-        waiting = [at for at in saving.spans if replay.spans[at].waits]
-        count, works = (
-            max(1, round(sum(replay.runs[at] for at in waiting))),
-            {replay.spans[at].place.work for at in waiting},
-        )
-        lines = {replay.spans[at].place.lines[:1] for at in waiting}
-        item.cause, item.detail = Cause.READS if Work.READ in works else Cause.WAITS, f"{count:,} a step"
-        item.weights = [each for each in item.weights if each[0].lines[:1] in lines]
-        kinds = {"reads": Work.READ, "uploads": Work.UPLOAD, "synchronizes": Work.SYNCHRONIZE}
-        found = {name: work in works for name, work in kinds.items()}
-        item.observe = lambda: evidence.cost(Waits, item, count=count, **found)
+        _as_waits(item, [at for at in saving.spans if replay.spans[at].waits], replay, evidence)
     return item
+
+
+def _as_waits(item: Item, waiting: list[int], replay: Replay, evidence: Evidence) -> None:
+    """A loop that only serves to read goes with them, but it is the lines that wait which are named."""
+    places, count = [replay.spans[at].place for at in waiting], max(1, round(sum(replay.runs[at] for at in waiting)))
+    works, lines = {each.work for each in places}, {each.lines[:1] for each in places}
+    item.cause, item.detail = Cause.READS if Work.READ in works else Cause.WAITS, f"{count:,} a step"
+    item.weights = [each for each in item.weights if each[0].lines[:1] in lines]
+    item.observe = lambda: evidence.cost(
+        Waits,
+        item,
+        function=main_function(weighed(replay, waiting)),
+        count=count,
+        reads=Work.READ in works,
+        uploads=Work.UPLOAD in works,
+        synchronizes=Work.SYNCHRONIZE in works,
+    )
 
 
 def _precedes_upload(saving: Saving, replay: Replay) -> bool:

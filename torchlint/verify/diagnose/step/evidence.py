@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 from torchlint.account import Cause
 from torchlint.costs import Cost
 from torchlint.observations import Row
-from torchlint.results import Steps
+from torchlint.results import Steps, Verification
 from torchlint.verify.diagnose.diagnosis import Context
+from torchlint.verify.diagnose.verdicts import judge
 from torchlint.verify.recording import Recording
+from torchlint.verify.runtime.records import Origin, Sweep
 from torchlint.verify.runtime.spans.estimates import Estimate
 from torchlint.verify.runtime.spans.profile import Place, Profile, Stage
 from torchlint.verify.runtime.spans.replay import Replay
@@ -53,13 +55,23 @@ class Evidence:
         self.stage = ledger.last or ledger.first
         self.as_written = self._replay(ledger.first)
         replay = self._replay(ledger.last) if ledger.last else self.as_written
-        self.estimate = replay and Estimate(replay, {each.path for each in recording.clocks})
+        self.estimate = Estimate(replay, {each.path for each in recording.clocks}) if replay else None
+        self.is_estimate = bool(self.estimate and self.estimate.savings)
         self.least = self.estimate.step if self.estimate else self.stage.step if self.stage else self.written.step
         """The usual step with everything corrected, if its batches came at once."""
 
+    def profile(self, name: str | None) -> Profile | None:
+        profiles = (each for each in self.recording.details if isinstance(each, Profile))
+        return next((each for each in profiles if (each.rank, each.name) == (self.ledger.rank, name)), None)
+
     def _replay(self, stage: Stage | None) -> Replay | None:
-        own = (each for each in self.recording.details if isinstance(each, Profile) and each.rank == self.ledger.rank)
-        return next((Replay(each, stage) for each in own if stage and each.name == stage.profile), None)
+        return Replay(profile, stage) if stage and (profile := self.profile(stage.profile)) else None
+
+    def workers(self, origin: Origin) -> tuple[Sweep | None, Verification | None]:
+        """The trials of the rank that led them, and their verdict."""
+        sweeps = (each for each in self.recording.of(Sweep) if each.is_in_job and each.origin == origin)
+        sweep = max(sweeps, key=lambda each: len(each.paces), default=None)
+        return sweep, judge(sweep, self.recording) if sweep else None
 
     def rows(self, place: Place) -> list[Row]:
         """In the checked files, the innermost first."""

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from torchlint.account import Cause
 from torchlint.costs import CostlySample
 from torchlint.verify.diagnose.step.evidence import Evidence, Item
-from torchlint.verify.diagnose.verdicts import judge
 from torchlint.verify.runtime.collect.steps import NOTICEABLE_IDLING
-from torchlint.verify.runtime.records import Origin, Sweep
+from torchlint.verify.runtime.records import Origin
 from torchlint.verify.runtime.spans.profile import Place
 
 _MOST_OF_A_BATCH = 0.3
@@ -25,13 +24,12 @@ class Loading(NamedTuple):
 def loading(evidence: Evidence, wait: float) -> Loading:
     """`wait` is the loader's part of the step as written."""
     ledger, origin, stage = evidence.ledger, evidence.ledger.loader, evidence.stage
-    is_estimate = bool(evidence.estimate and evidence.estimate.savings)
+    is_estimate = evidence.is_estimate
     fed = ledger.fed or (None if ledger.last or is_estimate else evidence.written)
     least = fed.step if fed and not is_estimate else evidence.least
     if origin is None:
         return Loading([], least)
-    sweeps = (each for each in evidence.recording.of(Sweep) if each.is_in_job and each.origin == origin)
-    sweep = max(sweeps, key=lambda each: len(each.paces), default=None)
+    sweep, verdict = evidence.workers(origin)
     paces = [each for each in sweep.paces if each.steps] if sweep else []
     best = min(
         paces[:1] + ([sweep.paces[sweep.best]] if sweep and sweep.best else []),
@@ -47,7 +45,6 @@ def loading(evidence: Evidence, wait: float) -> Loading:
         least = fed.step - left
     here = [(Place((origin.line,)), 1.0)]
     more = Item(Cause.LOADING, here, paces[0].overall - best.overall if best else 0)
-    verdict = sweep and judge(sweep, evidence.recording)
     more.steps = verdict.steps if verdict else None
     more.is_measured = not (sweep and sweep.is_estimate)
     samples = Item(Cause.LOADING, here, max(0, left), min(wait, max(0, left)) if more.gain else wait)

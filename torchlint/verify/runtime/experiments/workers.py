@@ -96,6 +96,11 @@ class Workers(Listener):
             trials = self._trials[epoch.origin.key] = trials or _Trials(loop, flagged)
             trials.call(trials.opened, epoch)
 
+    def pass_over(self, key: str) -> None:
+        """For a loader that takes too little of the job to wait for its next epoch."""
+        if trials := self._trials.get(key):
+            trials.call(trials.pass_over)
+
 
 class _Trials(MeteredLoop[Sweep]):
     """A step waits for every rank's batch. So the rank that idles most chooses the counts, and the others follow."""
@@ -150,6 +155,11 @@ class _Trials(MeteredLoop[Sweep]):
         if self.meter and self.meter.rounds >= ROUNDS:
             self._end_trial(epoch.loader, self.meter, is_timed_out=False)
 
+    def pass_over(self) -> None:
+        if not self._flagged and not self._is_leading:
+            self._loop.finish()
+            self.finish()
+
     def _feed(self, epoch: Epoch) -> None:
         """Give an epoch the count that is being tried."""
         loader, workers = epoch.loader, self._workers
@@ -201,7 +211,9 @@ class _Trials(MeteredLoop[Sweep]):
         save(self.job.folder, Count(workers), self.record.key)
 
     def _lead_or_follow(self, loader: Any) -> None:
-        if self.job.scheduler.is_reserved:  # the time that the step's account takes isn't lost to the trials
+        scheduler = self.job.scheduler
+        if scheduler.is_reserved and self._loop.record.key not in scheduler.released:
+            # The time that the step's account takes isn't lost to the trials.
             self._loop.deadline = max(self._loop.deadline, now_ms() + min(_LATE_TRIALS_MS, self.job.left_ms() * 0.8))
             return
         if self.is_active:

@@ -20,6 +20,7 @@ MANY_ROUNDS = 16
 _SHORTEST_RUN_MS = 0.15
 _LONG_CALL_MS = 1.0
 _NEGLIGIBLE, _WORTH_NAMING = 0.01, 0.04
+_BOOKKEEPING = ("zero_grad", "train", "eval", "step")
 _MOST_OF_A_KIND = 16
 
 
@@ -118,8 +119,8 @@ class Estimate:
     def _host_runs(self) -> Iterator[Saving]:
         """Host work that goes on with no launch in between. Runs that share a span are one."""
         spans, order = self._spans, self.replay.profile.order
-        runs = (run for is_on_host, run in groupby(order, key=lambda at: is_host_work(spans[at])) if is_on_host)
-        counted = (Counter(at for at in run if not _is_overhead(spans[at])) for run in runs)
+        parts = groupby(order, key=lambda at: _kind_of_run(spans[at]))
+        counted = (Counter(at for at in run if not _is_overhead(spans[at])) for is_on_host, run in parts if is_on_host)
         long = [each for each in counted if sum(spans[at].host * each[at] for at in each) >= _SHORTEST_RUN_MS]
         # A span that mostly runs between launches is only passing by.
         counts, groups = Counter(order), list[set[int]]()
@@ -170,9 +171,17 @@ class Estimate:
         return (Saving(Waste.WAITS, unblocked=each) for each in by_line.values())
 
 
+def _kind_of_run(span: Span) -> object:
+    """False for what isn't host work. A framework's own calls have nothing to do with each other."""
+    return is_host_work(span) and (span.place if span.place.is_in_framework else True)
+
+
 def _is_overhead(span: Span) -> bool:
-    """What any step takes torch or the framework, such as `zero_grad`."""
-    return span.host < _LONG_CALL_MS and (span.place.is_in_framework or span.place.function.startswith("torch."))
+    """What any step takes torch or the framework."""
+    package, _, function = span.place.function.partition(".")
+    if package == "torch" and function.rpartition(".")[2] in _BOOKKEEPING:
+        return True
+    return span.host < _LONG_CALL_MS and (span.place.is_in_framework or package == "torch")
 
 
 def _merged(waste: Waste, savings: Iterable[Saving]) -> Saving:

@@ -50,11 +50,15 @@ class Span(Stored):
     """How long the GPU went on after that."""
     gpu: float = 0
     waits: bool = False
+    is_python: bool = False
+    """Much of its time goes to calls of Python functions."""
     modules: int = 0
     """How many different ones it calls."""
     size: int = 0
     """Of an upload, in bytes."""
     is_pinned: bool = False
+    runs: int = 0
+    """For one of rarer work, which has no order."""
 
 
 @dataclass

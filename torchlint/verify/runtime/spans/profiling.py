@@ -7,22 +7,30 @@ span ends, it waited. A profiler would slow the job down for good.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from statistics import mean, median, median_low
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..collect.marks import Marker
 from ..device import now_ms, rank, torch
-from .profile import Profile, Work
+from .profile import Profile, Span, Work
 from .tracing import Meter, Tracer
 
 _SHORTEST_SLEEP_MS = 0.25
 _CYCLES = 2_000_000
 _EMPTY_SPANS = 9
+_MUCH_PYTHON = 0.03
 _LONGEST_ORDER = 6000
+_SCOUTED_RUNS, _SCOUTING_MS = 2, 8000
+
+
+class _Run(NamedTuple):
+    start: Any
+    end: Any
+    has_waited: bool
 
 
 class Lap(Meter):
@@ -33,6 +41,7 @@ class Lap(Meter):
     def __init__(self, profiler: Profiler) -> None:
         self._profiler, self._marker = profiler, profiler.marker
         self.order: list[int] = []
+        self.modules: dict[int, set[int]] = defaultdict(set)
         self._stream: Any = None
 
     def start(self, span: int, frame: FrameType) -> None:
@@ -55,6 +64,10 @@ class Lap(Meter):
     def _begin(self, span: int, frame: FrameType) -> None: ...
     def _end(self, now: float) -> None: ...
 
+    def called(self, frame: FrameType) -> None:
+        if frame.f_code.co_varnames[:1] == ("module",) and self.order:
+            self.modules[self.order[-1]].add(id(frame.f_locals["module"]))
+
     def give_up(self) -> None:
         self.is_void = True
         self._profiler.tracer.end()
@@ -70,7 +83,8 @@ class DrainedLap(Lap):
         self._longest_ms, self.total = longest_ms, 0.0
         self.times: list[tuple[float, float]] = []
         self.traced: list[float] = []
-        self.modules: dict[int, set[int]] = defaultdict(set)
+        self.spent: dict[int, float] = defaultdict(float)
+        self.slowed: dict[int, float] = defaultdict(float)
 
     def _begin(self, span: int, frame: FrameType) -> None:
         if self._profiler.tracer.spans[span].place.work is Work.UPLOAD and "tensor" in frame.f_code.co_varnames:
@@ -84,20 +98,18 @@ class DrainedLap(Lap):
         drain, host, calls = now_ms() - now, now - self._began, self._profiler.tracer.calls - self._calls
         self.times.append((max(host / 4, host - calls * self._profiler.call_ms), drain))
         self.traced.append(host)
+        self.spent[self.order[-1]] += host
+        self.slowed[self.order[-1]] += host - self.times[-1][0]
         self.total += sum(self.times[-1])
         if self.total > self._longest_ms:
             self.give_up()
-
-    def called(self, frame: FrameType) -> None:
-        if frame.f_code.co_varnames[:1] == ("module",) and self.order:
-            self.modules[self.order[-1]].add(id(frame.f_locals["module"]))
 
 
 class SleepingLap(Lap):
     def __init__(self, profiler: Profiler, longest: dict[int, float], most_spans: int) -> None:
         super().__init__(profiler)
         self._longest, self._most_spans = longest, most_spans
-        self.runs: list[tuple[Any, Any, bool]] = []
+        self.runs: list[_Run] = []
 
     def _begin(self, span: int, frame: FrameType) -> None:
         host = self._longest.get(span, 1.0)
@@ -105,10 +117,40 @@ class SleepingLap(Lap):
 
     def _end(self, now: float) -> None:
         has_waited = self._start.query()
-        self.runs.append((self._start, self._marker.event(self._stream), has_waited))
+        self.runs.append(_Run(self._start, self._marker.event(self._stream), has_waited))
         self._stream.synchronize()
         if len(self.runs) > self._most_spans:
             self.give_up()
+
+
+class ScoutingLap(SleepingLap):
+    """A step with rarer work, which is too long to time span by span. It only tells which of its spans launch."""
+
+    def __init__(self, profiler: Profiler) -> None:
+        super().__init__(profiler, {}, _LONGEST_ORDER)
+        self._deadline, self._is_timed = now_ms() + _SCOUTING_MS, False
+        self._counts: Counter[int] = Counter()
+        self._timed: list[int] = []
+
+    def _begin(self, span: int, frame: FrameType) -> None:
+        self._counts[span] += 1
+        self._is_timed = self._counts[span] <= _SCOUTED_RUNS
+        if self._is_timed:
+            self._timed.append(span)
+            super()._begin(span, frame)
+
+    def _end(self, now: float) -> None:
+        if self._is_timed:
+            super()._end(now)
+        if now > self._deadline:
+            self.give_up()
+
+    def spans(self) -> list[Span]:
+        runs = defaultdict(list)
+        for key, run in zip(self._timed, self.runs):
+            runs[key].append(run)
+        found = {key: self._profiler.with_gpu_time(key, each) for key, each in runs.items()}
+        return [replace(each, runs=self._counts[key], modules=len(self.modules[key])) for key, each in found.items()]
 
 
 class Profiler:
@@ -156,7 +198,15 @@ class Profiler:
         longest = {span: min(max(hosts), 3 * mean(hosts)) for span, hosts in times.items()}
         return SleepingLap(self, longest, 100 + 2 * max((len(each.order) for each in self._usual()), default=0))
 
-    def profile(self, name: str) -> Profile | None:
+    def with_gpu_time(self, span: int, runs: list[_Run]) -> Span:
+        waits = 2 * sum(each.has_waited for each in runs) > len(runs)
+        times = [each.start.elapsed_time(each.end) for each in runs if each.has_waited == waits]
+        return replace(self.tracer.spans[span], waits=waits, gpu=max(0.0, mean(times or [0]) - self._empty_ms))
+
+    def _is_python(self, span: int, laps: list[DrainedLap]) -> bool:
+        return sum(each.slowed[span] for each in laps) > _MUCH_PYTHON * sum(each.spent[span] for each in laps)
+
+    def profile(self) -> Profile | None:
         laps, slept = self._usual(), [each for each in self.slept if not each.is_void]
         if not laps or not slept:
             return None
@@ -166,24 +216,23 @@ class Profiler:
             for key, pair in zip(lap.order, lap.times):
                 times[key].append(pair)
         for each in slept:
-            for key, (start, end, has_waited) in zip(each.order, each.runs):
-                runs[key].append((start.elapsed_time(end), has_waited))
+            for key, run in zip(each.order, each.runs):
+                runs[key].append(run)
         # Most spans do nothing, so the shortest ones show what the tracing itself takes.
         tracing, asking = (sorted(pair[at] for lap in laps for pair in lap.times) for at in (0, 1))
         spans = []
         for key, pairs in times.items():
-            span = replace(self.tracer.spans[key])
+            span = self.with_gpu_time(key, runs[key])
             span.host = max(0.0, _usual_mean([host for host, _ in pairs]) - tracing[len(tracing) // 20])
             span.drain = max(0.0, _usual_mean([drain for _, drain in pairs]) - asking[len(asking) // 20])
-            span.waits = 2 * sum(has_waited for _, has_waited in runs[key]) > len(runs[key])
-            gpu = [ms for ms, has_waited in runs[key] if has_waited == span.waits]
-            span.gpu = max(0.0, mean(gpu) - self._empty_ms) if gpu else span.drain + span.host / 10
+            span.gpu = span.gpu if runs[key] else span.drain + span.host / 10  # no sleeping lap met it
+            span.is_python = self._is_python(key, laps)
             span.modules = max(len(lap.modules.get(key, ())) for lap in laps)
             span.size, span.is_pinned = self.uploads.get(key, (0, False))
             spans.append(span)
         index = {key: at for at, key in enumerate(times)}
         order = [index[key] for lap in laps for key in lap.order[: len(lap.times)]]
-        return Profile(rank(), name, spans, order, len(laps))
+        return Profile(rank(), "", spans, order, len(laps))
 
 
 def _usual_mean(times: list[float]) -> float:

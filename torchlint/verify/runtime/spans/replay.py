@@ -12,7 +12,8 @@ _KERNEL_MS = 0.004
 """What a tiny kernel takes the GPU, and batching saves."""
 _LEAST_KERNEL_MS = 0.0006
 _LONG_HOST_WORK_MS = 0.5
-_LEAST_FACTOR, _MOST_FACTOR = 0.25, 1.15
+_COLD_MS = 0.02
+_MOST_FACTOR = 1.15
 _PLAIN_WAITS = (Work.READ, Work.UPLOAD, Work.SYNCHRONIZE, Work.SAVE)
 
 
@@ -22,10 +23,10 @@ def only_waits(span: Span) -> bool:
 
 
 def is_host_work(span: Span) -> bool:
-    """Launching a kernel never takes the host a hundred times as long as running it takes the GPU."""
+    """Launching a kernel takes the host up to some hundred times as long as running it takes the GPU."""
     if span.place.work is not Work.PLAIN:
         return span.place.work is Work.SAVE
-    return not span.waits and span.gpu < max(_LEAST_KERNEL_MS, span.host / 100)
+    return not span.waits and span.gpu < max(_LEAST_KERNEL_MS, span.host / 400)
 
 
 class Replay:
@@ -45,20 +46,24 @@ class Replay:
         self._scale, self._rest = 1.0, 0.0
         self._fit()
 
-    def _slow_down(self, factor: float) -> None:
+    def _correct_for_tracing(self, degree: float) -> None:
+        """It leaves the caches cold at each span's start, and slows Python down. One long native call is spared."""
         self._host = [
-            self._wait if at in self._fetches else each.host * (1 if _is_long(each) else factor)
-            for at, each in enumerate(self.spans)
+            each.host if _is_native(each) else max(each.host / 5, each.host * (1 - degree / 2) - degree * _COLD_MS)
+            for each in self.spans
         ]
+        for at in self._fetches:
+            self._host[at] = self._wait
 
     def _fit(self) -> None:
-        low, high, factor = _LEAST_FACTOR, _MOST_FACTOR, 1.0
+        low, high, degree = 0.0, 1.0, 0.0
         for _ in range(7):
-            self._slow_down(factor)
-            if abs((played := self.step()) / self.measured - 1) < 0.02:
+            self._correct_for_tracing(degree)
+            played = self.step()
+            if abs(played / self.measured - 1) < 0.02 or (played < self.measured and not degree):
                 break
-            low, high = (low, factor) if played > self.measured else (factor, high)
-            factor = (low + high) / 2
+            low, high = (degree, high) if played > self.measured else (low, degree)
+            degree = (low + high) / 2
         self._scale = min(_MOST_FACTOR, self.measured / played) if played else 1
         self._rest = self.measured - played * self._scale
 
@@ -97,5 +102,5 @@ class Replay:
         return (host, host, 0) if only_waits(span) else (host, gpu, min(span.drain, gpu))
 
 
-def _is_long(span: Span) -> bool:
-    return span.host > _LONG_HOST_WORK_MS and (is_host_work(span) or only_waits(span))
+def _is_native(span: Span) -> bool:
+    return span.host > _LONG_HOST_WORK_MS and not span.is_python and (is_host_work(span) or only_waits(span))

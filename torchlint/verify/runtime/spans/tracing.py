@@ -141,7 +141,9 @@ class Tracer(Builtin):
             place = self._places.of(frame, self.until)
             number = self._numbers.setdefault((place, at, self._is_in_rest), len(self.spans))
             if number == len(self.spans):
-                self.spans.append(Span(place, self._loops_of(place, frame), at[2] == "line"))
+                self.spans.append(
+                    Span(place, self._loops_of(place, frame), at[2] == "line" and self._role(frame) is Role.PROJECT)
+                )
             if place.work is not Work.OWN and self._meter is not None:
                 meter.start(number, frame)
         except Exception as error:  # or it would be raised in the job's line

@@ -63,6 +63,8 @@ class Beats(Hook, Builtin):
     def install(self) -> None:
         self._beats: dict[object, Beat] = {}
         self._training: set[object] = set()
+        self.batches: dict[object, int | None] = {}
+        """What each loop first gives its model."""
         self.loops, self._places = SourceLoops(self.job.plan.sources), Places(self.job.sites)
         self.never_compile("_enter")
         self.on_import("torch", self._patch)
@@ -152,6 +154,7 @@ class Beats(Hook, Builtin):
             self._training.add(beat.loop)
         else:
             beat.batch = next((len(each) if each.ndim > 1 else None for each in tensors(inputs)), None)
+            self.batches.setdefault(beat.loop, beat.batch)
 
     def trains(self, beat: Beat) -> bool:
         return beat.loop is not None and beat.loop in self._training

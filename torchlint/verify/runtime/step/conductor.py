@@ -9,9 +9,10 @@ import threading
 from statistics import mean
 
 from ..collect.loops import Loops
+from ..collect.steps import NOTICEABLE_IDLING
 from ..device import now_ms
 from ..experiments.experiment import Fixable
-from ..experiments.workers import FlaggedLoader
+from ..experiments.workers import FlaggedLoader, Workers
 from ..job import Hook, Job
 from ..records import Outlook, State
 from ..spans.estimates import WORTH, Estimate
@@ -30,7 +31,7 @@ from .watches import Watches
 
 _GIVING_WAY_MS = 6000
 _SAVING_MS = 500
-_RESERVED_MS = 5000
+_RESERVED_MS = 10_000
 
 
 class Account(Hook):
@@ -60,7 +61,9 @@ class Conductor(Pacer):
     def __init__(self, job: Job, beat: Beat, key: str) -> None:
         super().__init__(job, beat, key)
         self._watches, self._trials, self._script = Watches(self), Trials(self), self._run()
-        self._saved, self._is_reserving = -math.inf, True
+        self._saved = -math.inf
+        self.feeds.begin()
+        job.scheduler.released.clear()
 
     def step(self) -> None:
         if self.marker.is_capturing():
@@ -68,8 +71,8 @@ class Conductor(Pacer):
         record, beats, feeds = self.record, self.job.hook(Beats), self.feeds
         feeds.step, feeds.thread = feeds.step + 1, threading.get_ident()
         record.steps, record.trains = self.beat.calls, beats.trains(self.beat)
-        record.has_optimizer = beats.has_optimizer
-        if self._is_reserving:
+        record.has_optimizer, record.batch = beats.has_optimizer, beats.batches.get(self.beat.loop)
+        if record.activity:
             self.job.scheduler.reserved_until = now_ms() + _RESERVED_MS + 5 * self.beat.gap
         if record.activity and now_ms() - self._saved > _SAVING_MS:
             self._saved = now_ms()
@@ -92,18 +95,17 @@ class Conductor(Pacer):
     def _finish(self, state: State) -> None:
         self._release()
         self.sampler.stop_thread()
-        self.record.activity = ""
+        self.record.activity, self.job.scheduler.reserved_until = "", 0
         self.save(state)
 
     def _release(self) -> None:
-        """Other experiments may have the job."""
+        """The step's loaders may try other counts of workers."""
         self._trials.repeating.close()
         self.feeds.forget()
-        self._is_reserving, self.job.scheduler.reserved_until = False, 0
+        self.job.scheduler.released.update(each.origin.key for each in self.feeds.of_step)
 
     def _run(self) -> Script[None]:
         record, watches = self.record, self._watches
-        self.feeds.is_keeping = True
         record.written = yield from self.warm_up()
         if record.written:  # it goes on compiling, which hides all else
             is_changed = yield from self._trials.dynamic_shapes(record.written.rounds)
@@ -114,8 +116,13 @@ class Conductor(Pacer):
         self._release()
         is_changed = yield from self._await_workers()
         yield from watches.last(is_changed=is_changed)
+        yield from watches.scout()
         yield from self._trials.persistence(watches.latest.step)
         self._time_samples()
+        record.side_loaders = self.feeds.side_loaders()
+        for each in record.side_loaders:
+            if each.wait < NOTICEABLE_IDLING * record.whole_step:
+                self.job.hook(Workers).pass_over(each.origin.key)
         # A job with an optimizer may be evaluating before it trains.
         self._finish(State.ENOUGH if record.has_optimizer and not record.trains else State.COMPLETE)
 

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..device import torch
 from ..experiments.experiment import Fixable
 from ..job import Hook, Job
 from ..patching import wrap
@@ -37,7 +38,7 @@ class Habits(Hook):
     """Calls that do no good on every step, and a mode for debugging."""
 
     def install(self) -> None:
-        self._calls: Counter[tuple[Line, Remedy]] = Counter()
+        self._calls: Counter[tuple[Line | None, Remedy]] = Counter()
         self._left_out: set[Line] = set()
         self._debugging: Line | None = None
         self._wanted_mode: tuple[Any, ...] = (False,)
@@ -60,17 +61,20 @@ class Habits(Hook):
 
     def _set_mode(self, original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         self._set_directly, self._wanted_mode = original, (*args, *kwargs.values())
-        if self._wanted_mode[0]:
-            self._debugging = self._debugging or self.call(self.job.sites.calling_line, sys._getframe())
+        if self._wanted_mode[0] and not (self._debugging and torch().is_anomaly_enabled()):
+            self._debugging = self.call(self.job.sites.calling_line, sys._getframe())
+            self._calls[self._debugging, Remedy.NO_DEBUGGING] += 1
         original(False) if self._debugging in self._left_out else original(*args, **kwargs)
 
     def corrections(self, profile: Profile, steps: int) -> Iterator[Correction]:
         for (line, remedy), calls in self._calls.items():
-            if 2 * calls >= steps and (spans := spans_on(line, profile)):
+            if line and remedy in _HABITS and 2 * calls >= steps and (spans := spans_on(line, profile)):
                 # An emptied cache costs most where the next step allocates.
                 known = spans if remedy is Remedy.NO_COLLECTION else None
                 yield Correction(Outcome(remedy, line), self._switch(line), known)
-        if self._debugging:
+        # The compiler switches it on too, for a moment.
+        is_on = torch().is_anomaly_enabled() or 2 * self._calls[self._debugging, Remedy.NO_DEBUGGING] >= steps
+        if self._debugging and is_on:
             yield Correction(Outcome(Remedy.NO_DEBUGGING, self._debugging), self._switch(self._debugging))
 
     def _switch(self, line: Line) -> Callable[[bool], None]:

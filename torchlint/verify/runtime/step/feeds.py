@@ -17,6 +17,7 @@ from ..experiments.variants import resumed, variant_of
 from ..job import Job
 from ..spans.tensors import can_be_pinned
 from .datasets import state_of
+from .ledger import SideLoader
 
 KEPT_BATCHES = 4
 """Several, since their sizes may differ."""
@@ -28,7 +29,8 @@ class Feed:
     def __init__(self, epoch: Epoch) -> None:
         self.origin, self.loader = epoch.origin, epoch.loader
         self.epoch: Callable[[], Epoch | None] = weakref.ref(epoch)
-        self.epochs = 0
+        self.epochs = self.batches = 0
+        self.wait = 0.0
         self.spans_steps = self.is_remade = self.has_changed = False
         self.first_step = 0
         self.kept: deque[tuple[Any, list[int]]] = deque(maxlen=KEPT_BATCHES)
@@ -61,6 +63,16 @@ class Feeds(Listener):
         """An evaluation's epoch begins and ends within one step."""
         return [each for each in self.feeds.values() if each.spans_steps]
 
+    def side_loaders(self) -> list[SideLoader]:
+        others = (each for each in self.feeds.values() if not each.spans_steps)
+        return [SideLoader(each.origin, each.wait / self.step, each.batches / self.step) for each in others]
+
+    def begin(self) -> None:
+        """With a new loop as the step, the loaders that fed an earlier one are side loaders."""
+        self.step, self.is_keeping = 0, True
+        for feed in self.feeds.values():
+            feed.spans_steps, feed.first_step, feed.batches, feed.wait = False, 0, 0, 0.0
+
     def opened(self, epoch: Epoch) -> None:
         if (feed := self.feeds.get(epoch.origin.key)) is None:
             feed = self.feeds[epoch.origin.key] = Feed(epoch)
@@ -79,6 +91,8 @@ class Feeds(Listener):
 
     def received(self, epoch: Epoch, batch: Any) -> None:
         feed, self.latest = self.feeds[epoch.origin.key], None
+        feed.batches += self.step > 0
+        feed.wait += (now_ms() - self._asked) * (self.step > 0)
         if epoch.delivered == 1:
             feed.first_step = self.step
         elif self.step > feed.first_step:

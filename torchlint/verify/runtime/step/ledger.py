@@ -42,6 +42,8 @@ class Pause(Stored):
     batch: int | None = None
     """Of the model's calls in it."""
     loader: Origin | None = None
+    last: int = 0
+    """The number of its latest step."""
 
 
 class Remedy(Stored, enum.Enum):
@@ -90,6 +92,15 @@ class SampleCost(Stored):
 
 
 @dataclass
+class SideLoader(Stored):
+    """One that doesn't feed the step, such as an evaluation's. Its figures are shared out over the steps."""
+
+    origin: Origin
+    wait: float
+    batches: float
+
+
+@dataclass
 class Ledger(Record):
     place: Place
     """The call of the model that marks each step."""
@@ -108,6 +119,15 @@ class Ledger(Record):
     """With the corrections that were kept."""
     pauses: list[Pause] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
+    side_loaders: list[SideLoader] = field(default_factory=list)
+    scouted: str | None = None
+    """The profile of a step with rarer work."""
     samples: list[SampleCost] = field(default_factory=list)
     trying: list[Remedy] = field(default_factory=list)
     """What the job runs with just now, should it fail."""
+
+    @property
+    def whole_step(self) -> float:
+        """With the corrections that were kept, and with its share of rarer work."""
+        stretch = self.fed or self.written
+        return (stretch.step if stretch else 0) + sum(each.ms for each in self.pauses)

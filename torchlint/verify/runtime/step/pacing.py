@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ..collect.marks import Marker
-from ..device import now_ms, uses_gpu, world_size
+from ..device import now_ms, rank, world_size
 from ..job import Job, Recorder
 from ..scheduler import Need
 from ..spans.places import Places
 from ..spans.profile import Profile
-from ..spans.profiling import Lap, Profiler
+from ..spans.profiling import Lap, Profiler, ScoutingLap
 from ..spans.tensors import Moves, Reads
 from ..spans.tracing import Tracer
 from ..storing import Stored, add_note, claim, load, save
@@ -35,6 +35,7 @@ _BLOCK_MS, _SLOW_STEP_MS = 200, 250
 _ASKING_MS, _LONGEST_WAIT = 100, 100
 _WARM_UP_MS, _CALM_STEPS = 400, 12
 _COMPILING_SHARE = 0.55
+_PAUSE_MS = 1000
 _ATTEMPTS = 3
 _DRAINED_MS, _MOST_DRAINED = 700, 8
 _SLEPT_MS, _MOST_SLEPT = 900, 4
@@ -48,11 +49,12 @@ class Agreed(Stored):
 
 class Pacer(Recorder[Ledger]):
     def __init__(self, job: Job, beat: Beat, key: str) -> None:
-        super().__init__(job, Ledger(beat.place, beat.batch), key)
+        super().__init__(job, Ledger(beat.place), key)
         self.beat, self.usual_ms = beat, max(beat.gap, 0.01)
         self.marker, self.feeds, self.sampler = job.hook(Marker), job.hook(Feeds), job.hook(Sampler)
         self.sampler.places = self._places = Places(job.sites, beat.stack)
         self.tracer, self.moves = Tracer(self._places, job.hook(Beats).loops), Moves()
+        self.has_missed_a_pause = False
         self._decisions = self._profiles = 0
 
     def agree(self, value: T) -> T:
@@ -120,9 +122,14 @@ class Pacer(Recorder[Ledger]):
             looks, end = self.sampler.end() if is_quiet else {}, self.marker.mark()
             if scheduler.holds(self) and compiled == sum(compilations()):
                 steps.append(Step(self.beat.calls, (start, end), feeds.wait - wait, looks))
+            elif compiled == sum(compilations()):
+                self._note_missed(end.at - start.at)
             start = end
         scheduler.release(self)
         return steps
+
+    def _note_missed(self, ms: float) -> None:
+        self.has_missed_a_pause |= ms > _PAUSE_MS + 5 * self.usual_ms
 
     def watch(self, watch: Watch, is_enough: Callable[[float], bool]) -> Script[None]:
         """`is_enough` is asked now and then, with the time so far."""
@@ -149,33 +156,54 @@ class Pacer(Recorder[Ledger]):
         count = min(_LONGEST_CHUNK, KEPT_BATCHES * rounds) if self.usual_ms < _SLOW_STEP_MS else 2
         steps = yield from self.steps(1 + self.agree(count), Need.STEPS)
         steps = [each for each in steps[1:] if each.resolve(waits=True)]  # the first follows the wait above
+        self._note_missed(max((each.ms for each in steps), default=0))
         return usual_mean(steps) if steps else None
 
-    def profile(self, step_ms: float) -> Script[Profile | None]:
-        if not uses_gpu() or not self.may_try(Remedy.TRACING) or self.marker.stream() is None:
-            return None
-        self.record.activity = "timing each line"
-        profiler = Profiler(self.marker, self.tracer, self.switch_off, step_ms)
+    @contextlib.contextmanager
+    def _profiling(self, step_ms: float) -> Iterator[Profiler]:
+        self.record.activity, self._profiles = "timing each line", self._profiles + 1
         with self.trying(Remedy.TRACING), Reads(), self.moves:
+            yield Profiler(self.marker, self.tracer, self.switch_off, step_ms)
+        self.job.scheduler.release(self)
+
+    def can_trace(self) -> bool:
+        return self.agree(self.may_try(Remedy.TRACING) and self.marker.stream() is not None)
+
+    def _keep(self, profile: Profile) -> Profile:
+        profile.name = f"{self.record.key}.{self._profiles}"
+        add_note(self.job.folder, "details", profile)
+        return profile
+
+    def profile(self, step_ms: float) -> Script[Profile | None]:
+        if not self.can_trace():
+            return None
+        with self._profiling(step_ms) as profiler:
             yield from self._laps(profiler.drained, profiler.drained_lap, _DRAINED_MS, _MOST_DRAINED)
             yield from self._laps(profiler.slept, profiler.sleeping_lap, _SLEPT_MS, _MOST_SLEPT)
-        self.job.scheduler.release(self)
-        self._profiles += 1
-        profile = profiler.profile(f"{self.record.key}.{self._profiles}")
-        if profile:
-            add_note(self.job.folder, "details", profile)
-        return profile
+        profile = profiler.profile()
+        return profile and self._keep(profile)
+
+    def scout(self) -> Script[Profile]:
+        """The next step."""
+        with self._profiling(self.usual_ms) as profiler:
+            yield from self._lap(lap := ScoutingLap(profiler))
+        return self._keep(Profile(rank(), "", lap.spans(), [], 1))
+
+    def _lap(self, lap: Lap) -> Script[None]:
+        scheduler = self.job.scheduler
+        if scheduler.take(self, Need.STEPS):
+            self.tracer.begin(lap, sys._getframe())
+        try:
+            yield
+        finally:
+            self.tracer.end()
 
     def _laps(self, laps: list[Any], make: Callable[[], Lap], budget_ms: float, most: int) -> Script[None]:
         began, scheduler = now_ms(), self.job.scheduler
         while True:
-            lap = make()
-            if scheduler.take(self, Need.STEPS):
-                self.tracer.begin(lap, sys._getframe())
-            try:
-                yield
-            finally:
-                self.tracer.end()
+            lap, started = make(), now_ms()
+            yield from self._lap(lap)
+            self._note_missed((now_ms() - started) * lap.is_void)
             lap.is_void |= not scheduler.holds(self) or not lap.order
             laps.append(lap)
             good = sum(not each.is_void for each in laps)

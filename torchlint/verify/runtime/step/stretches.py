@@ -6,13 +6,14 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from statistics import mean, median, median_low
+from typing import NamedTuple
 
 from ..collect.marks import Mark
 from ..spans.profile import Place, Work
 from .ledger import Pause, Stretch
 from .sampler import Look
 
-_ROUNDS = 5
+_ROUNDS = _MANY = 5
 _LEAST_PAUSE_MS = 2.0
 _MOST_PAUSES = 60
 _MOST_UNSEEN = 1.3
@@ -76,51 +77,55 @@ class Watch:
         rounds = [mean(each.ms for each in steps[at : at + size]) for at in range(0, len(steps), size)]
         return Stretch(rounds, mean(each.wait for each in steps), len(steps))
 
-    def excesses(self) -> Iterator[tuple[int, Place, Look, float]]:
+    def excesses(self) -> Iterator[tuple[Place, _Sighting]]:
         """Each long step's time beyond the usual, divided among the places where it was seen."""
         usual, long = self._split()
         least = mean(each.ms for each in usual) if long else 0
         for step in long:
             looks = {place: look for place, look in step.looks.items() if place.work is not Work.OWN}
             excess, seen = max(0.0, step.ms - least), sum(each.ms for each in looks.values())
-            scale = min(_MOST_UNSEEN, excess / seen) if seen else 0
-            yield from ((step.number, place, look, scale * look.ms) for place, look in looks.items())
-            if excess > scale * seen:  # the host had queued it, and gone on
-                yield step.number, _QUEUED, Look(), excess - scale * seen
+            scale = min(_MOST_UNSEEN, max(1.0, excess / (seen or 1)))
+            # The idle time counts first, since a busy GPU may still be at the steps before.
+            idle = scale * sum(each.idle_ms for each in looks.values())
+            busy = scale * seen - idle
+            of_idle, of_busy = min(1.0, excess / (idle or 1)), min(1.0, max(0.0, excess - idle) / (busy or 1))
+            for place, look in looks.items():
+                idle_ms = scale * of_idle * look.idle_ms
+                yield (
+                    place,
+                    _Sighting(self, step.number, look, idle_ms + scale * of_busy * (look.ms - look.idle_ms), idle_ms),
+                )
+            if excess > idle + busy:  # the host had queued it, and gone on
+                yield _QUEUED, _Sighting(self, step.number, Look(), excess - idle - busy, 0)
+
+
+class _Sighting(NamedTuple):
+    watch: Watch
+    step: int
+    look: Look
+    ms: float
+    idle_ms: float
 
 
 def pauses_of(watches: list[Watch]) -> list[Pause]:
-    seen: dict[Place, list[tuple[int, int, Look, float]]] = defaultdict(list)
-    for at, watch in enumerate(watches):
-        for number, place, look, ms in watch.excesses():
-            seen[place].append((at, number, look, ms))
-    watched, pauses = sum(len(each.steps) for each in watches), []
-    for place, times in seen.items():
-        gaps = [
-            later[1] - earlier[1]
-            for earlier, later in zip(times, times[1:])
-            if earlier[0] == later[0] and earlier[1] < later[1]
-        ]
-        # A watch that ends just before or after one of a few regular pauses would get their share wrong.
-        if is_regular := bool(gaps) and watched / min(gaps) <= len(times) + len(watches):
-            period, ms = float(min(gaps)), median_low(each[3] for each in times)
-        else:
-            period, ms = watched / len(times), mean(each[3] for each in times)
-        looks = [each[2] for each in times]
-        idle_share = sum(each.idle_ms for each in looks) / (sum(each.ms for each in looks) or 1)
-        calls, beat = max(each.calls for each in looks), looks[0].beat
-        loader = next(filter(None, (each.loader for each in looks)), None)
-        pauses.append(
-            Pause(
-                place,
-                ms / period,
-                idle_share,
-                len(times),
-                period,
-                is_regular,
-                calls,
-                beat.batch if beat else None,
-                loader,
-            )
-        )
+    seen: dict[Place, list[_Sighting]] = defaultdict(list)
+    for watch in watches:
+        for place, sighting in watch.excesses():
+            seen[place].append(sighting)
+    watched = sum(len(each.steps) for each in watches)
+    pauses = (_pause(place, sightings, watched, len(watches)) for place, sightings in seen.items())
     return sorted(pauses, key=lambda each: -each.ms)[:_MOST_PAUSES]
+
+
+def _pause(place: Place, seen: list[_Sighting], steps: int, watches: int) -> Pause:
+    pairs = zip(seen, seen[1:])
+    gap = min((two.step - one.step for one, two in pairs if one.watch is two.watch and one.step < two.step), default=0)
+    # A watch that ends just before or after one of a few regular pauses would get their share wrong.
+    is_regular = gap > 0 and steps / gap <= len(seen) + watches
+    period, times = gap if is_regular else steps / len(seen), [each.ms for each in seen]
+    ms = median_low(times) if is_regular and len(seen) < _MANY else mean(times)  # the first may be cold
+    idle_share, beat = sum(each.idle_ms for each in seen) / (sum(times) or 1), seen[0].look.beat
+    pause = Pause(place, ms / period, idle_share, len(seen), period, is_regular, last=seen[-1].step)
+    pause.calls, pause.batch = max(each.look.calls for each in seen), beat.batch if beat else None
+    pause.loader = next(filter(None, (each.look.loader for each in seen)), None)
+    return pause

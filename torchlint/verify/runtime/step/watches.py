@@ -7,6 +7,7 @@ from ..device import now_ms
 from ..records import Sweep, load_records
 from ..scheduler import Need
 from ..spans.estimates import WORTH
+from ..spans.profile import Work
 from .ledger import Stretch
 from .pacing import Pacer, Script
 from .stretches import Watch, pauses_of
@@ -99,7 +100,8 @@ class Watches:
             self._note(is_as_written=not is_changed)
             # One sight of a pause doesn't say how often it comes. That is worth most time if it may be a mistake.
             unsure = [each for each in record.pauses if each.count < FEWEST_STEPS and not each.is_regular]
-            if sum(each.ms * each.idle_share for each in unsure) > WORTH * self.latest.step:
+            is_awaited = pacer.has_missed_a_pause and sum(each.ms for each in record.pauses) < WORTH * self.latest.step
+            if is_awaited or sum(each.ms * each.idle_share for each in unsure) > WORTH * self.latest.step:
                 return spent > LONGEST_MS
             whole_ms = _WHOLE_MS + _SURE_MS * (sum(each.ms for each in unsure) > WORTH * self.latest.step)
             is_long = now_ms() - self._began > whole_ms and (spent > _SURE_MS or not is_changed)
@@ -107,3 +109,16 @@ class Watches:
 
         yield from pacer.watch(watch, is_enough)
         self._note(is_as_written=not is_changed)
+
+    def scout(self) -> Script[None]:
+        """A look at an idle GPU can't tell host work from tiny kernels, so the next such pause is traced."""
+        pacer, record = self._pacer, self._record
+        idle = [each for each in record.pauses if each.place.work is Work.PLAIN and each.is_regular]
+        steps = None
+        if sum(each.ms * each.idle_share for each in idle) > WORTH / 2 * self.latest.step:
+            steps = (idle[0].last - pacer.beat.calls - 1) % round(idle[0].period)
+        steps = pacer.agree(steps if steps is not None and steps * self.latest.step < LONGEST_MS / 2 else None)
+        if steps is not None and pacer.can_trace():
+            for _ in range(steps):
+                yield
+            record.scouted = (yield from pacer.scout()).name
