@@ -1,6 +1,6 @@
 """Measure what watching costs a job, on ResNet-50's training steps. Needs a GPU.
 
-Runs differ by more than watching costs, so one run alternates between a loop that is watched and a copy that is not.
+A host's speed drifts by more than watching costs, so a watched loop and a copy that is not take turns of a few steps.
 Each watched block has a step, a loader and a timer that are new to the watcher, so it is never done with them. A block
 lasts about as long as a loader is watched. The few steps that are traced or tried aren't watching, and are left out.
 """
@@ -12,19 +12,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-BLOCKS = 7
+BLOCKS, TURN = 5, 5
 SIZES = {8: 80, 128: 25}
 """The steps of a block, by the size of the batch."""
 LOOP = """
-def block_NUMBER(step, count):
-    for number, _ in enumerate(torch.utils.data.DataLoader(range(10_000)), 1):
+def block_NUMBER(step):
+    for _ in torch.utils.data.DataLoader(range(10_000)):
         began = time.time()
         step()
         times.append(time.time() - began)
-        if number == count:
-            break
+        yield
 """
-LOOPS = "import time\nimport torch\ntimes = []\n" + "".join(LOOP.replace("NUMBER", str(n)) for n in range(2 * BLOCKS))
+LOOPS = "import time\nimport torch\ntimes = []\n"
+LOOPS += "".join(LOOP.replace("NUMBER", str(n)) for n in range(2 * BLOCKS + 2))
 JOB = f"""
 import json, sys, time
 import torch, torchvision
@@ -50,20 +50,27 @@ def step():
     net(pictures).square().mean().backward()
     sgd.step()
 
-def timed(module, number, count):
+def turn(module, loop):
     calls = (each if module is watched else each.__wrapped__ for each in hooked)
     torch.nn.Module.__call__, torch.autograd.backward = calls
-    _torchlint_.job.hook(sampler.Sampler).stop_thread()
     torch.cuda.synchronize()
     began = time.perf_counter_ns()
-    getattr(module, f"block_{{number}}")(step, count)
+    for _ in range({TURN}):
+        next(loop)
     torch.cuda.synchronize()
-    return (time.perf_counter_ns() - began) / 1e6 / count
+    ms = (time.perf_counter_ns() - began) / 1e6
+    _torchlint_.job.hook(sampler.Sampler).stop_thread()
+    return ms
 
-for first, (size, count) in zip((0, {BLOCKS}), {SIZES}.items()):
+def block(number, count):
+    loops = [(module, getattr(module, f"block_{{number}}")(step)) for module in (watched, plain)]
+    turns = [[turn(*each) for each in loops] for _ in range(count // {TURN})]
+    return [sum(side) / count for side in zip(*turns)]
+
+for first, (size, count) in zip((0, {BLOCKS + 1}), {SIZES}.items()):
     pictures = torch.rand(size, 3, 224, 224, device="cuda")
-    timed(plain, first, count)
-    found[size] = [(timed(watched, n, count), timed(plain, n, count)) for n in range(first, first + {BLOCKS})]
+    block(first, 2 * {TURN})  # warms up
+    found[size] = [block(first + 1 + n, count) for n in range({BLOCKS})]
 with open(sys.argv[1] + "/found.json", "w") as file:
     json.dump(found, file)
 """

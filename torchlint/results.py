@@ -160,6 +160,8 @@ class Verification:
 
     @property
     def samples(self) -> int:
+        if self.steps and self.steps.is_estimate:
+            return self.steps.count
         return min((each.count for each in self.headline if each), default=self.checked)
 
     @property

@@ -180,6 +180,10 @@ def install(clock):
         def __init__(self, enable_timing=False):
             self.is_timed = enable_timing
 
+        def __del__(self):
+            if gpu.is_forked:
+                os.abort()
+
         def record(self, stream=None):
             self.reached_at = max(gpu.busy_until, clock.now())
 

@@ -220,3 +220,32 @@ def test_an_evaluation_s_loader_is_judged_by_what_the_job_gains(tmp_path, sample
     assert report.found == found and ("1 loader is fine" in report.said) == (not found)
     assert report.job["step_ms"] == about(60 + samples)
     assert [each["verification"]["step_as_written_ms"] for each in report.upheld] == [about(160)] * len(found)
+
+
+def test_a_worker_that_is_forked_later_frees_none_of_the_events(tmp_path):
+    """CUDA aborts a forked process that does, and the collector finds those in cycles."""
+    body = """
+    gc.disable()
+    for _ in range(60):
+        train()
+    for batch in DataLoader(range(2), num_workers=1, collate_fn=lambda samples: gc.collect()):
+        train()
+    """
+    assert Report(tmp_path, body, REAL_WORKERS="1").job["trouble"] is None
+
+
+def test_an_evaluation_on_the_step_s_own_loader_is_no_part_of_its_trials(tmp_path):
+    body = """
+    loader = DataLoader(Samples(0.1, 25))
+    for epoch in range(10**6):
+        for batch in loader:
+            train().item()
+        for batch in loader:
+            pass
+    """
+    report = Report(tmp_path, SAMPLES + body)
+    result = report.finding("TL203")["verification"]
+    assert (result["step_as_written_ms"], min(each["step_ms"] for each in result["loaders"]) >= 60) == (
+        about(160),
+        True,
+    )

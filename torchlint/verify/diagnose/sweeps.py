@@ -43,6 +43,12 @@ def judge_sweep(found: Verification, sweep: Sweep, recording: Recording) -> Veri
     if sweep.is_in_job:
         count = sum(each.count for each in sweep.paces)
         steps = Steps(Measurement.of(written.steps), Measurement.of(best.steps), count, idle_share, sweep.is_estimate)
+        if sweep.is_estimate:  # a stand-in's steps have no spread to speak of
+            steps = replace(
+                steps,
+                as_written=Measurement(steps.as_written.median, 0, 1),
+                corrected=Measurement(steps.corrected.median, 0, 1),
+            )
         wording = Wording(corrected=f"with {counted(best.workers, 'worker')}")
         if side := side_loader(sweep.origin, recording):
             found, steps = _for_the_job(found, steps, *side)

@@ -121,7 +121,7 @@ def _caveats(result: Verification, record: Record, recording: Recording) -> Iter
         yield f"the run {recording.ending} before the measurement was complete"
     if isinstance(record, Samples) and record.kind is Kind.FIRST_CALL:
         yield "a first call gives only one cold sample, which can't clear a finding"
-    if result.headline[1] and result.samples < FEWEST_TO_CLEAR and not result.is_estimate:
+    if result.headline[1] and result.samples < FEWEST_TO_CLEAR:
         count = "one sample is" if result.samples == 1 else f"{result.samples} samples are"
         yield f"{count} too few to clear a finding; {more_time if result.trials else 'let the code run more often'}"
     yield from (f"{each}; run it again on an idle machine" for each in _other_work(result, record, recording))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .plan import Kind
-from .storing import Stored, load
+from .storing import SUFFIX, Stored, load
 
 
 class State(Stored, enum.Enum):
@@ -62,7 +62,11 @@ class Record(Stored):
 def load_records(folder: str, key: str = "") -> list[Record]:
     """Those of every rank, and by default of every key."""
     prefix = f"record.{key}." if key else "record."
-    names = (each[:-5] for each in sorted(os.listdir(folder)) if each.startswith(prefix) and each.endswith(".json"))
+    names = (
+        each.removesuffix(SUFFIX)
+        for each in sorted(os.listdir(folder))
+        if each.startswith(prefix) and each.endswith(SUFFIX)
+    )
     return sorted(filter(None, (load(folder, Record, each) for each in names)), key=lambda each: each.rank)
 
 

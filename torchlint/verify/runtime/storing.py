@@ -6,10 +6,10 @@ import dataclasses
 import enum
 import json
 import os
-import threading
 from typing import Any, TypeVar
 
 FOLDER_VARIABLE = "TORCHLINT_RUN"
+SUFFIX = ".jsonl"
 _TYPES: dict[str, Any] = {}
 
 
@@ -51,19 +51,14 @@ def loads(text: str) -> Any:
 
 
 def save(folder: str, value: Stored, name: str = "") -> None:
-    """Atomically, since the process may be killed at any moment. The name is the type's by default."""
-    path = os.path.join(folder, name or type(value).__name__)
-    with open(partial := f"{path}.{os.getpid()}.{threading.get_ident()}", "w", encoding="utf-8") as file:
-        file.write(dumps(value))
-    os.replace(partial, f"{path}.json")
+    """As one more line, which takes the job a third as long as replacing a file. The name is the type's by default."""
+    add_note(folder, name or type(value).__name__, value)
 
 
 def load(folder: str, kind: type[S], name: str = "") -> S | None:
-    try:
-        with open(os.path.join(folder, f"{name or kind.__name__}.json"), encoding="utf-8") as file:
-            value: S = loads(file.read())
-    except FileNotFoundError:
-        return None
+    """What was saved last."""
+    lines = _whole_lines(folder, name or kind.__name__)
+    value: S | None = loads(lines[-1].decode()) if lines else None
     return value
 
 
@@ -76,14 +71,19 @@ def load_sure(folder: str, kind: type[S]) -> S:
 
 def add_note(folder: str, name: str, note: object) -> None:
     """Append to a list that all processes share."""
-    with open(os.path.join(folder, f"{name}.notes"), "a", encoding="utf-8") as file:
-        file.write(dumps(note) + "\n")
+    with open(os.path.join(folder, f"{name}{SUFFIX}"), "ab") as file:
+        file.write(f"{dumps(note)}\n".encode())
 
 
 def read_notes(folder: str, name: str) -> list[Any]:
+    return [loads(line.decode()) for line in dict.fromkeys(_whole_lines(folder, name))]
+
+
+def _whole_lines(folder: str, name: str) -> list[bytes]:
+    """A process may be killed at any moment, or be writing just now."""
     try:
-        with open(os.path.join(folder, f"{name}.notes"), encoding="utf-8") as file:
-            return [loads(line) for line in dict.fromkeys(file) if line.endswith("\n")]
+        with open(os.path.join(folder, f"{name}{SUFFIX}"), "rb") as file:
+            return file.read().split(b"\n")[:-1]
     except FileNotFoundError:
         return []
 

@@ -28,7 +28,7 @@ _LABELS = {
 
 
 def conclusions(evidence: Evidence) -> Iterator[Conclusion]:
-    ledger, written, first = evidence.ledger, evidence.written, evidence.ledger.first
+    ledger, written, first = evidence.ledger, evidence.written, evidence.first
     wait = max(0, min(written.wait, written.step - first.step)) if first and ledger.is_repeated else 0
     wait = wait if first else min(written.wait, written.step)
     trials, estimates, pauses = (list(each.items(evidence)) for each in (tried, estimated, paused))
@@ -39,6 +39,11 @@ def conclusions(evidence: Evidence) -> Iterator[Conclusion]:
     left -= _share_out(estimates, min(left, evidence.stage.step - evidence.least) if evidence.stage else 0)
     shared = sum(each.ms - each.gain for each in pauses)
     step, least = written.step + sum(each.ms for each in pauses), fed.least + shared
+    if cure := max(
+        (each for each in (*fed.items, *trials) if each.is_measured), key=lambda each: each.gain, default=None
+    ):
+        saved = sum(each.saved for each in ledger.pauses)
+        cure.ms, step = cure.ms + saved, step + saved
     pauses = [each for each in pauses if not _is_taken_in(each, estimates, evidence)]
     items = [*fed.items, *trials, *estimates, *pauses, *_the_rest(evidence, left)]
     shares = []
@@ -173,6 +178,9 @@ def _notes(evidence: Evidence, items: list[Item], least: float) -> Iterator[str]
         yield "The step's lines weren't timed, so it can't be called fine."
     elif ledger.activity:
         yield f"The run ended while torchlint was {ledger.activity}, so there may be more to find."
+    passes = (each for each in ledger.pauses if each.place.work is Work.FETCH and each.loader == ledger.loader)
+    if ledger.fed and sum(each.ms for each in passes if not each.saved) > NOTICEABLE * least:
+        yield "Another pass over the step's loader was timed only with the corrections, and may take longer as written."
     if ledger.has_optimizer and not ledger.trains:
         yield "The job has an optimizer, but didn't train while it was watched."
     if ledger.ranks > 1:

@@ -9,7 +9,7 @@ from torchlint.costs import HostWork, SmallLaunches, Waits
 from torchlint.verify.diagnose.step.evidence import Evidence, Item, main_function, weighed
 from torchlint.verify.runtime.spans.estimates import Saving, Waste
 from torchlint.verify.runtime.spans.profile import Work
-from torchlint.verify.runtime.spans.replay import Replay, is_host_work
+from torchlint.verify.runtime.spans.replay import BRIEF_MS, Replay, is_host_work
 
 
 def items(evidence: Evidence) -> Iterator[Item]:
@@ -27,7 +27,9 @@ def lesser(evidence: Evidence) -> Iterator[Item]:
 
 
 def _item(saving: Saving, replay: Replay, evidence: Evidence) -> Item:
-    item = Item(Cause.HOST_WORK, weighed(replay, saving.spans), saving.gain)
+    # A wait that is only freed keeps its work, such as an upload's copy.
+    freed = [(replay.spans[at].place, min(replay.host_ms(at), BRIEF_MS * replay.runs[at])) for at in saving.unblocked]
+    item = Item(Cause.HOST_WORK, [*weighed(replay, saving.removed), *freed], saving.gain)
     works = {replay.spans[at].place.work for at in saving.spans}
     if saving.waste is Waste.HOST_WORK:
         makes_input = evidence.ledger.loader is None and _precedes_upload(saving, replay)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from torchlint.account import Cause
@@ -52,10 +53,19 @@ class Evidence:
     def __init__(self, ledger: Ledger, recording: Recording, context: Context) -> None:
         assert ledger.written is not None
         self.ledger, self.recording, self.context, self.written = ledger, recording, context, ledger.written
-        self.stage = ledger.last or ledger.first
-        self.as_written = self._replay(ledger.first)
+        self.first = first = ledger.first
+        if first and (not ledger.is_repeated or first.step > self.written.step):  # the whole watch is surer
+            self.first = replace(first, step=self.written.step - self.written.wait * ledger.is_repeated)
+        self.stage = ledger.last or self.first
+        self.as_written = self._replay(self.first)
         replay = self._replay(ledger.last) if ledger.last else self.as_written
         self.estimate = Estimate(replay, {each.path for each in recording.clocks}) if replay else None
+        scouted = self.profile(ledger.scouted)
+        self.spans = [*self.as_written.spans, *(scouted.spans if scouted else ())] if self.as_written else []
+        """All that were traced, of usual steps and of a pause."""
+        self.loops = {
+            line: rows for each in self.spans for line, rows in zip(each.place.lines, each.loops, strict=True)
+        }
         self.is_estimate = bool(self.estimate and self.estimate.savings)
         self.least = self.estimate.step if self.estimate else self.stage.step if self.stage else self.written.step
         """The usual step with everything corrected, if its batches came at once."""
@@ -81,13 +91,20 @@ class Evidence:
         """The heaviest first."""
         return _summed((row, weight) for place, weight in weights for row in self.rows(place)[:1])
 
+    def _outer_rows(self) -> list[Row]:
+        """The calls that lead to the loop, such as that of `main()`, which explain nothing."""
+        outer = takewhile(lambda line: not self.loops.get(line), reversed(self.ledger.place.lines[1:]))
+        return self.rows(Place(tuple(outer)))
+
     def cost(self, kind: Callable[..., Cost], item: Item, **fields: Any) -> Cost | None:
         """None if it is all outside the checked files."""
         if not (rows := self.by_row(item.weights)):
             return None
         site, total = rows[0][0], sum(weight for _, weight in rows)
         there = [(place, weight) for place, weight in item.weights if self.rows(place)[:1] == [site]]
-        callers = self.rows(max(there, key=lambda each: each[1])[0])[1:]
+        callers = [
+            each for each in self.rows(max(there, key=lambda each: each[1])[0])[1:] if each not in self._outer_rows()
+        ]
         others = [
             row
             for row, weight in rows[1:]

@@ -20,16 +20,11 @@ _FAR_SMALLER = 8
 
 def items(evidence: Evidence) -> Iterator[Item]:
     ledger, groups = evidence.ledger, defaultdict(list)
-    replay, scouted = evidence.as_written, evidence.profile(ledger.scouted)
-    spans = [*(replay.spans if replay else ()), *(scouted.spans if scouted and replay else ())]
-    loops = {line: rows for each in spans for line, rows in zip(each.place.lines, each.loops, strict=True)}
     for pause in ledger.pauses:
         is_start = pause.place.work is Work.EPOCH_START and pause.loader is not None
-        groups[pause.loader if is_start else _root(pause.place, ledger.place, loops)].append(pause)
+        groups[pause.loader if is_start else _root(pause.place, ledger.place, evidence.loops)].append(pause)
     for pauses in groups.values():
-        yield from (
-            _starts(pauses, evidence) if pauses[0].place.work is Work.EPOCH_START else _group(pauses, evidence, spans)
-        )
+        yield from (_starts(pauses, evidence) if pauses[0].place.work is Work.EPOCH_START else _group(pauses, evidence))
 
 
 def _root(place: Place, step: Place, loops: dict[Line, list[int]]) -> object:
@@ -48,8 +43,8 @@ def _weights(pauses: list[Pause]) -> Weights:
     return [(each.place, each.ms) for each in pauses]
 
 
-def _group(pauses: list[Pause], evidence: Evidence, spans: list[Span]) -> Iterator[Item]:
-    """`spans` are those that were traced, of usual steps and of a pause."""
+def _group(pauses: list[Pause], evidence: Evidence) -> Iterator[Item]:
+    spans = evidence.spans
     fetches = [each for each in pauses if each.place.work is Work.FETCH]
     rest = [each for each in pauses if each not in fetches]
     if fetches:
@@ -126,7 +121,7 @@ def _as_loading(item: Item, origin: Origin | None, evidence: Evidence) -> None:
     if origin is None:
         return
     item.weights, item.is_measured, verdict = [(Place((origin.line,)), item.ms)], True, evidence.workers(origin)[1]
-    if verdict and verdict.steps and verdict.upholds_finding:
+    if verdict and verdict.steps and verdict.upholds_finding and origin != evidence.ledger.loader:
         item.steps, item.gain = verdict.steps, min(item.ms, verdict.steps.gain_ms)
 
 

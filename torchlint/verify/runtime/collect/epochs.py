@@ -43,6 +43,8 @@ class Epoch:
         self.delivered = 0
         self.source: Any = None
         """The iterator. An experiment may put another in its place."""
+        self.is_aside = False
+        """It is of a loader that feeds the step, but feeds none, as in an evaluation on the training set."""
         self.batch: Any = None
         """While the listeners are told of it. An experiment may put another in its place."""
         self._started = 0.0

@@ -45,7 +45,7 @@ class MeteredLoop(Recorder[R], Listener):
     def asked(self, epoch: Epoch) -> None:
         if self.meter:
             scheduler = self.job.scheduler
-            if not scheduler.holds(self):
+            if not scheduler.holds(self) or epoch.is_aside:
                 self.meter.void()
             scheduler.take(self, Need.LOADER, is_quiet=self.is_quiet)
             self.meter.ask(is_late=epoch.is_late)

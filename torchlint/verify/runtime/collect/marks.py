@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import threading
+import weakref
 from typing import Any, NamedTuple
 
 from ..device import now_ms, torch, uses_gpu
@@ -37,6 +39,10 @@ class Marker(Hook):
 
     def install(self) -> None:
         self._asking = threading.Lock()
+        self._events: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._inherited: list[Any] = []
+        if hasattr(os, "register_at_fork"):  # CUDA aborts a forked worker that frees one, as its collector might
+            os.register_at_fork(after_in_child=lambda: self._inherited.extend(self._events))
         self.on_import("torch", self._keep_record)
         self.before("torch", "cuda.CUDAGraph.capture_begin", lambda _: self._count_captures(1))
         self.before("torch", "cuda.CUDAGraph.capture_end", lambda _: self._count_captures(-1))
@@ -63,6 +69,7 @@ class Marker(Hook):
 
     def event(self, stream: Any) -> Any:
         event = torch().cuda.Event(enable_timing=True)
+        self._events.add(event)
         self._record(event, stream)
         return event
 

@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from .profile import Profile, Span, Stage, Work
 
-_BRIEF_MS = 0.2
+BRIEF_MS = 0.2
 _KERNEL_MS = 0.004
 """What a tiny kernel takes the GPU, and batching saves."""
 _LEAST_KERNEL_MS = 0.0006
@@ -19,7 +19,7 @@ _PLAIN_WAITS = (Work.READ, Work.UPLOAD, Work.SYNCHRONIZE, Work.SAVE)
 
 def only_waits(span: Span) -> bool:
     """As against one that also computes, somewhere before or after its wait."""
-    return span.waits and (span.place.work in _PLAIN_WAITS or span.host + span.drain < _BRIEF_MS)
+    return span.waits and (span.place.work in _PLAIN_WAITS or span.host + span.drain < BRIEF_MS)
 
 
 def is_host_work(span: Span) -> bool:
@@ -98,7 +98,7 @@ class Replay:
         if not span.waits:
             return host, gpu, None
         if is_unblocked:
-            return host if span.place.work is Work.UPLOAD else min(host, _BRIEF_MS), gpu, None
+            return host if span.place.work is Work.UPLOAD else min(host, BRIEF_MS), gpu, None
         return (host, host, 0) if only_waits(span) else (host, gpu, min(span.drain, gpu))
 
 

@@ -30,7 +30,7 @@ from .trials import Trials
 from .watches import Watches
 
 _GIVING_WAY_MS = 6000
-_SAVING_MS = 500
+_SAVING_MS = 700
 _RESERVED_MS = 10_000
 
 
@@ -114,8 +114,8 @@ class Conductor(Pacer):
             yield from watches.first()
             yield from self._correct((yield from self._first_profile()))
         self._release()
-        is_changed = yield from self._await_workers()
-        yield from watches.last(is_changed=is_changed)
+        yield from self._await_workers()
+        yield from watches.last(is_changed=self.agree(record.last is not None or bool(watches.better_counts())))
         yield from watches.scout()
         yield from self._trials.persistence(watches.latest.step)
         self._time_samples()
@@ -178,14 +178,11 @@ class Conductor(Pacer):
         if is_changed or outlook:
             self.job.outlooks.update({each.origin.key: outlook for each in self.feeds.of_step})
 
-    def _await_workers(self) -> Script[bool]:
-        """Whether the job is no longer as it was watched."""
-        record, sweeps = self.record, self._watches.sweeps
-        is_changed = record.is_repeated or record.last is not None
-        if self.agree(is_changed or bool(self.job.outlooks) or self._watches.is_fed_slowly):
+    def _await_workers(self) -> Script[None]:
+        record, watches = self.record, self._watches
+        if self.agree(record.is_repeated or bool(self.job.outlooks) or watches.is_fed_slowly):
             record.activity, deadline = "waiting for the trials of workers", now_ms() + self.job.left_ms() * 0.7
-            yield from self.until(lambda: all(each.is_complete for each in sweeps()) or now_ms() > deadline)
-        return self.agree(is_changed or any(each.best and not each.is_estimate for each in sweeps()))
+            yield from self.until(lambda: all(each.is_complete for each in watches.sweeps()) or now_ms() > deadline)
 
     def _time_samples(self) -> None:
         """If the step still waits for its loader, with the best count."""

@@ -43,7 +43,7 @@ class Feed:
 class Feeds(Listener):
     step = 0
     wait = 0.0
-    """The sum of the waits for the step's batches, other than an epoch's first."""
+    """The sum of the waits for the step's batches."""
     is_keeping = False
     latest: Epoch | None = None
     """While it starts, or is asked for a batch."""
@@ -62,6 +62,10 @@ class Feeds(Listener):
     def of_step(self) -> list[Feed]:
         """An evaluation's epoch begins and ends within one step."""
         return [each for each in self.feeds.values() if each.spans_steps]
+
+    def feeds_step(self, epoch: Epoch) -> bool:
+        """Not an evaluation on the very same loader, and not the start of an epoch."""
+        return self.step > self.feeds[epoch.origin.key].first_step
 
     def side_loaders(self) -> list[SideLoader]:
         others = (each for each in self.feeds.values() if not each.spans_steps)
@@ -93,14 +97,13 @@ class Feeds(Listener):
         feed, self.latest = self.feeds[epoch.origin.key], None
         feed.batches += self.step > 0
         feed.wait += (now_ms() - self._asked) * (self.step > 0)
-        if epoch.delivered == 1:
-            feed.first_step = self.step
-        elif self.step > feed.first_step:
+        feed.first_step = self.step if epoch.delivered == 1 else feed.first_step
+        if self.feeds_step(epoch):
             feed.spans_steps = True
+            self.wait += (now_ms() - self._asked) * (threading.get_ident() == self.thread)
         if not feed.spans_steps:
             return
-        if epoch.delivered > 1 and threading.get_ident() == self.thread:
-            self.wait += now_ms() - self._asked
+        epoch.is_aside = epoch.delivered > 1 and not self.feeds_step(epoch)
         if self.is_keeping and not feed.repeated:
             with contextlib.suppress(Exception):  # one that can't be copied isn't fed again
                 feed.kept.append((batches.mapped(batch, lambda each: each), _versions(batch)))

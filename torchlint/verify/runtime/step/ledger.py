@@ -44,6 +44,8 @@ class Pause(Stored):
     loader: Origin | None = None
     last: int = 0
     """The number of its latest step."""
+    saved: float = 0
+    """What it took beyond `ms` before the step's corrections, which it shares in."""
 
 
 class Remedy(Stored, enum.Enum):

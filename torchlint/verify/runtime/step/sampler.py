@@ -31,6 +31,7 @@ class Look:
     ms: float = 0
     idle_ms: float = 0
     loader: Origin | None = None
+    feeds_step: bool = False
     beat: Beat | None = None
     first_call: int = 0
     calls: int = 0
@@ -91,6 +92,7 @@ class Sampler(Hook):
             place = replace(place, work=Work.EPOCH_START)
         look = looks[place]
         look.loader = epoch.origin if epoch and is_loading else look.loader
+        look.feeds_step |= epoch is not None and place.work is Work.FETCH and self._feeds.feeds_step(epoch)
         if beat:
             look.first_call = look.first_call or beat.calls
             look.beat, look.calls = beat, beat.calls - look.first_call + 1

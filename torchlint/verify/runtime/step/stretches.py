@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import mean, median, median_low
 from typing import NamedTuple
@@ -45,14 +45,11 @@ def usual_mean(steps: list[Step]) -> float:
 
 
 class Watch:
-    """Steps that follow each other. `loaders` are the keys of those that feed them."""
+    """Steps that follow each other."""
 
-    def __init__(self, loaders: Container[str], workers: int = 0) -> None:
-        self._loaders, self._round = loaders, max(1, workers)
+    def __init__(self, workers: int = 0) -> None:
+        self._round, self.is_corrected = max(1, workers), False
         self.steps: list[Step] = []
-
-    def _is_fed_by(self, place: Place, look: Look) -> bool:
-        return place.work is Work.FETCH and look.loader is not None and look.loader.key in self._loaders
 
     def _split(self) -> tuple[list[Step], list[Step]]:
         """Workers deliver in bursts, so a step that is long for its batch's sake is a usual one."""
@@ -60,7 +57,7 @@ class Watch:
         longest = 2 * median(each.ms for each in timed) + _LEAST_PAUSE_MS if timed else 0
         usual, long = list[Step](), list[Step]()
         for step in timed:
-            fed = sum(look.ms for place, look in step.looks.items() if self._is_fed_by(place, look))
+            fed = sum(each.ms for each in step.looks.values() if each.feeds_step)
             (long if step.ms > longest and 2 * fed <= sum(each.ms for each in step.looks.values()) else usual).append(
                 step
             )
@@ -113,8 +110,16 @@ def pauses_of(watches: list[Watch]) -> list[Pause]:
         for place, sighting in watch.excesses():
             seen[place].append(sighting)
     watched = sum(len(each.steps) for each in watches)
-    pauses = (_pause(place, sightings, watched, len(watches)) for place, sightings in seen.items())
-    return sorted(pauses, key=lambda each: -each.ms)[:_MOST_PAUSES]
+    pauses = [_pause(place, sightings, watched, len(watches)) for place, sightings in seen.items()]
+    pauses = sorted(pauses, key=lambda each: -each.ms)[:_MOST_PAUSES]
+    steps = {place: {each.step for each in sightings} for place, sightings in seen.items()}
+    # A brief part of a regular pause isn't seen every time.
+    for each in pauses:
+        wholes = (one for one in pauses if one.is_regular and steps[each.place] < steps[one.place])
+        if whole := max(wholes, key=lambda one: one.count, default=None):
+            each.ms = sum(one.ms for one in seen[each.place]) / whole.count / whole.period
+            each.period, each.is_regular = whole.period, True
+    return pauses
 
 
 def _pause(place: Place, seen: list[_Sighting], steps: int, watches: int) -> Pause:
@@ -123,9 +128,12 @@ def _pause(place: Place, seen: list[_Sighting], steps: int, watches: int) -> Pau
     # A watch that ends just before or after one of a few regular pauses would get their share wrong.
     is_regular = gap > 0 and steps / gap <= len(seen) + watches
     period, times = gap if is_regular else steps / len(seen), [each.ms for each in seen]
-    ms = median_low(times) if is_regular and len(seen) < _MANY else mean(times)  # the first may be cold
+    written, corrected = ([each.ms for each in seen if each.watch.is_corrected == side] for side in (False, True))
+    usual = median_low if is_regular and len(seen) < _MANY else mean  # the first may be cold
+    ms = usual(corrected or written)
     idle_share, beat = sum(each.idle_ms for each in seen) / (sum(times) or 1), seen[0].look.beat
     pause = Pause(place, ms / period, idle_share, len(seen), period, is_regular, last=seen[-1].step)
+    pause.saved = max(0.0, usual(written or corrected) - ms) / period
     pause.calls, pause.batch = max(each.look.calls for each in seen), beat.batch if beat else None
     pause.loader = next(filter(None, (each.look.loader for each in seen)), None)
     return pause

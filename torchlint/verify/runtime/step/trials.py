@@ -71,7 +71,7 @@ class Trials:
                 without, least = estimate.most_gained_without(each.spans)
                 each.outcome.most = without - least
                 # A gain that would be lost in the step as it is now is left to the estimates.
-                is_lost = without - least < NOTICEABLE * estimate.replay.measured
+                is_lost = without - least < _WORTH_TRYING * estimate.replay.measured
                 shares[each.name] = 0 if is_lost else 1 - least / without
         best = sorted((name for name in shares if shares[name] >= _WORTH_TRYING), key=lambda name: -shares[name])
         own = {each.name: each for each in found}
@@ -103,7 +103,7 @@ class Trials:
         yield
         if (yield from pacer.warm_up()):
             return False
-        self._record.activity, watch = "trying dynamic shapes", Watch(())
+        self._record.activity, watch = "trying dynamic shapes", Watch()
         yield from pacer.watch(watch, lambda spent: spent > FIRST_MS and len(watch.steps) >= FEWEST_STEPS)
         if outcome and (stretch := watch.stretch()):
             outcome.without, outcome.corrected, outcome.is_kept = before, stretch.rounds, True
@@ -137,7 +137,7 @@ class Trials:
             outcome.corrected, outcome.is_kept = [_start(feed, pauses_of([watch]))], True
 
     def _epochs(self, feed: Feed, count: int, deadline: float) -> Script[Watch]:
-        last, watch = feed.epochs + count, Watch({each.origin.key for each in self._pacer.feeds.of_step})
+        last, watch = feed.epochs + count, Watch()
         yield from self._pacer.watch(watch, lambda _: feed.epochs >= last or now_ms() > deadline)
         return watch
 

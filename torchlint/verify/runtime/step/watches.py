@@ -26,6 +26,7 @@ class Watches:
         self._pacer, self._record, self._feeds = pacer, pacer.record, pacer.feeds
         self._began = now_ms() - pacer.beat.calls * pacer.beat.gap
         self._watches: list[Watch] = []
+        self._written: Watch | None = None
 
     @property
     def is_fed_slowly(self) -> bool:
@@ -43,21 +44,30 @@ class Watches:
         keys = (f"{each.origin.key}-trials" for each in self._feeds.of_step)
         return [each for key in keys for each in load_records(self._pacer.job.folder, key) if isinstance(each, Sweep)]
 
+    def _tried(self) -> list[Sweep]:
+        return [each for each in self.sweeps() if each.best and not each.is_estimate]
+
+    def better_counts(self) -> list[int]:
+        """Of workers, which the job has kept from its trials."""
+        bests = ((each.paces[0], each.paces[each.best or 0]) for each in self._tried())
+        return [best.workers for written, best in bests if best.overall < written.overall]
+
     def _workers(self) -> int:
-        tried = [each.paces[each.best].workers for each in self.sweeps() if each.best and not each.is_estimate]
-        return max(tried or [each.loader.num_workers for each in self._feeds.of_step], default=0)
+        return max(self.better_counts() or [each.loader.num_workers for each in self._feeds.of_step], default=0)
 
     def _new(self) -> Watch:
         feeds = self._feeds.of_step
         self._record.loader = feeds[0].origin if feeds else None
-        self._watches.append(Watch({each.origin.key for each in feeds}, self._workers()))
+        self._watches.append(Watch(self._workers()))
         return self._watches[-1]
 
     def _note(self, *, is_as_written: bool = True) -> None:
         record, stretch = self._record, self._watches[-1].stretch()
         record.pauses = pauses_of(self._watches)
-        if stretch and is_as_written:
-            record.written = stretch
+        if stretch and is_as_written:  # the watch that has seen most
+            is_same = self._written is self._watches[-1]
+            if is_same or record.written is None or stretch.count >= record.written.count:
+                record.written, self._written = stretch, self._watches[-1]
         elif stretch:
             record.fed = stretch
 
@@ -93,8 +103,10 @@ class Watches:
         """The faster the corrected steps are, the sooner they meet rarer work."""
         pacer, record = self._pacer, self._record
         record.activity = "watching for work that only some steps do"
-        yield from pacer.steps(pacer.agree(2 + self._workers() if is_changed else 1), Need.WATCH)
-        watch = self._new() if is_changed or not self._watches else self._watches[-1]
+        is_new = is_changed or record.is_repeated or bool(self._tried()) or not self._watches
+        yield from pacer.steps(pacer.agree(2 + self._workers() if is_new else 1), Need.WATCH)
+        watch = self._new() if is_new else self._watches[-1]
+        watch.is_corrected = is_changed
 
         def is_enough(spent: float) -> bool:
             self._note(is_as_written=not is_changed)
@@ -104,7 +116,7 @@ class Watches:
             if is_awaited or sum(each.ms * each.idle_share for each in unsure) > WORTH * self.latest.step:
                 return spent > LONGEST_MS
             whole_ms = _WHOLE_MS + _SURE_MS * (sum(each.ms for each in unsure) > WORTH * self.latest.step)
-            is_long = now_ms() - self._began > whole_ms and (spent > _SURE_MS or not is_changed)
+            is_long = now_ms() - self._began > whole_ms and (spent > _SURE_MS or not is_new)
             return is_long or len(watch.steps) > _MOST_STEPS
 
         yield from pacer.watch(watch, is_enough)
