@@ -75,7 +75,7 @@ without one gets no fix.
 
 Loaders that libraries make count too, such as those of Hugging Face's `Trainer`, timm, mmengine and detectron2. With
 `--verify`, the help and the fix have the measured count, and a command's run
-[finds](../verify.md#what-a-run-finds) the loaders that static analysis can't.
+[finds](../step.md#loaders) the loaders that static analysis can't.
 """
 
 from __future__ import annotations

@@ -12,7 +12,7 @@ with eight. `torchlint --verify . -- python fit.py` in that folder reproduces it
 
 ## Details
 
-Only `--verify -- COMMAND` [finds it](../verify.md#what-a-run-finds), and only when the job's own step is
+Only `--verify -- COMMAND` [finds it](../step.md#loaders), and only when the job's own step is
 measured to be shorter with more workers. The help gives the fewest that are as good as any. If the count is a number in
 the code, an unsafe fix replaces it. Otherwise the help names the flag or the setting.
 """

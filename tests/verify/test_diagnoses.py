@@ -30,7 +30,9 @@ def row_of(name, text):
     return Row(JOB, row)
 
 
-@pytest.mark.parametrize("name", [each.stem for each in sorted(FOLDER.glob("*.py"))])
+@pytest.mark.parametrize(
+    "name", [str(each.relative_to(FOLDER))[:-3] for each in sorted(FOLDER.rglob("*.py")) if each.stem != "photos"]
+)
 def test_each_job_has_a_recording_from_a_gpu_that_survives_saving(name):
     recording = recorded(name)
     assert all("NVIDIA" in each.device and each.process for each in recording.records) and recording.records

@@ -16,6 +16,8 @@ from torchlint.verify.runtime.plan import Kind
 from torchlint.verify.runtime.records import Origin, Pace, Sweep
 from torchlint.verify.runtime.step.ledger import Ledger, SideLoader
 
+WITH_THE_OTHERS = "both figures are with the other mistakes corrected"
+
 
 def judge_sweep(found: Verification, sweep: Sweep, recording: Recording) -> Verification | None:
     if len(sweep.paces) < 2:
@@ -98,6 +100,8 @@ def _trial(pace: Pace, sweep: Sweep, *, is_best: bool) -> Trial:
 
 
 def _notes(sweep: Sweep, best: Pace, idle_share: float | None) -> Iterator[str]:
+    if sweep.is_revisit:
+        yield WITH_THE_OTHERS
     if sweep.problem:
         yield sweep.problem
     if sweep.kind is Kind.PINNING:

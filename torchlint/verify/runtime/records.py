@@ -154,6 +154,8 @@ class Sweep(Record):
     is_in_main_thread: bool = True
     move: Line | None = None
     """What puts its batches on the GPU, where the run found that by itself."""
+    is_revisit: bool = False
+    """The step's other mistakes were corrected first."""
     is_estimate: bool = False
     """They fed a stand-in for the job's loop, at the pace that is estimated for it once it is corrected."""
 

@@ -12,6 +12,7 @@ from torchlint.verify.diagnose.diagnosis import Accounted, Caveat, Conclusion, O
 from torchlint.verify.diagnose.step import estimated, paused, tried
 from torchlint.verify.diagnose.step.evidence import Evidence, Item
 from torchlint.verify.diagnose.step.loading import loading
+from torchlint.verify.diagnose.sweeps import WITH_THE_OTHERS
 from torchlint.verify.diagnose.verdicts import unjudged, with_conditions
 from torchlint.verify.runtime.spans.estimates import NOTICEABLE, WORTH
 from torchlint.verify.runtime.spans.profile import Work
@@ -46,10 +47,16 @@ def conclusions(evidence: Evidence) -> Iterator[Conclusion]:
         cure.ms, step = cure.ms + saved, step + saved
     pauses = [each for each in pauses if not _is_taken_in(each, estimates, evidence)]
     items = [*fed.items, *trials, *estimates, *pauses, *_the_rest(evidence, left)]
+
+    def is_worth(item: Item) -> bool:
+        return item.gain >= max(WORTH * (least + item.gain), 0 if item.is_measured else NOTICEABLE * step)
+
     shares = []
     for number, item in enumerate(_joined(items)):
-        is_worth_it = item.gain >= max(WORTH * (least + item.gain), 0 if item.is_measured else NOTICEABLE * step)
+        is_worth_it = is_worth(item)
         result = _verification(item, number, evidence, least, shared, is_worth_it=is_worth_it)
+        if result and any(each is not item and is_worth(each) for each in items):
+            result = replace(result, notes=[WITH_THE_OTHERS, *result.notes])
         if item.outcome and item.outcome.probe is not None:
             yield from [Tried(item.outcome.probe, result, ledger)] if result else []
         elif is_worth_it and result and item.observe:

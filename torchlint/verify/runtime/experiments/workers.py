@@ -239,6 +239,7 @@ class _Trials(MeteredLoop[Sweep]):
         elif is_worth_it and own.idle_share >= max(idling, default=0) and claim(self.job.folder, sweep.key):
             self._is_leading, sweep.is_forked_instead = True, must_fork(loader)
             sweep.is_in_main_thread = threading.current_thread() is threading.main_thread()
+            sweep.is_revisit = is_revisit
             if not is_revisit:
                 add_pace(sweep, _with_own_rate(own))
                 self._try(loader, next_count(sweep, most_workers()))
