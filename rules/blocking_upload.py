@@ -40,7 +40,7 @@ def judge(module: Module, seen: BlockingUpload) -> Iterator[Finding]:
         module,
         seen,
         f"{size} is uploaded {source}, which costs {how_long(seen)}",
-        ", and ".join(filter(None, (pinning, moving))),
+        ", and ".join(filter(None, (pinning, moving * seen.is_blocking))),
         names=(*MOVES, "DataLoader"),
         other="this uploads too",
         more=[(seen.loader, "this doesn't pin")],

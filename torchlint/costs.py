@@ -56,7 +56,10 @@ class BlockingUpload(Cost):
     is_pinned: bool
     loader: Row | None
     """The one that doesn't pin."""
+    is_blocking: bool
     is_in_library: bool
+    calls: tuple[Row, ...]
+    """The line of each call in the project that uploads a tensor."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,9 @@ from torchlint.verify.runtime.plan import Kind
 from torchlint.verify.runtime.records import Sweep
 from torchlint.verify.runtime.step.ledger import Ledger, Remedy
 
+_WELL_PAST = 1.2
+"""A job's last steps before it fails aren't recorded."""
+
 
 def reach(
     targets: list[Target], job: Job, diagnoses: list[Diagnosis], context: Context, launch: Launch, found: list[Summary]
@@ -30,6 +33,8 @@ def reach(
     found.append(summary := Summary(run, diagnoses, context))
     if tried := " and ".join(each.value for each in at_fault):
         summary.add(f"the job failed while torchlint tried {tried}, so it was run again without that")
+    elif run.end is End.FAILED and (tried := " and ".join(each.value for each in _being_tried(run))):
+        summary.add(f"torchlint was trying {tried} when the job failed, which may be unrelated")
     _take_step_verdicts(targets, summary)
     findings = [each for each in targets if not each.is_suspect]
     try:
@@ -47,17 +52,25 @@ def reach(
 def _run_past_trials(attempt: Attempt, launch: Launch) -> tuple[Run, list[Remedy]]:
     """With the trials that the job fails under, such as shorter batches for a model that takes only one length."""
     run = launch(attempt)
-    trying = list(dict.fromkeys(remedy for ledger in run.of(Ledger) for remedy in ledger.trying))
+    trying = _being_tried(run)
     if run.end is not End.FAILED or not trying:
         return run, []
     likeliest = [Remedy.TRIMMING] if Remedy.TRIMMING in trying else trying
     fresh = [replace(each, judged=None, reasons=[]) for each in attempt.targets]
     again = launch(replace(attempt, targets=fresh, untried=[each.name for each in likeliest]))
-    if again.end is End.FAILED:  # so it fails by itself
+    if again.end is End.FAILED or _steps(again) <= _WELL_PAST * _steps(run):  # so it may fail by itself
         return run, []
     for target, new in zip(attempt.targets, fresh, strict=True):
         vars(target).update(vars(new))
     return again, likeliest
+
+
+def _being_tried(run: Run) -> list[Remedy]:
+    return list(dict.fromkeys(remedy for ledger in run.of(Ledger) for remedy in ledger.trying))
+
+
+def _steps(run: Run) -> int:
+    return max((each.steps for each in run.of(Ledger)), default=0)
 
 
 def _take_step_verdicts(targets: list[Target], summary: Summary) -> None:

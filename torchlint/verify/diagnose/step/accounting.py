@@ -10,7 +10,7 @@ from torchlint.results import Measurement, Steps, Verdict, Verification, Wording
 from torchlint.verify.diagnose.comparisons import NOISY
 from torchlint.verify.diagnose.diagnosis import Accounted, Caveat, Conclusion, Observed, Share, Tried
 from torchlint.verify.diagnose.step import estimated, paused, tried
-from torchlint.verify.diagnose.step.evidence import Evidence, Item
+from torchlint.verify.diagnose.step.evidence import Evidence, Item, weighed
 from torchlint.verify.diagnose.step.loading import loading
 from torchlint.verify.diagnose.sweeps import WITH_THE_OTHERS
 from torchlint.verify.diagnose.verdicts import unjudged, with_conditions
@@ -106,6 +106,12 @@ def _the_rest(evidence: Evidence, ms: float) -> Iterator[Item]:
         weights = [each for each in on_gpu if (each[0].work is Work.UPLOAD) == is_upload]
         yield (item := Item(cause, weights, ms=min(ms, sum(weight for _, weight in weights))))
         ms -= item.ms
+    fetches = {at for at, each in enumerate(replay.spans) if each.place.work in (Work.FETCH, Work.EPOCH_START)}
+    if not evidence.ledger.is_repeated and evidence.estimate and fetches:
+        yield (
+            item := Item(Cause.LOADING, weighed(replay, fetches), ms=min(ms, evidence.estimate.gain_without(fetches)))
+        )
+        ms -= item.ms
     for item in estimated.lesser(evidence):
         item.ms, item.gain = min(ms, item.gain), 0
         ms -= item.ms
@@ -189,6 +195,6 @@ def _notes(evidence: Evidence, items: list[Item], least: float) -> Iterator[str]
     if ledger.fed and sum(each.ms for each in passes if not each.saved) > NOTICEABLE * least:
         yield "Another pass over the step's loader was timed only with the corrections, and may take longer as written."
     if ledger.has_optimizer and not ledger.trains:
-        yield "The job has an optimizer, but didn't train while it was watched."
+        yield "The job has an optimizer, but made no backward pass while it was watched."
     if ledger.ranks > 1:
         yield f"These are the times of rank {ledger.rank} of {ledger.ranks}."

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from torchlint.account import Cause
 from torchlint.costs import CostlySample
+from torchlint.results import Verdict
 from torchlint.verify.diagnose.step.evidence import Evidence, Item
 from torchlint.verify.runtime.collect.steps import NOTICEABLE_IDLING
-from torchlint.verify.runtime.records import Origin
-from torchlint.verify.runtime.spans.profile import Place
+from torchlint.verify.runtime.records import Origin, Pace, Sweep
+from torchlint.verify.runtime.spans.profile import Place, Work
 
 _MOST_OF_A_BATCH = 0.3
 
@@ -23,35 +24,45 @@ class Loading(NamedTuple):
 
 def loading(evidence: Evidence, wait: float) -> Loading:
     """`wait` is the loader's part of the step as written."""
-    ledger, origin, stage = evidence.ledger, evidence.ledger.loader, evidence.stage
-    is_estimate = evidence.is_estimate
-    fed = ledger.fed or (None if ledger.last or is_estimate else evidence.written)
-    least = fed.step if fed and not is_estimate else evidence.least
+    origin = evidence.ledger.loader
+    sweep, verdict = evidence.workers(origin) if origin else (None, None)
+    written, best = _written_and_best(sweep)
+    least, left = _with_the_best(evidence, best, is_better=best is not written)
     if origin is None:
         return Loading([], least)
-    sweep, verdict = evidence.workers(origin)
-    paces = [each for each in sweep.paces if each.steps] if sweep else []
-    best = min(
-        paces[:1] + ([sweep.paces[sweep.best]] if sweep and sweep.best else []),
-        key=lambda each: each.overall,
-        default=None,
-    )
-    left = 0.0
-    if best and sweep and (sweep.is_estimate or (sweep.best and not ledger.fed)):
-        left = min(best.overall - evidence.least, median(best.waits)) if best.idle_share >= NOTICEABLE_IDLING else 0
-        least = evidence.least if sweep.is_estimate else best.overall - left
-    elif fed and stage and ledger.is_repeated and not is_estimate:
-        left = max(0, min(fed.step - stage.step, fed.wait))
-        least = fed.step - left
     here = [(Place((origin.line,)), 1.0)]
-    more = Item(Cause.LOADING, here, paces[0].overall - best.overall if best else 0)
-    more.steps = verdict.steps if verdict else None
-    more.is_measured = not (sweep and sweep.is_estimate)
-    samples = Item(Cause.LOADING, here, max(0, left), min(wait, max(0, left)) if more.gain else wait)
+    more = Item(Cause.LOADING, here, written.overall - best.overall if written and best else 0)
+    more.steps, more.is_measured = verdict.steps if verdict else None, not (sweep and sweep.is_estimate)
+    samples = Item(Cause.LOADING, here, left, min(wait, left) if more.gain else wait)
     more.ms = wait - samples.ms
-    if best and sweep and sweep.is_complete and not sweep.is_timed_out and not sweep.problem:
+    is_settled = sweep and sweep.is_complete and not sweep.is_timed_out and not sweep.problem
+    if best and is_settled and (verdict is None or verdict.verdict is not Verdict.NOT_VERIFIED):
         _as_costly_sample(samples, origin, best.workers, evidence)
     return Loading([more, samples], least)
+
+
+def _written_and_best(sweep: Sweep | None) -> tuple[Pace | None, Pace | None]:
+    if sweep is None or not sweep.paces or not sweep.paces[0].steps:
+        return None, None
+    return sweep.paces[0], min(sweep.paces[0], sweep.paces[sweep.best or 0], key=lambda each: each.overall)
+
+
+def _with_the_best(evidence: Evidence, best: Pace | None, *, is_better: bool) -> tuple[float, float]:
+    """The corrected step if its batches came at once, and what it still waits for them."""
+    ledger, stage = evidence.ledger, evidence.stage
+    if evidence.is_estimate:
+        if best is None or best.idle_share < NOTICEABLE_IDLING:
+            return evidence.least, 0
+        # The trials of a short epoch hold its start, which is a part of its own.
+        starts = sum(each.ms for each in ledger.pauses if each.place.work is Work.EPOCH_START)
+        return evidence.least, max(0, min(best.overall - evidence.least, median(best.waits)) - starts)
+    if ledger.fed is None and best and is_better:  # the run ended before its last watch
+        return best.overall, 0
+    if ledger.fed is None and ledger.last:
+        return evidence.least, 0
+    fed = ledger.fed or evidence.written
+    left = max(0, min(fed.step - stage.step, fed.wait)) if stage and ledger.is_repeated else 0
+    return fed.step - left, left
 
 
 def _as_costly_sample(item: Item, origin: Origin, workers: int, evidence: Evidence) -> None:

@@ -9,6 +9,7 @@ from torchlint.account import Cause
 from torchlint.costs import AnomalyMode, BlockingUpload, Collection, EmptiedCache, Padding, Recompiles
 from torchlint.verify.diagnose.step.evidence import Evidence, Item, weighed
 from torchlint.verify.runtime.spans.profile import Place, Work
+from torchlint.verify.runtime.spans.replay import Replay
 from torchlint.verify.runtime.step.ledger import Outcome, Remedy
 
 _HABITS = {
@@ -32,20 +33,11 @@ def _item(outcome: Outcome, evidence: Evidence) -> Item:
     line = outcome.line or (outcome.loader and outcome.loader.line)
     gain = max(0, gain_of(outcome)) if outcome.is_kept else 0
     item = Item(Cause.HOST_WORK, [(Place((line,)), 1)] if line else [], gain, outcome=outcome, is_measured=True)
-    loader = evidence.context.row(outcome.loader.line) if outcome.loader else None
     if outcome.remedy in _HABITS:
         item.cause, kind = _HABITS[outcome.remedy]
         item.observe = lambda: evidence.cost(kind, item)
     elif outcome.remedy is Remedy.PINNING and (replay := evidence.as_written):
-        spans = {at: each for at, each in enumerate(replay.spans) if each.place.work is Work.UPLOAD}
-        size = round(sum(each.size * replay.runs[at] for at, each in spans.items()))
-        largest = max(spans.values(), key=lambda each: each.size)
-        item.cause, item.weights = Cause.UPLOADS, weighed(replay, spans)
-        is_in_library = bool(largest.place.function)
-        if is_in_library and outcome.loader and loader:  # the choice was the loader's
-            item.weights = [(Place((outcome.loader.line,)), 1)]
-        facts = {"size": size, "is_pinned": largest.is_pinned, "loader": loader, "is_in_library": is_in_library}
-        item.observe = lambda: evidence.cost(BlockingUpload, item, **facts)
+        _as_uploads(item, outcome, replay, evidence)
     elif outcome.remedy is Remedy.TRIMMING:
         columns, used = outcome.figures
         is_tokenizer = evidence.context.row(outcome.line) is not None
@@ -57,6 +49,26 @@ def _item(outcome: Outcome, evidence: Evidence) -> Item:
     elif outcome.remedy is Remedy.DYNAMIC_SHAPES:
         _as_recompiling(item, outcome, evidence)
     return item
+
+
+def _as_uploads(item: Item, outcome: Outcome, replay: Replay, evidence: Evidence) -> None:
+    spans = {at: each for at, each in enumerate(replay.spans) if each.place.work is Work.UPLOAD}
+    largest = max(spans.values(), key=lambda each: each.size)
+    origin = outcome.loader if largest.is_of_batch else None
+    loader, is_in_library = evidence.context.row(origin.line) if origin else None, bool(largest.place.function)
+    item.cause, item.weights = Cause.UPLOADS, weighed(replay, spans)
+    if is_in_library and origin and loader:  # the choice was the loader's
+        item.weights = [(Place((origin.line,)), 1)]
+    item.observe = lambda: evidence.cost(
+        BlockingUpload,
+        item,
+        size=round(sum(each.size * replay.runs[at] for at, each in spans.items())),
+        is_pinned=largest.is_pinned,
+        is_blocking=any(each.is_blocking for each in spans.values()),
+        loader=loader,
+        is_in_library=is_in_library,
+        calls=tuple(row for each in spans.values() if not each.place.function for row in evidence.rows(each.place)[:1]),
+    )
 
 
 def _as_recompiling(item: Item, outcome: Outcome, evidence: Evidence) -> None:

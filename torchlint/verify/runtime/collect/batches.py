@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
@@ -22,11 +23,17 @@ def length_of(loader: Any) -> int | None:
         return None
 
 
+def _attributes(value: Any) -> dict[str, Any]:
+    is_slotted = dataclasses.is_dataclass(value) and not hasattr(value, "__dict__")
+    names = [each.name for each in dataclasses.fields(value)] if is_slotted else []
+    return {name: getattr(value, name) for name in names} or getattr(value, "__dict__", {})
+
+
 def leaves(batch: Any, depth: int = 0) -> Iterator[Any]:
     if isinstance(batch, (list, tuple)):
         parts = batch
     else:
-        held = batch if isinstance(batch, dict) else {} if torch().is_tensor(batch) else getattr(batch, "__dict__", {})
+        held = batch if isinstance(batch, dict) else {} if torch().is_tensor(batch) else _attributes(batch)
         parts = list(held.values())
     if not parts or depth >= _MAX_DEPTH:
         yield batch
@@ -46,16 +53,19 @@ def mapped(batch: Any, change: Callable[[Any], Any], depth: int = 0) -> Any:
     if depth >= _MAX_DEPTH:
         return batch
     if isinstance(batch, tuple):
-        parts = [mapped(each, change, depth + 1) for each in batch]
-        return type(batch)(*parts) if hasattr(batch, "_fields") else tuple(parts)
-    is_container = isinstance(batch, (list, MutableMapping))
-    if not is_container and not (hasattr(batch, "__dict__") and tensors(batch)):
+        new: Any = tuple.__new__(type(batch), [mapped(each, change, depth + 1) for each in batch])
+    elif isinstance(batch, (list, MutableMapping)):
+        new = copy.copy(batch)
+        for key in range(len(new)) if isinstance(new, list) else list(new):
+            new[key] = mapped(new[key], change, depth + 1)
+        return new
+    elif not tensors(batch):
         return batch
-    new = copy.copy(batch)
-    if is_container or not hasattr(batch, "__copy__"):  # a class with its own knows best what to share
-        held = new if is_container else vars(new)
-        for key in range(len(held)) if isinstance(held, list) else list(held):
-            held[key] = mapped(held[key], change, depth + 1)
+    else:
+        new = copy.copy(batch)
+    if not hasattr(batch, "__copy__"):  # a class with its own knows best what to share
+        for name, value in _attributes(batch).items():
+            object.__setattr__(new, name, mapped(value, change, depth + 1))
     return new
 
 

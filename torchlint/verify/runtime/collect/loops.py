@@ -14,7 +14,7 @@ from ..scheduler import Need
 from .batches import keeps_up
 from .epochs import Epoch, Epochs, Listener
 from .marks import Marker
-from .steps import FEWEST_ROUNDS, StepMeter
+from .steps import FEWEST_ROUNDS, NOTICEABLE_IDLING, StepMeter
 
 WARM_UP_STEPS = 2
 _WATCHING_MS = 1500
@@ -116,9 +116,15 @@ class Loops(Listener):
     def opened(self, epoch: Epoch) -> None:
         self.watch(epoch)
 
+    def is_timed(self, key: str) -> bool:
+        return key not in self._loops or not self._loops[key].is_active
+
+    def idles(self, key: str) -> bool:
+        pace = self._loops[key].record.pace if key in self._loops else None
+        return pace is not None and pace.idle_share >= NOTICEABLE_IDLING
+
     def is_known(self, key: str) -> bool:
-        """Whether a loop has been timed, or its workers are seen to keep up."""
-        return key not in self._loops or not self._loops[key].is_active or self._loops[key].keeps_up
+        return self.is_timed(key) or self._loops[key].keeps_up
 
     def watch(self, epoch: Epoch) -> WrittenLoop:
         if epoch.origin.key not in self._loops:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from ..collect.batches import is_stream
+from ..collect.batches import is_stream, length_of
 from ..collect.epochs import ORIGIN
 from ..device import torch
 
@@ -51,7 +51,13 @@ def resumed(variant: Any, start: int) -> Iterator[Any]:
     kinds = (each for each in type(variant).__mro__ if not each.__module__.startswith("torchdata."))
     make = next(vars(each)["_get_iterator"] for each in kinds if "_get_iterator" in vars(each))
     batches: Iterator[Any] = make(variant)
-    return batches
+    return rest_of_stream(batches, variant, start) if is_stream(variant) else batches
+
+
+def rest_of_stream(source: Iterator[Any], loader: Any, start: int) -> Iterator[Any]:
+    """No longer than its epoch is meant to be, which a schedule may count on."""
+    length = length_of(loader)
+    return source if length is None else islice(source, max(0, length - start))
 
 
 class _Rest:

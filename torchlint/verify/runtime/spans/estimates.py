@@ -73,6 +73,9 @@ class Estimate:
         )
         return min(self.step, sum(map(self.replay.host_ms, left)))
 
+    def gain_without(self, spans: set[int]) -> float:
+        return self.step - self._step([*self.savings, Saving(Waste.HOST_WORK, spans)])
+
     def lesser(self) -> Iterator[Saving]:
         """What is left, and would gain too little for a finding."""
         made = _merged(Waste.WAITS, self.savings).spans

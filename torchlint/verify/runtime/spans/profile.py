@@ -57,6 +57,8 @@ class Span(Stored):
     size: int = 0
     """Of an upload, in bytes."""
     is_pinned: bool = False
+    is_of_batch: bool = True
+    is_blocking: bool = True
     runs: int = 0
     """For one of rarer work, which has no order."""
 

@@ -88,8 +88,7 @@ class DrainedLap(Lap):
 
     def _begin(self, span: int, frame: FrameType) -> None:
         if self._profiler.tracer.spans[span].place.work is Work.UPLOAD and "tensor" in frame.f_code.co_varnames:
-            tensor = frame.f_locals["tensor"]
-            self._profiler.uploads[span] = tensor.numel() * tensor.element_size(), tensor.is_pinned()
+            self._profiler.note_upload(span, *(frame.f_locals[name] for name in ("tensor", "args", "kwargs")))
         self._stream.synchronize()
         self._calls, self._began = self._profiler.tracer.calls, now_ms()
 
@@ -154,10 +153,17 @@ class ScoutingLap(SleepingLap):
 
 
 class Profiler:
-    def __init__(self, marker: Marker, tracer: Tracer, on_fault: Callable[[Exception], object], step_ms: float) -> None:
+    def __init__(
+        self,
+        marker: Marker,
+        tracer: Tracer,
+        on_fault: Callable[[Exception], object],
+        step_ms: float,
+        is_of_batch: Callable[[Any], bool],
+    ) -> None:
         self._step_ms = step_ms
         self.marker, self.tracer, self.on_fault = marker, tracer, on_fault
-        self.uploads: dict[int, tuple[int, bool]] = {}
+        self._is_of_batch = is_of_batch
         self.drained: list[DrainedLap] = []
         self.slept: list[SleepingLap] = []
         self.call_ms, self._cycles_a_ms = tracer.cost_of_a_call(), 0.0
@@ -169,6 +175,12 @@ class Profiler:
     def _sleep(self, stream: Any, cycles: float) -> None:
         with torch().cuda.device(stream.device):
             torch().cuda._sleep(int(cycles))
+
+    def note_upload(self, number: int, tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        span = self.tracer.spans[number]
+        span.size, span.is_pinned = tensor.numel() * tensor.element_size(), tensor.is_pinned()
+        span.is_of_batch = self._is_of_batch(tensor)
+        span.is_blocking = not kwargs.get("non_blocking") and not any(each is True for each in args)
 
     def behind_sleep(self, stream: Any, ms: float) -> Any:
         self._sleep(stream, ms * self._cycles_a_ms or _CYCLES)
@@ -228,7 +240,6 @@ class Profiler:
             span.gpu = span.gpu if runs[key] else span.drain + span.host / 10  # no sleeping lap met it
             span.is_python = self._is_python(key, laps)
             span.modules = max(len(lap.modules.get(key, ())) for lap in laps)
-            span.size, span.is_pinned = self.uploads.get(key, (0, False))
             spans.append(span)
         index = {key: at for at, key in enumerate(times)}
         order = [index[key] for lap in laps for key in lap.order[: len(lap.times)]]

@@ -52,7 +52,7 @@ class Replay:
             each.host if _is_native(each) else max(each.host / 5, each.host * (1 - degree / 2) - degree * _COLD_MS)
             for each in self.spans
         ]
-        for at in self._fetches:
+        for at in self._fetches if self._wait else ():
             self._host[at] = self._wait
 
     def _fit(self) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,6 +9,17 @@ from ..compiling import is_traced_by_dynamo, skip_frames
 from ..device import torch
 
 _READS = ("item", "tolist", "cpu", "__bool__", "__float__", "__int__")
+
+
+class _Method:
+    """Only a plain tensor gets the wrapper. A subclass's `__torch_function__` looks for the class's own method."""
+
+    def __init__(self, original: Any, wrapper: Callable[..., Any], plain: type) -> None:
+        self._original, self._wrapper, self._plain = original, wrapper, plain
+
+    @skip_frames
+    def __get__(self, tensor: Any, kind: type | None = None) -> Any:
+        return (self._wrapper if type(tensor) is self._plain else self._original).__get__(tensor, kind)
 
 
 class _Patch:
@@ -25,7 +35,7 @@ class _Patch:
         for name in self.names if self._users == 1 else ():
             self._own[name] = vars(kind).get(name)
             original = getattr(kind, name)
-            setattr(kind, name, functools.wraps(original)(skip_frames(self._wrapper(name, original))))
+            setattr(kind, name, _Method(original, skip_frames(self._wrapper(name, original)), kind))
 
     def __exit__(self, *error: object) -> None:
         self._users -= 1
@@ -61,10 +71,10 @@ class Moves(_Patch):
     is_corrected = False
 
     def _wrapper(self, name: str, original: Callable[..., Any]) -> Callable[..., Any]:
-        is_traced, plain = is_traced_by_dynamo(), torch().Tensor
+        is_traced = is_traced_by_dynamo()
 
         def moving(tensor: Any, *args: Any, **kwargs: Any) -> Any:
-            is_on_host = not is_traced() and type(tensor) is plain and not tensor.is_cuda and not tensor.is_meta
+            is_on_host = not is_traced() and not tensor.is_cuda and not tensor.is_meta
             if is_on_host and (name == "cuda" or _is_gpu(args[0] if args else kwargs.get("device"))):
                 return self.upload(original, tensor, args, kwargs)
             return original(tensor, *args, **kwargs)

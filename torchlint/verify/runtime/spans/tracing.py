@@ -45,6 +45,8 @@ class Tracer(Builtin):
         self._runs: Counter[tuple[int, int, str]] = Counter()
         self._meter: Meter | None = None
         self._opaque: FrameType | None = None
+        self._theirs: dict[int, Any] = {}
+        """What a debugger or a coverage tool had on the open frames."""
         self._is_in_rest = False
         self.never_compile("_cross", "_role")
 
@@ -53,8 +55,9 @@ class Tracer(Builtin):
         self.end()
         self._meter, self._earlier, self._is_in_rest = meter, sys.gettrace(), False
         self._runs.clear()
+        self._theirs.clear()
         for each in outwards(frame):
-            role = self._role(each)
+            role, self._theirs[id(each)] = self._role(each), each.f_trace
             each.f_trace, each.f_trace_lines = self._within, role in (Role.PROJECT, Role.FRAMEWORK)
             if role is Work.OWN:
                 self._opaque = each
@@ -67,7 +70,7 @@ class Tracer(Builtin):
         self._meter = self._opaque = None
         for each in outwards(sys._getframe()):
             if each.f_trace == self._within:
-                each.f_trace, each.f_trace_lines = None, True
+                each.f_trace, each.f_trace_lines = self._theirs.get(id(each)), True
 
     def cost_of_a_call(self) -> float:
         """In milliseconds, for one that it lets pass."""

@@ -153,7 +153,7 @@ class Beats(Hook, Builtin):
         if beat.is_backward:
             self._training.add(beat.loop)
         else:
-            beat.batch = next((len(each) if each.ndim > 1 else None for each in tensors(inputs)), None)
+            beat.batch = next((each.size(0) if each.ndim > 1 else None for each in tensors(inputs)), None)
             self.batches.setdefault(beat.loop, beat.batch)
 
     def trains(self, beat: Beat) -> bool:
@@ -172,4 +172,4 @@ class Beats(Hook, Builtin):
 
 def _has_weights(module: Any) -> bool:
     """Unlike a loss or a transform. A frozen script keeps them as constants."""
-    return next(module.parameters(), None) is not None or isinstance(module, torch().jit.ScriptModule)
+    return next(torch().nn.Module.parameters(module), None) is not None or isinstance(module, torch().jit.ScriptModule)

@@ -99,10 +99,9 @@ class Conductor(Pacer):
         self.save(state)
 
     def _release(self) -> None:
-        """The step's loaders may try other counts of workers."""
+        """The step has its own batches again."""
         self._trials.repeating.close()
         self.feeds.forget()
-        self.job.scheduler.released.update(each.origin.key for each in self.feeds.of_step)
 
     def _run(self) -> Script[None]:
         record, watches = self.record, self._watches
@@ -179,8 +178,13 @@ class Conductor(Pacer):
             self.job.outlooks.update({each.origin.key: outlook for each in self.feeds.of_step})
 
     def _await_workers(self) -> Script[None]:
-        record, watches = self.record, self._watches
-        if self.agree(record.is_repeated or bool(self.job.outlooks) or watches.is_fed_slowly):
+        """A loader that keeps up isn't waited for. If it wants trials after all, they follow the last watch."""
+        record, watches, released = self.record, self._watches, self.job.scheduler.released
+        keys, loops = [each.origin.key for each in self.feeds.of_step], self.job.hook(Loops)
+        is_wanted = record.is_repeated or bool(self.job.outlooks) or watches.is_fed_slowly
+        is_wanted = self.agree(is_wanted or any(map(loops.idles, keys)))
+        released.update(each for each in keys if is_wanted or loops.is_timed(each))
+        if is_wanted:
             record.activity, deadline = "waiting for the trials of workers", now_ms() + self.job.left_ms() * 0.7
             yield from self.until(lambda: all(each.is_complete for each in watches.sweeps()) or now_ms() > deadline)
 

@@ -106,25 +106,26 @@ def corrections(job: Job, profile: Profile, moves: Moves, steps: int) -> list[Co
 def _pinning(profile: Profile, feeds: Feeds, moves: Moves) -> Iterator[Correction]:
     uploads = {at: each for at, each in enumerate(profile.spans) if each.place.work is Work.UPLOAD}
     slow = {at: each for at, each in uploads.items() if each.waits or not each.is_pinned}
-    patch = contextlib.ExitStack()
+    patch, unpinned = contextlib.ExitStack(), [each for each in feeds.of_step if not each.loader.pin_memory]
 
     def switch(is_on: bool) -> None:
         if is_on != moves.is_corrected:
             patch.enter_context(moves) if is_on else patch.close()
         moves.is_corrected = is_on
-        for feed in feeds.of_step:
-            feed.settings.update(pin_memory=True) if is_on else feed.settings.pop("pin_memory", None)
+        for feed in unpinned:
+            feed.settings["pin_memory"] = is_on
         if any(feed.repeated for feed in feeds.of_step):
             feeds.repeat(is_pinned=is_on)
 
     if slow:
-        unpinned = next((each.origin for each in feeds.of_step if not each.loader.pin_memory), None)
-        yield Correction(Outcome(Remedy.PINNING, None, loader=unpinned), switch, set(slow))
+        yield Correction(
+            Outcome(Remedy.PINNING, None, loader=unpinned[0].origin if unpinned else None), switch, set(slow)
+        )
 
 
 def _trimming(feeds: Feeds, tokenizers: Tokenizers) -> Iterator[Correction]:
     for feed in feeds.of_step:
-        widths = [widths_of(batch) for batch, _ in feed.kept]
+        widths = list(map(widths_of, feed.kept))
         if widths and all(widths):
             columns, used = (sum(each[at] for each in widths if each) // len(widths) for at in (0, 1))
             if used < (1 - _MUCH_PADDING) * columns:

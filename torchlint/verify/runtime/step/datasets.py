@@ -30,7 +30,7 @@ def state_of(loader: Any) -> list[object]:
         value = waiting.popleft()
         if isinstance(value, (str, bytes, int, float, type(None))):
             state.append(repr(value) if isinstance(value, float) else value)  # NaN isn't its own equal
-        elif isinstance(value, (list, tuple, dict)):
+        elif isinstance(value, (list, tuple, dict, set, deque)):
             state.append(len(value))
             waiting += islice(value.values() if isinstance(value, dict) else value, _ITEMS)
         elif type(value).__module__ == "numpy" and hasattr(value, "flat"):

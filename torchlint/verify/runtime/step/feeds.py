@@ -6,14 +6,14 @@ import contextlib
 import itertools
 import threading
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from ..collect import batches
 from ..collect.epochs import Epoch, Epochs, Listener
 from ..device import is_on_one_machine, now_ms, torch
-from ..experiments.variants import resumed, variant_of
+from ..experiments.variants import rest_of_stream, resumed, variant_of
 from ..job import Job
 from ..spans.tensors import can_be_pinned
 from .datasets import state_of
@@ -21,6 +21,17 @@ from .ledger import SideLoader
 
 KEPT_BATCHES = 4
 """Several, since their sizes may differ."""
+_COMPARING_MS = 200
+
+
+@dataclass
+class _Pass:
+    """What is known of one open epoch."""
+
+    first_step: int
+    is_repeated: bool = False
+    set_aside: Any = None
+    """A stream's own iterator, which can't be started again where it was."""
 
 
 class Feed:
@@ -28,16 +39,62 @@ class Feed:
 
     def __init__(self, epoch: Epoch) -> None:
         self.origin, self.loader = epoch.origin, epoch.loader
-        self.epoch: Callable[[], Epoch | None] = weakref.ref(epoch)
+        self.open: weakref.WeakKeyDictionary[Epoch, _Pass] = weakref.WeakKeyDictionary()
         self.epochs = self.batches = 0
         self.wait = 0.0
         self.spans_steps = self.is_remade = self.has_changed = False
-        self.first_step = 0
-        self.kept: deque[tuple[Any, list[int]]] = deque(maxlen=KEPT_BATCHES)
+        self.kept: list[Any] = []
         self.repeated: list[Any] = []
-        self.set_aside: Any = None
         self.settings: dict[str, bool] = {}
-        self.state = state_of(epoch.loader)
+        self._versions: list[int] = []
+        self._is_changed_in_place = False
+        self._state, self._compared = state_of(epoch.loader), now_ms()
+
+    def note_epoch(self, loader: Any) -> None:
+        self.is_remade |= loader is not self.loader
+        self.loader, self.epochs = loader, self.epochs + 1
+        if not self.has_changed and now_ms() - self._compared > _COMPARING_MS:
+            self.has_changed, self._compared = self._state != state_of(loader), now_ms()
+        vars(loader).update(self.settings)
+
+    def keep(self, batch: Any) -> None:
+        """Its tensors are copied only for a job that is seen to change them."""
+        if self._versions != _versions(self.kept):
+            self.kept, self._is_changed_in_place = [], True
+        if len(self.kept) < KEPT_BATCHES:
+            self.kept.append(self.copy(batch))
+        self._versions = _versions(self.kept)
+
+    def can_repeat(self) -> bool:
+        """Not a stream of unknown length, which the other machines go on reading."""
+        keeps_length = is_on_one_machine() or not batches.is_stream(self.loader)
+        return bool(self.kept) and self._versions == _versions(self.kept) and keeps_length
+
+    def copy(self, batch: Any) -> Any:
+        """In new containers at least, since the job may take from them."""
+        return batches.mapped(batch, _cloned if self._is_changed_in_place else lambda each: each)
+
+    def repeat(self, epoch: Epoch) -> None:
+        """An epoch keeps its length, since every rank must take as many steps as it would have."""
+        own, length = self.open[epoch], batches.length_of(epoch.loader)
+        own.is_repeated, own.set_aside = True, epoch.source if batches.is_stream(epoch.loader) else None
+        epoch.source = self._again(itertools.count() if length is None else iter(range(epoch.delivered, length)))
+
+    def _again(self, numbers: Iterator[int]) -> Iterator[Any]:
+        for number in numbers:
+            yield self.copy(self.repeated[number % len(self.repeated)])
+
+    def resume(self) -> None:
+        vars(self.loader).update(self.settings)
+        for epoch, own in list(self.open.items()):
+            loader = epoch.loader
+            if own.set_aside is not None:
+                epoch.source = rest_of_stream(own.set_aside, loader, epoch.delivered)
+            elif own.is_repeated:
+                vars(loader).update(self.settings)
+                epoch.source = resumed(variant_of(loader, loader.num_workers, loader.pin_memory), epoch.delivered)
+            own.is_repeated, own.set_aside = False, None
+        self.repeated = []
 
 
 class Feeds(Listener):
@@ -53,6 +110,7 @@ class Feeds(Listener):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.feeds: dict[str, Feed] = {}
+        self._delivered: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._asked = 0.0
 
     def install(self) -> None:
@@ -65,7 +123,11 @@ class Feeds(Listener):
 
     def feeds_step(self, epoch: Epoch) -> bool:
         """Not an evaluation on the very same loader, and not the start of an epoch."""
-        return self.step > self.feeds[epoch.origin.key].first_step
+        return self.step > self.feeds[epoch.origin.key].open[epoch].first_step
+
+    def is_of_batch(self, tensor: Any) -> bool:
+        """As against one that the job has made from it, which pinning the loader wouldn't pin."""
+        return id(tensor) in self._delivered or id(tensor._base) in self._delivered
 
     def side_loaders(self) -> list[SideLoader]:
         others = (each for each in self.feeds.values() if not each.spans_steps)
@@ -75,40 +137,39 @@ class Feeds(Listener):
         """With a new loop as the step, the loaders that fed an earlier one are side loaders."""
         self.step, self.is_keeping = 0, True
         for feed in self.feeds.values():
-            feed.spans_steps, feed.first_step, feed.batches, feed.wait = False, 0, 0, 0.0
+            feed.spans_steps, feed.batches, feed.wait = False, 0, 0.0
+            for each in feed.open.values():
+                each.first_step = 0
 
     def opened(self, epoch: Epoch) -> None:
-        if (feed := self.feeds.get(epoch.origin.key)) is None:
-            feed = self.feeds[epoch.origin.key] = Feed(epoch)
-        elif feed.epochs < KEPT_BATCHES:
-            feed.is_remade |= feed.loader is not epoch.loader
-            feed.has_changed |= feed.state != state_of(epoch.loader)
-        feed.loader, feed.epoch, feed.first_step, self.latest = epoch.loader, weakref.ref(epoch), self.step, epoch
-        feed.epochs += 1
-        vars(epoch.loader).update(feed.settings)
+        feed = self.feeds[epoch.origin.key] = self.feeds.get(epoch.origin.key) or Feed(epoch)
+        feed.note_epoch(epoch.loader)
+        feed.open[epoch], self.latest = _Pass(self.step), epoch
         epoch.listeners.append(self)
-        if feed.repeated:
-            self._repeat(feed, epoch)
+        if feed.repeated and batches.length_of(epoch.loader) is not None:  # an endless one might be an evaluation's
+            feed.repeat(epoch)
 
     def asked(self, epoch: Epoch) -> None:
         self._asked, self.latest = now_ms(), epoch
 
     def received(self, epoch: Epoch, batch: Any) -> None:
-        feed, self.latest = self.feeds[epoch.origin.key], None
-        feed.batches += self.step > 0
-        feed.wait += (now_ms() - self._asked) * (self.step > 0)
-        feed.first_step = self.step if epoch.delivered == 1 else feed.first_step
+        feed, wait, self.latest = self.feeds[epoch.origin.key], now_ms() - self._asked, None
+        if self.step:
+            feed.batches, feed.wait = feed.batches + 1, feed.wait + wait
+        if epoch.delivered == 1:
+            feed.open[epoch].first_step = self.step
         if self.feeds_step(epoch):
             feed.spans_steps = True
-            self.wait += (now_ms() - self._asked) * (threading.get_ident() == self.thread)
+            self.wait += wait * (threading.get_ident() == self.thread)
         if not feed.spans_steps:
             return
         epoch.is_aside = epoch.delivered > 1 and not self.feeds_step(epoch)
-        if self.is_keeping and not feed.repeated:
-            with contextlib.suppress(Exception):  # one that can't be copied isn't fed again
-                feed.kept.append((batches.mapped(batch, lambda each: each), _versions(batch)))
-        if self.edit:
-            epoch.batch = self.edit(batch)
+        with contextlib.suppress(Exception):  # one that can't be copied isn't fed again
+            if self.is_keeping and not feed.repeated:
+                feed.keep(batch)
+        epoch.batch = self.edit(batch) if self.edit else batch
+        if self.is_keeping:
+            self._delivered.update({id(each): each for each in batches.tensors(epoch.batch)})
 
     def ended(self, epoch: Epoch) -> None:
         self.latest = None
@@ -116,56 +177,32 @@ class Feeds(Listener):
     def forget(self) -> None:
         self.is_keeping = False
         for feed in self.feeds.values():
-            feed.kept.clear()
+            feed.kept = []
 
     def can_repeat(self) -> bool:
-        """Not batches that the job changes in place, nor a stream that other machines go on reading."""
-        return bool(self.of_step) and all(
-            feed.kept
-            and all(_versions(batch) == versions for batch, versions in feed.kept)
-            and (is_on_one_machine() or _length(feed) is not None)
-            for feed in self.of_step
-        )
+        return bool(self.of_step) and all(each.can_repeat() for each in self.of_step)
 
     def repeat(self, *, is_pinned: bool = False) -> None:
-        for feed in self.of_step:
-            kept = [batch for batch, _ in feed.kept]
-            is_new, feed.repeated = not feed.repeated, list(map(_pinned, kept)) if is_pinned else kept
-            if is_new and (epoch := feed.epoch()):
-                self._repeat(feed, epoch)
-
-    def _repeat(self, feed: Feed, epoch: Epoch) -> None:
-        """An epoch keeps its length, since every rank must take as many steps as it would have."""
-        length = _length(feed)
-        feed.set_aside = epoch.source if length is None else None
-        epoch.source = _again(feed, itertools.count() if length is None else iter(range(epoch.delivered, length)))
+        for feed in filter(lambda each: each.kept, self.of_step):
+            feed.repeated = list(map(_pinned, feed.kept)) if is_pinned else feed.kept
+            for epoch in [each for each, own in feed.open.items() if not own.is_repeated]:
+                feed.repeat(epoch)
 
     def resume(self) -> None:
         for feed in self.feeds.values():
-            was_repeated, source, feed.repeated, feed.set_aside = feed.repeated, feed.set_aside, [], None
-            vars(feed.loader).update(feed.settings)
-            if was_repeated and (epoch := feed.epoch()):
-                loader = feed.loader
-                variant = variant_of(loader, loader.num_workers, loader.pin_memory)
-                epoch.source = resumed(variant, epoch.delivered) if source is None else source
+            feed.resume()
 
     def switch_off(self, error: Exception) -> None:
         super().switch_off(error)
         self.resume()
 
 
-def _length(feed: Feed) -> int | None:
-    return None if batches.is_stream(feed.loader) else batches.length_of(feed.loader)
+def _versions(kept: list[Any]) -> list[int]:
+    return [each._version for batch in kept for each in batches.tensors(batch) if not each.is_inference()]
 
 
-def _again(feed: Feed, numbers: Iterator[int]) -> Iterator[Any]:
-    """In new containers, since the job may take from them."""
-    for number in numbers:
-        yield batches.mapped(feed.repeated[number % len(feed.repeated)], lambda each: each)
-
-
-def _versions(batch: Any) -> list[int]:
-    return [each._version for each in batches.tensors(batch) if not each.is_inference()]
+def _cloned(tensor: Any) -> Any:
+    return tensor.clone().pin_memory() if tensor.is_pinned() else tensor.clone()
 
 
 def _pinned(batch: Any) -> Any:

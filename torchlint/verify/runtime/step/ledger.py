@@ -52,15 +52,15 @@ class Remedy(Stored, enum.Enum):
     """The values complete "while torchlint tried ..."."""
 
     FIX = "the fix of a finding"
-    KEPT_CACHE = "leaving out `empty_cache()`"
-    NO_COLLECTION = "leaving out `gc.collect()`"
-    NO_DEBUGGING = "switching anomaly detection off"
+    KEPT_CACHE = "to leave out `empty_cache()`"
+    NO_COLLECTION = "to leave out `gc.collect()`"
+    NO_DEBUGGING = "to switch anomaly detection off"
     PINNING = "pinned and non-blocking uploads"
     TRIMMING = "batches without their padding"
     DYNAMIC_SHAPES = "dynamic shapes"
     PERSISTENCE = "persistent workers"
-    REPEATING = "feeding the same batches again"
-    TRACING = "timing each line"
+    REPEATING = "to feed the same batches again"
+    TRACING = "to time each line"
 
 
 @dataclass

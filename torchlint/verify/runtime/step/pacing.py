@@ -163,7 +163,7 @@ class Pacer(Recorder[Ledger]):
     def _profiling(self, step_ms: float) -> Iterator[Profiler]:
         self.record.activity, self._profiles = "timing each line", self._profiles + 1
         with self.trying(Remedy.TRACING), Reads(), self.moves:
-            yield Profiler(self.marker, self.tracer, self.switch_off, step_ms)
+            yield Profiler(self.marker, self.tracer, self.switch_off, step_ms, self.feeds.is_of_batch)
         self.job.scheduler.release(self)
 
     def can_trace(self) -> bool:

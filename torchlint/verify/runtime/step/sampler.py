@@ -87,12 +87,13 @@ class Sampler(Hook):
             return _SELDOMEST_MS
         place = beat.place if beat and beat.stack else self.places.of(frame)  # its first calls have no place yet
         place = replace(place, work=Work.MODEL) if beat else place
-        is_loading = epoch is not None and place.work in (Work.FETCH, Work.EPOCH_START)
-        if epoch and is_loading and epoch.delivered in (0, length_of(epoch.loader)):
-            place = replace(place, work=Work.EPOCH_START)
-        look = looks[place]
-        look.loader = epoch.origin if epoch and is_loading else look.loader
-        look.feeds_step |= epoch is not None and place.work is Work.FETCH and self._feeds.feeds_step(epoch)
+        if epoch is None or place.work not in (Work.FETCH, Work.EPOCH_START):
+            look = looks[place]
+        elif epoch.delivered in (0, length_of(epoch.loader)):
+            (look := looks[replace(place, work=Work.EPOCH_START)]).loader = epoch.origin
+        else:
+            look = looks[place]
+            look.loader, look.feeds_step = epoch.origin, look.feeds_step or self._feeds.feeds_step(epoch)
         if beat:
             look.first_call = look.first_call or beat.calls
             look.beat, look.calls = beat, beat.calls - look.first_call + 1

@@ -48,7 +48,10 @@ class Trials:
         found = [each for each in found if pacer.may_try(each.outcome.remedy)]
         record.outcomes += [each.outcome for each in found]
         if chosen := self._promising(found, estimate):
-            self.repeat()
+            spans = (estimate.replay.spans[at] for each in chosen for at in each.spans or ())
+            # A fix of the loading itself would gain nothing from repeated batches.
+            if pacer.agree(not any(each.place.work in (Work.FETCH, Work.EPOCH_START) for each in spans)):
+                self.repeat()
             record.activity, scheduler.is_corrected = "trying the corrections", True
             self.kept.enter_context(pacer.trying(*(each.outcome.remedy for each in chosen)))
         for each in chosen:
@@ -96,10 +99,11 @@ class Trials:
         pacer, compiler = self._pacer, self._job.hook(Compiler)
         outcome = compiler.outcome() if pacer.may_try(Remedy.DYNAMIC_SHAPES) else None
         self._record.outcomes += [outcome] if outcome else []
-        if not pacer.agree(outcome is not None and compiler.can_be_dynamic()):
+        line = outcome.line if outcome else None
+        if not pacer.agree(outcome is not None and compiler.can_be_dynamic(line)):
             return False
         self.kept.enter_context(pacer.trying(Remedy.DYNAMIC_SHAPES))
-        compiler.make_dynamic()
+        compiler.make_dynamic(line)
         yield
         if (yield from pacer.warm_up()):
             return False
@@ -133,6 +137,7 @@ class Trials:
         deadline = now_ms() + LONGEST_MS
         yield from self._epochs(feed, 1, deadline)  # which still starts them
         watch = yield from self._epochs(feed, _EPOCHS, deadline)
+        outcome.is_unsafe = feed.has_changed
         if now_ms() < deadline:
             outcome.corrected, outcome.is_kept = [_start(feed, pauses_of([watch]))], True
 
