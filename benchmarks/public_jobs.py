@@ -61,6 +61,14 @@ class Job(NamedTuple):
     advice: Advice = Advice()
 
 
+BATCHES_ON_THE_GPU = """\
+read = lambda split: np.fromfile(os.path.join(data_dir, f"{split}.bin"), np.uint16).astype(np.int64)
+texts = {split: torch.from_numpy(read(split)).to(device) for split in ("train", "val")}
+def get_batch(split):
+    starts = torch.randint(len(texts[split]) - block_size, (batch_size, 1), device=device)
+    at = starts + torch.arange(block_size, device=device)
+    return texts[split][at], texts[split][at + 1]
+def as_written(split):"""
 JOBS = {
     "imagenet": Job(
         "pytorch/examples",
@@ -71,6 +79,7 @@ JOBS = {
         "main.py",
         data.imagenet,
         Step("main.py", "loss.backward()", period=16),  # workers deliver in bursts, and an epoch is too long
+        Advice("--workers 16"),
     ),
     "nanogpt": Job(
         "karpathy/nanoGPT",
@@ -81,6 +90,7 @@ JOBS = {
         "train.py config/train_shakespeare_char.py --compile=False --max_iters=50000",
         data.characters,
         Step("train.py", ".backward()", period=250),
+        Advice(replacements=(("train.py", "def get_batch(split):", BATCHES_ON_THE_GPU),)),
     ),
     "ddpm": Job(
         "dome272/Diffusion-Models-pytorch",
@@ -91,6 +101,7 @@ JOBS = {
         "ddpm.py",
         data.landscapes,
         Step("ddpm.py", "loss.backward()"),
+        Advice(replacements=(("utils.py", "shuffle=True", "shuffle=True, num_workers=2"),)),
     ),
     "ppo": Job(
         "vwxyzjn/cleanrl",
@@ -101,6 +112,7 @@ JOBS = {
         "ppo.py --total-timesteps 5000000",
         data.nothing,
         Step("ppo.py", "loss.backward()", period=16),  # one rollout
+        Advice("--num-envs 32 --num-steps 16"),  # as many samples a rollout
     ),
     "gin": Job(
         "pyg-team/pytorch_geometric",
@@ -121,6 +133,11 @@ JOBS = {
         "generative_adversarial_net.py",
         data.mnist,
         Step("generative_adversarial_net.py", "self.optimizers()", period=1718),
+        Advice(
+            replacements=(
+                ("generative_adversarial_net.py", "self.log_dict(", "self.global_step % 50 or self.log_dict("),
+            )
+        ),
     ),
     "olora": Job(
         "huggingface/peft",

@@ -38,7 +38,9 @@ def test_the_step_and_the_gain_are_right_and_the_parts_add_up(name):
     account, shares, least = result.accounted
     assert {type(each.observation).__name__ for each in result.observed} == kinds
     assert account.step_ms == pytest.approx(written, rel=0.1)
-    assert sum(each.part.ms for each in shares) == pytest.approx(account.step_ms)
+    ledger = recorded(f"steps/{name}").of(Ledger)[-1]
+    watched = ledger.written.step + sum(each.ms for each in ledger.pauses)
+    assert sum(each.part.ms for each in shares) == pytest.approx(watched)
     assert 1 - least / account.step_ms >= 0.8 * (1 - corrected / written) - 0.01
     if all(each.part.is_measured for each in shares if each.steps and each.gain > least / 9):
         assert least / account.step_ms == pytest.approx(corrected / written, rel=0.1)

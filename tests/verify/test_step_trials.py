@@ -249,3 +249,11 @@ def test_an_evaluation_on_the_step_s_own_loader_is_no_part_of_its_trials(tmp_pat
         about(160),
         True,
     )
+
+
+def test_a_short_job_has_batches_left_for_its_workers(tmp_path):
+    body = """
+    for batch in DataLoader(Samples(0.3, 160)):  # loader
+        train()
+    """
+    assert Report(tmp_path, SAMPLES + body).found == [("TL203", "loader")]
