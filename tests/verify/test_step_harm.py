@@ -187,3 +187,15 @@ def test_a_compiled_model_can_be_freed(tmp_path):
 )
 def test_dynamo_s_reason_holds_no_text_of_the_job_s(failure, shown):
     assert _reason(failure) == shown
+
+
+def test_no_line_is_judged_where_several_threads_call_models(tmp_path):
+    body = """
+    import threading
+    other = threading.Thread(target=lambda: [net(rows) for _ in range(5)])
+    other.start(), other.join()
+    while True:
+        train()
+    """
+    job = Report(tmp_path, body).job
+    assert (job["step_ms"], job["gpu_ms"]) == (about(60), None)

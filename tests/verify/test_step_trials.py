@@ -1,12 +1,14 @@
 """Corrections that are tried on the running job, on the simulated GPU."""
 
 import re
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 from step_jobs import HEAD, Report, about
-from support import SIMULATED_GPU, run, write
+from support import SIMULATED_GPU, environment, run, write
 
 from torchlint.verify.runtime.records import State
 from torchlint.verify.runtime.step.ledger import Ledger
@@ -257,3 +259,17 @@ def test_a_short_job_has_batches_left_for_its_workers(tmp_path):
         train()
     """
     assert Report(tmp_path, SAMPLES + body).found == [("TL203", "loader")]
+
+
+@pytest.mark.slow
+def test_a_saved_script_measures_a_fix_that_the_step_s_trial_judged(tmp_path):
+    body = """
+    while True:
+        net(rows).sum().backward()
+        torch.cuda.empty_cache()
+    """
+    assert Report(tmp_path, body, "--save-snippets", "kept").found == [("TL304", "")]
+    (script,) = (tmp_path / "kept").glob("*.py")
+    command = [sys.executable, script, "--verify-unprotected", sys.executable, "a.py"]
+    done = subprocess.run(command, env=environment(SIMULATED_GPU), capture_output=True, text=True)
+    assert re.search(r"TL304 .*\n  confirmed", done.stdout), done.stdout + done.stderr

@@ -14,18 +14,20 @@ from torchlint.verify.plan.commands import shown_command
 from torchlint.verify.plan.planner import Options
 from torchlint.verify.plan.targets import Attempt
 from torchlint.verify.runtime.plan import Plan
+from torchlint.verify.runtime.step.ledger import Ledger
 from torchlint.verify.runtime.storing import dumps
 
 
 def keep(options: Options, attempt: Attempt, plan: Plan, run: Run) -> Iterator[str]:
     """Write them, and say where each is."""
-    probed = [each for each in attempt.targets if each.number in plan.probes]
+    probed = [each for each in attempt.targets if each.number in plan.wanted]
+    tried = {each.probe for ledger in run.of(Ledger) for each in ledger.outcomes}
     try:
         if options.is_verbose:
             with tempfile.NamedTemporaryFile("w", prefix="torchlint-recording-", suffix=".json", delete=False) as file:
                 file.write(dumps(run.recording))
             yield f"the recording is kept in {file.name}"
-        if options.snippets and (first := next((each for each in probed if each.judged), None)):
+        if options.snippets and (first := next((each for each in probed if each.judged or each.number in tried), None)):
             site, command = first.diagnostic.site, shown_command(options.command)
             stem = (
                 f"{os.path.relpath(site.path.with_suffix(''), first.project.root)}_{site.start.row}_{site.start.column}"

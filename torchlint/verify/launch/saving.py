@@ -13,6 +13,7 @@ from pathlib import Path
 import torchlint
 from torchlint.verify.launch.saved import PROJECT, SAVED_RUN, SavedRun, located
 from torchlint.verify.runtime.plan import HOOKS_NAME, Plan
+from torchlint.verify.runtime.step.conductor import Account
 from torchlint.verify.runtime.storing import dumps
 
 _MODULES = ("__init__.py", "results.py", "display.py", "verify/__init__.py", "verify/recording.py")
@@ -56,7 +57,9 @@ def save_script(folder: Path, stem: str, plan: Plan, findings: dict[int, str], c
     sources = {os.path.relpath(name, plan.project): text for name, text in plan.sources.items()}
     environment = {key: value for key, value in plan.environment.items() if key == "PYTHONPATH"}
     kept = [] if plan.is_users_command else plan.command
-    shared = replace(plan, command=kept, sources={}, environment=environment, other_projects=[], clocks=[])
+    # The script has no rules to make findings of the step, so each probe takes its own measurement.
+    hooks = [each for each in plan.hooks if each != Account.name()]
+    shared = replace(plan, hooks=hooks, command=kept, sources={}, environment=environment, other_projects=[], clocks=[])
     saved = SavedRun(located(json.loads(dumps(shared)), plan.project, PROJECT), sources, list(findings.items()))
     folder.mkdir(parents=True, exist_ok=True)
     package = Path(torchlint.__path__[0])

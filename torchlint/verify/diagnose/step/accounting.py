@@ -98,6 +98,8 @@ def _notes(evidence: Evidence, division: Division) -> Iterator[str]:
         )
     if not ledger.used_gpu:
         yield "No GPU was used, so only the loaders were judged, and the rest of the step wasn't."
+    elif evidence.as_written is None and ledger.is_shared:
+        yield "Several threads call models, so the step may hold their work too, and its lines weren't judged."
     elif evidence.as_written is None:
         yield "The step's lines weren't timed, so it can't be called fine."
     elif ledger.activity:

@@ -63,6 +63,8 @@ class Beats(Hook, Builtin):
     def install(self) -> None:
         self._beats: dict[object, Beat] = {}
         self._training: set[object] = set()
+        self.threads: set[int] = set()
+        """Those that have a loop which calls a model."""
         self.batches: dict[object, int | None] = {}
         """What each loop first gives its model."""
         self.loops, self._places = SourceLoops(self.job.plan.sources), Places(self.job.sites)
@@ -118,7 +120,7 @@ class Beats(Hook, Builtin):
             return None
         if isinstance(model, torch().nn.Module) and not _has_weights(model):
             return None
-        identity ^= threading.get_ident()  # each thread has steps of its own
+        identity ^= (thread := threading.get_ident())  # each thread has steps of its own
         stack = tuple([(id(each.f_code), each.f_lasti) for each in outwards(frame)])
         if (beat := self._beats.get((identity, stack))) is None:
             if any(code == _FETCH for code, _ in stack):
@@ -128,6 +130,7 @@ class Beats(Hook, Builtin):
             beat = self._beats[identity, stack] = Beat(now_ms(), model is self._backward)
         beat.count()
         if beat.calls == _FEWEST_CALLS:
+            self.threads.add(thread)
             self._describe(beat, frame, [args[1:] if args and args[0] is model else args, kwargs])
         self.job.heartbeat(beat.calls)
         if beat is not self.anchor and beat.calls >= _FEWEST_CALLS and self._is_better(beat):

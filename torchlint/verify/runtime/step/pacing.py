@@ -167,7 +167,9 @@ class Pacer(Recorder[Ledger]):
         self.job.scheduler.release(self)
 
     def can_trace(self) -> bool:
-        return self.agree(self.may_try(Remedy.TRACING) and self.marker.stream() is not None)
+        """Another thread's kernels would be taken for those of this one's lines."""
+        has_gpu = self.marker.stream() is not None
+        return self.agree(self.may_try(Remedy.TRACING) and has_gpu and not self.record.is_shared)
 
     def _keep(self, profile: Profile) -> Profile:
         profile.name = f"{self.record.key}.{self._profiles}"
