@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 
 @run_rule("TL216", "workers-restarted", Severity.WARNING, "torchlint.costs:RestartedWorkers")
 def judge(module: Module, seen: RestartedWorkers) -> Iterator[Finding]:
-    from torchlint.analysis.loading.observed import option_of
+    from torchlint.analysis.loading.observed import loader_on, option_of
     from torchlint.cost_findings import finding_of, how_long
-    from torchlint.repair.loaders import keep_workers, loader_on
+    from torchlint.repair.loaders import keep_workers
 
     advice = f"pass `{option_of(seen.library or '', 'persistent_workers') or 'persistent_workers'}=True`"
     loader = None if seen.is_remade else loader_on(module, seen.site)

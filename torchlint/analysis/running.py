@@ -15,7 +15,7 @@ from torchlint.source.nodes import last_name
 
 def call_on(project: Project, place: Row, names: tuple[str, ...] = ()) -> Site | None:
     """Of the calls that are running when a frame is at this line: one by these names, else the outermost."""
-    running = [each for each in _calls_over(project, place) if place.row in _rows_of(each)]
+    running = _running(project, place)
     running.sort(key=lambda each: (last_name(each.node) not in names, -len(each.text)))
     return running[0] if running else None
 
@@ -40,13 +40,16 @@ def _head(node: cst.CSTNode) -> cst.CSTNode | None:
 
 
 def calls_on(project: Project, place: Row, names: tuple[str, ...]) -> list[Site]:
-    running = (each for each in _calls_over(project, place) if place.row in _rows_of(each))
-    return [each for each in running if last_name(each.node) in names]
+    return [each for each in _running(project, place) if last_name(each.node) in names]
 
 
 def call_at(project: Project, location: Location) -> Site | None:
     over = _calls_over(project, Row(location.path, location.span.start.row))
     return next((each for each in over if each.span == location.span), None)
+
+
+def _running(project: Project, place: Row) -> list[Site]:
+    return [each for each in _calls_over(project, place) if place.row in _rows_of(each)]
 
 
 def _rows_of(call: Site) -> tuple[int, int]:

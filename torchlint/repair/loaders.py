@@ -8,12 +8,10 @@ from torchlint.analysis.execution.repetition import is_rebound_in
 from torchlint.analysis.loading.iteration import Restart
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.loading.samplers import StuckSampler
-from torchlint.analysis.module import Module
 from torchlint.analysis.semantic.reaching import surely_reaching
 from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.values import calls
 from torchlint.libraries.registry import known
-from torchlint.observations import Row
 from torchlint.repair import imports, layout, names
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit
@@ -56,12 +54,6 @@ def add_workers(loader: Loader, count: int = SUGGESTED_WORKERS, *, written: int 
 def _is_direct(loader: Loader) -> bool:
     """As against a subclass with a constructor of its own, which may not take the keyword."""
     return not calls.entered(loader.call)
-
-
-def loader_on(module: Module, place: Row) -> Loader | None:
-    """The one that is made on a line which a run has named."""
-    own = (each for each in module.loaders if each.site.scope.module is module.scope)
-    return next((each for each in own if each.site.span.start.row == place.row), None)
 
 
 def pin_memory(loader: Loader) -> Fix | None:

@@ -6,12 +6,13 @@ from collections import Counter
 
 import libcst as cst
 
+from torchlint.analysis.loading.observed import loader_on
 from torchlint.analysis.module import Module
 from torchlint.analysis.running import calls_on
 from torchlint.analysis.semantic.scopes import Site
 from torchlint.costs import BlockingUpload
 from torchlint.repair import layout
-from torchlint.repair.loaders import loader_on, pin_memory
+from torchlint.repair.loaders import pin_memory
 from torchlint.rule import Fix
 
 MOVES = ("to", "cuda")

@@ -18,7 +18,7 @@ from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Instance, Object
 from torchlint.libraries.registry import known
-from torchlint.observations import SlowLoader
+from torchlint.observations import Row, SlowLoader
 from torchlint.project.configuration import SUFFIXES, Table
 from torchlint.source.nodes import last_name, literal
 
@@ -29,14 +29,22 @@ if TYPE_CHECKING:
 def site_and_loader(module: Module, seen: SlowLoader) -> tuple[Site | None, Loader | None]:
     """A trainer makes its loader when it is started, which may be far from where it is made."""
     site = running.call_on(module.file.project, seen.site, (seen.callee,))
-    loaders = [each for each in module.loaders if each.site.scope.module is module.scope]
-    on_the_row = [each for each in loaders if each.site.span.start.row == seen.site.row]
+    loaders, on_the_row = _own_loaders(module), loader_on(module, seen.site)
     if on_the_row and (site is None or last_name(site.node) != seen.callee):
-        return on_the_row[0].site, on_the_row[0]
+        return on_the_row.site, on_the_row
     exact = [each for each in loaders if site and each.site.node is site.node]
     built = [each for each in loaders if site and each.built and seen.library and each.site.scope is site.scope]
     started = list(_of_receiver(module, site)) if site and seen.library else []
     return site, next(iter(exact or started or built * (len(built) == 1)), None)
+
+
+def loader_on(module: Module, place: Row) -> Loader | None:
+    """The one that is made on a line which a run has named."""
+    return next((each for each in _own_loaders(module) if each.site.span.start.row == place.row), None)
+
+
+def _own_loaders(module: Module) -> list[Loader]:
+    return [each for each in module.loaders if each.site.scope.module is module.scope]
 
 
 def _of_receiver(module: Module, call: Site) -> Iterator[Loader]:

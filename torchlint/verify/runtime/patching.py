@@ -89,13 +89,18 @@ def _lookup(module: str, name: str) -> Any:
     return getattr(sys.modules[module], name)
 
 
+def member(module: Any, parts: list[str]) -> Any:
+    """None if this version of the library lacks it."""
+    return functools.reduce(lambda outer, part: getattr(outer, part, None), parts, module)
+
+
 def wrap(module: Any, name: str, handler: Callable[..., Any]) -> None:
     """The handler is given the original first. `name` may be dotted.
 
     What this version of the library lacks is passed over.
     """
     *parts, name = name.split(".")
-    owner = functools.reduce(lambda outer, part: getattr(outer, part, None), parts, module)
+    owner = member(module, parts)
     original = None if owner is None else getattr(owner, name, None)
     if isinstance(original, (type, Replacement)):
         setattr(owner, name, Replacement(original, handler, module.__name__))

@@ -20,10 +20,7 @@ def items(evidence: Evidence) -> Iterator[Item]:
 def lesser(evidence: Evidence) -> Iterator[Item]:
     """Those that gain too little for a finding."""
     if estimate := evidence.estimate:
-        for each in estimate.lesser():
-            item = _item(each, estimate.replay, evidence)
-            item.observe = None
-            yield item
+        yield from (_item(each, estimate.replay, evidence) for each in estimate.lesser())
 
 
 def _item(saving: Saving, replay: Replay, evidence: Evidence) -> Item:

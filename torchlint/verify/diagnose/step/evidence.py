@@ -102,9 +102,8 @@ class Evidence:
             return None
         site, total = rows[0][0], sum(weight for _, weight in rows)
         there = [(place, weight) for place, weight in item.weights if self.rows(place)[:1] == [site]]
-        callers = [
-            each for each in self.rows(max(there, key=lambda each: each[1])[0])[1:] if each not in self._outer_rows()
-        ]
+        (heaviest, _), outer = max(there, key=lambda each: each[1]), self._outer_rows()
+        callers = [each for each in self.rows(heaviest)[1:] if each not in outer]
         others = [
             row
             for row, weight in rows[1:]

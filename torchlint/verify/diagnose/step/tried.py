@@ -25,13 +25,13 @@ def items(evidence: Evidence) -> Iterator[Item]:
             yield _item(outcome, evidence)
 
 
-def gain_of(outcome: Outcome) -> float:
+def _gain_of(outcome: Outcome) -> float:
     return median(outcome.without) - median(outcome.corrected) if outcome.corrected and outcome.without else 0
 
 
 def _item(outcome: Outcome, evidence: Evidence) -> Item:
     line = outcome.line or (outcome.loader and outcome.loader.line)
-    gain = max(0, gain_of(outcome)) if outcome.is_kept else 0
+    gain = max(0, _gain_of(outcome)) if outcome.is_kept else 0
     item = Item(Cause.HOST_WORK, [(Place((line,)), 1)] if line else [], gain, outcome=outcome, is_measured=True)
     if outcome.remedy in _HABITS:
         item.cause, kind = _HABITS[outcome.remedy]

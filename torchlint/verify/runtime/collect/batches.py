@@ -23,6 +23,11 @@ def length_of(loader: Any) -> int | None:
         return None
 
 
+def prefetched(loader: Any) -> int:
+    """How many batches its workers can have ready."""
+    return int(loader.num_workers * (loader.prefetch_factor or 0))
+
+
 def _attributes(value: Any) -> dict[str, Any]:
     is_slotted = dataclasses.is_dataclass(value) and not hasattr(value, "__dict__")
     names = [each.name for each in dataclasses.fields(value)] if is_slotted else []

@@ -11,7 +11,7 @@ from ..job import Job, R, Recorder
 from ..plan import Kind
 from ..records import Origin, Pace, Record, State
 from ..scheduler import Need
-from .batches import keeps_up
+from .batches import keeps_up, prefetched
 from .epochs import Epoch, Epochs, Listener
 from .marks import Marker
 from .steps import FEWEST_ROUNDS, NOTICEABLE_IDLING, StepMeter
@@ -75,7 +75,7 @@ class WrittenLoop(MeteredLoop[Loop]):
         """For these steps and the trials that follow them."""
         self._rounds_saved, self.keeps_up = 0, False
         if self.is_active:
-            piled_up = epoch.loader.num_workers * (epoch.loader.prefetch_factor or 0)  # while the model warms up
+            piled_up = prefetched(epoch.loader)  # while the model warms up
             self.meter = StepMeter(epoch.loader, job.hook(Marker).mark, _WATCHING_MS, piled_up + WARM_UP_STEPS)
 
     def asked(self, epoch: Epoch) -> None:

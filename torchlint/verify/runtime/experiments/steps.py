@@ -19,7 +19,7 @@ _BLOCKS, _FEWEST_BLOCKS, _BUDGET_MS = 10, 3, 6000
 
 class Steps(Fixable):
     can_correct = True
-    _is_corrected = False
+    _is_block_corrected = False
     _made: tuple[Any, ...] = ()
     _blocks = _steps_left = 0
     _size = _SHORTEST_BLOCK
@@ -30,7 +30,7 @@ class Steps(Fixable):
         """The corrected expression's value, on the steps that are to be corrected."""
         if begins_step:
             self._begin_step()
-        if not self.is_corrected and not (self._is_corrected and self.is_active):
+        if not self.is_corrected and not (self._is_block_corrected and self.is_active):
             return None
         try:
             self._made = self._made or (set_up(),)
@@ -45,7 +45,7 @@ class Steps(Fixable):
         if scheduler.is_reserved:
             scheduler.release(self)
         if not scheduler.holds(self):
-            self._is_corrected, self._began, self._steps_left = False, None, 0
+            self._is_block_corrected, self._began, self._steps_left = False, None, 0
         if self.is_active and not scheduler.is_reserved and scheduler.take(self, Need.STEPS):
             if not self._steps_left:
                 self._next_block()
@@ -56,7 +56,7 @@ class Steps(Fixable):
         if self._began is not None:
             self._close_block(now_ms() - self._began)
         # In the order ABBA, so that a steady drift favours neither.
-        self._is_corrected = self._blocks % 4 in (1, 2)
+        self._is_block_corrected = self._blocks % 4 in (1, 2)
         self._steps_left, self._began = self._size, now_ms()
 
     def _close_block(self, duration: float) -> None:
@@ -70,7 +70,7 @@ class Steps(Fixable):
             return
         self._spent += duration
         sides = self.record.as_written, self.record.corrected
-        sides[self._is_corrected].append(duration / self._size)
+        sides[self._is_block_corrected].append(duration / self._size)
         count = min(map(len, sides))
         is_done = count >= _BLOCKS or (count >= _FEWEST_BLOCKS and self._spent > _BUDGET_MS)
         self.save(State.DONE if is_done else State.ENOUGH if count else State.MEASURING)

@@ -6,7 +6,7 @@ import contextlib
 import math
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
@@ -21,7 +21,7 @@ from ..errors import describe
 from ..job import Job
 from ..missing import Missing
 from ..plan import Kind
-from ..records import Outlook, Pace, State, Sweep, load_records
+from ..records import Origin, Outlook, Pace, State, Sweep, load_records
 from ..storing import Stored, claim, load, save
 from .loaders import LoaderExperiment
 from .sweeps import add_pace, most_workers, next_count, stand_in_loop, sweep_alone, time_alone
@@ -65,7 +65,7 @@ class FlaggedLoader(LoaderExperiment[Sweep]):
     def made(self, loader: Any) -> None:
         """Unless the whole job is watched, sweep at once, so that the rest of the program needn't work."""
         if not self.job.plan.hooks:
-            sweep_alone(self, self._variants(loader))
+            sweep_alone(self, _variants(loader, lambda: next_count(self.record, most_workers())))
             error = self.record.paces[0].error
             self.record.problem = error and f"the loader fails with {error}"
         self.save(State.COMPLETE if self.record.paces else State.ENOUGH)
@@ -73,12 +73,6 @@ class FlaggedLoader(LoaderExperiment[Sweep]):
     def iterating(self, loader: Any) -> None:
         if self.record.problem:  # the dataset may have been completed since
             self.made(loader)
-
-    def _variants(self, loader: Any) -> Iterator[Any]:
-        count = loader.num_workers
-        while count is not None:
-            yield variant_of(loader, count, loader.pin_memory)
-            count = next_count(self.record, most_workers())
 
 
 class Workers(Listener):
@@ -117,7 +111,7 @@ class _Trials(MeteredLoop[Sweep]):
         self._polled, self._election = -math.inf, math.inf
         self._is_leading = False
         self._lasting: tuple[Any, Any] | None = None
-        super().__init__(loop.job, Sweep(Kind.WORKERS, origin=origin, is_in_job=True), f"{origin.key}-trials", probe)
+        super().__init__(loop.job, Sweep(Kind.WORKERS, origin=origin, is_in_job=True), trials_key(origin), probe)
         self.call(self.save, State.ENOUGH)
 
     def opened(self, epoch: Epoch) -> None:
@@ -258,16 +252,9 @@ class _Trials(MeteredLoop[Sweep]):
 
     def _sweep_ahead(self, loader: Any, outlook: Outlook) -> None:
         """The job's own loop is still too slow to show how many workers it will need."""
-
-        def variants() -> Iterator[Any]:
-            count = loader.num_workers
-            while count is not None:
-                yield variant_of(loader, count, loader.pin_memory)
-                count = self._next_count()
-
         sweep = self.record
         sweep.is_estimate, sweep.activity = True, "trying workers at the corrected step's pace"
-        sweep_alone(self, variants(), stand_in_loop(outlook))
+        sweep_alone(self, _variants(loader, self._next_count), stand_in_loop(outlook))
         for pace in filter(lambda each: each.steps, sweep.paces):
             _with_own_rate(pace)
         self.finish()
@@ -300,6 +287,18 @@ class _Trials(MeteredLoop[Sweep]):
         super().save(state)
         if state is State.DONE and self._flagged:
             self._flagged.save(State.DONE)
+
+
+def trials_key(origin: Origin) -> str:
+    return f"{origin.key}-trials"
+
+
+def _variants(loader: Any, following: Callable[[], int | None]) -> Iterator[Any]:
+    """From the count that is written. Each of the others is chosen once the one before is timed."""
+    count = loader.num_workers
+    while count is not None:
+        yield variant_of(loader, count, loader.pin_memory)
+        count = following()
 
 
 def _with_own_rate(pace: Pace) -> Pace:

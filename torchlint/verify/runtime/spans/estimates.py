@@ -63,7 +63,7 @@ class Estimate:
     @property
     def host(self) -> float:
         """The host's part of the step, which is all of it while a wait remains."""
-        corrected = _merged(Waste.WAITS, self.savings)
+        corrected = _merged(self.savings)
         if any(each.waits and at not in corrected.spans for at, each in enumerate(self._spans)):
             return self.step
         left = (
@@ -78,10 +78,10 @@ class Estimate:
 
     def lesser(self) -> Iterator[Saving]:
         """What is left, and would gain too little for a finding."""
-        made = _merged(Waste.WAITS, self.savings).spans
+        made = _merged(self.savings).spans
         left = [each for each in self._all if made.isdisjoint(each.spans)]
         waits = [each for each in left if each.waste is Waste.WAITS]
-        for each in [one for one in left if one not in waits] + [_merged(Waste.WAITS, waits)] * bool(waits):
+        for each in [one for one in left if one not in waits] + [_merged(waits)] * bool(waits):
             each.gain = self.step - self._step([*self.savings, each])
             if each.gain >= _WORTH_NAMING * self.step:
                 yield each
@@ -90,7 +90,7 @@ class Estimate:
         return sorted(savings, key=lambda each: sum(map(self.replay.host_ms, each.spans)))[-_MOST_OF_A_KIND:]
 
     def _step(self, savings: Iterable[Saving]) -> float:
-        merged = _merged(Waste.WAITS, savings)
+        merged = _merged(savings)
         return self.replay.step(merged.removed, merged.unblocked)
 
     def _worthwhile(self) -> list[Saving]:
@@ -99,7 +99,7 @@ class Estimate:
         waits = [each for each in self._all if each.waste is Waste.WAITS]
         kept = self._pruned(kept, waits, WORTH)
         waits = self._pruned(waits, kept, _NEGLIGIBLE)
-        return self._pruned(kept + [_merged(Waste.WAITS, waits)] * bool(waits), [], WORTH, NOTICEABLE)
+        return self._pruned(kept + [_merged(waits)] * bool(waits), [], WORTH, NOTICEABLE)
 
     def _pruned(self, savings: list[Saving], others: list[Saving], share: float, floor: float = 0) -> list[Saving]:
         least, count = self._step(savings + others), None
@@ -115,7 +115,7 @@ class Estimate:
 
     def most_gained_without(self, spans: set[int]) -> tuple[float, float]:
         """The step with and without them, once nothing else is in the way."""
-        rest = _merged(Waste.WAITS, self._all)
+        rest = _merged(self._all)
         removed, unblocked = rest.removed - spans, rest.unblocked - spans
         return self.replay.step(removed, unblocked), self.replay.step(removed | spans, unblocked)
 
@@ -187,8 +187,9 @@ def _is_overhead(span: Span) -> bool:
     return span.host < _LONG_CALL_MS and (span.place.is_in_framework or package == "torch")
 
 
-def _merged(waste: Waste, savings: Iterable[Saving]) -> Saving:
-    merged = Saving(waste)
+def _merged(savings: Iterable[Saving]) -> Saving:
+    """Only waits are reported as one. Of other savings, it is the spans that are wanted."""
+    merged = Saving(Waste.WAITS)
     for each in savings:
         merged.removed |= each.removed
         merged.unblocked |= each.unblocked

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import functools
 import inspect
 import os
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ from ..collect.epochs import Epoch
 from ..compiling import is_traced_by_dynamo
 from ..device import torch
 from ..job import Hook
+from ..patching import member
 from ..records import Line
 from ..sites import Sites, outwards
 from . import tensors
@@ -64,7 +64,7 @@ class Places:
         if self._sites.line_of(frame):
             return Role.PROJECT
         for name, work in _TORCH_WORK.items():
-            function = functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), torch())
+            function = member(torch(), name.split("."))
             if getattr(inspect.unwrap(function), "__code__", None) is code:
                 return work
         if code.co_flags & _WRAPS == _WRAPS or code is getattr(is_traced_by_dynamo(), "__code__", None):

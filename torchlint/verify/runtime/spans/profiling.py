@@ -8,11 +8,11 @@ span ends, it waited. A profiler would slow the job down for good.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from statistics import mean, median, median_low
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..collect.marks import Marker
 from ..device import now_ms, rank, torch
@@ -25,6 +25,8 @@ _EMPTY_SPANS = 9
 _MUCH_PYTHON = 0.03
 _LONGEST_ORDER = 6000
 _SCOUTED_RUNS, _SCOUTING_MS = 2, 8000
+
+T = TypeVar("T")
 
 
 class _Run(NamedTuple):
@@ -83,8 +85,6 @@ class DrainedLap(Lap):
         self._longest_ms, self.total = longest_ms, 0.0
         self.times: list[tuple[float, float]] = []
         self.traced: list[float] = []
-        self.spent: dict[int, float] = defaultdict(float)
-        self.slowed: dict[int, float] = defaultdict(float)
 
     def _begin(self, span: int, frame: FrameType) -> None:
         if self._profiler.tracer.spans[span].place.work is Work.UPLOAD and "tensor" in frame.f_code.co_varnames:
@@ -97,8 +97,6 @@ class DrainedLap(Lap):
         drain, host, calls = now_ms() - now, now - self._began, self._profiler.tracer.calls - self._calls
         self.times.append((max(host / 4, host - calls * self._profiler.call_ms), drain))
         self.traced.append(host)
-        self.spent[self.order[-1]] += host
-        self.slowed[self.order[-1]] += host - self.times[-1][0]
         self.total += sum(self.times[-1])
         if self.total > self._longest_ms:
             self.give_up()
@@ -145,9 +143,7 @@ class ScoutingLap(SleepingLap):
             self.give_up()
 
     def spans(self) -> list[Span]:
-        runs = defaultdict(list)
-        for key, run in zip(self._timed, self.runs):
-            runs[key].append(run)
+        runs = _by_span([(self._timed, self.runs)])
         found = {key: self._profiler.with_gpu_time(key, each) for key, each in runs.items()}
         return [replace(each, runs=self._counts[key], modules=len(self.modules[key])) for key, each in found.items()]
 
@@ -195,55 +191,56 @@ class Profiler:
 
     def _usual(self) -> list[DrainedLap]:
         laps = [each for each in self.drained if not each.is_void and each.times]
-        return [each for each in laps if each.total <= 2 * median_low(each.total for each in laps)]
+        longest = 2 * median_low(each.total for each in laps) if laps else 0
+        return [each for each in laps if each.total <= longest]
 
     def drained_lap(self) -> DrainedLap:
         """Tracing slows pure Python down, so each lap that was given up allows the next more time."""
         return DrainedLap(self, (6 * self._step_ms + 100) * (1 + sum(each.is_void for each in self.drained)))
 
     def sleeping_lap(self) -> SleepingLap:
-        times: dict[int, list[float]] = defaultdict(list)
-        for lap in self._usual():
-            for span, host in zip(lap.order, lap.traced):
-                times[span].append(host)
+        laps = self._usual()
+        times = _by_span((each.order, each.traced) for each in laps)
         # Not the very longest, which may be a stall that every run of a short span would then pay for.
         longest = {span: min(max(hosts), 3 * mean(hosts)) for span, hosts in times.items()}
-        return SleepingLap(self, longest, 100 + 2 * max((len(each.order) for each in self._usual()), default=0))
+        return SleepingLap(self, longest, 100 + 2 * max((len(each.order) for each in laps), default=0))
 
     def with_gpu_time(self, span: int, runs: list[_Run]) -> Span:
         waits = 2 * sum(each.has_waited for each in runs) > len(runs)
         times = [each.start.elapsed_time(each.end) for each in runs if each.has_waited == waits]
         return replace(self.tracer.spans[span], waits=waits, gpu=max(0.0, mean(times or [0]) - self._empty_ms))
 
-    def _is_python(self, span: int, laps: list[DrainedLap]) -> bool:
-        return sum(each.slowed[span] for each in laps) > _MUCH_PYTHON * sum(each.spent[span] for each in laps)
-
     def profile(self) -> Profile | None:
         laps, slept = self._usual(), [each for each in self.slept if not each.is_void]
         if not laps or not slept:
             return None
         laps = laps[-max(1, _LONGEST_ORDER // len(laps[0].order)) :]
-        times, runs = defaultdict(list), defaultdict(list)
-        for lap in laps:
-            for key, pair in zip(lap.order, lap.times):
-                times[key].append(pair)
-        for each in slept:
-            for key, run in zip(each.order, each.runs):
-                runs[key].append(run)
+        times = _by_span((each.order, each.times) for each in laps)
+        traced = _by_span((each.order, each.traced) for each in laps)
+        runs = _by_span((each.order, each.runs) for each in slept)
         # Most spans do nothing, so the shortest ones show what the tracing itself takes.
         tracing, asking = (sorted(pair[at] for lap in laps for pair in lap.times) for at in (0, 1))
         spans = []
         for key, pairs in times.items():
-            span = self.with_gpu_time(key, runs[key])
-            span.host = max(0.0, _usual_mean([host for host, _ in pairs]) - tracing[len(tracing) // 20])
+            span, hosts = self.with_gpu_time(key, runs[key]), [host for host, _ in pairs]
+            span.host = max(0.0, _usual_mean(hosts) - tracing[len(tracing) // 20])
             span.drain = max(0.0, _usual_mean([drain for _, drain in pairs]) - asking[len(asking) // 20])
             span.gpu = span.gpu if runs[key] else span.drain + span.host / 10  # no sleeping lap met it
-            span.is_python = self._is_python(key, laps)
+            span.is_python = sum(traced[key]) - sum(hosts) > _MUCH_PYTHON * sum(traced[key])
             span.modules = max(len(lap.modules.get(key, ())) for lap in laps)
             spans.append(span)
         index = {key: at for at, key in enumerate(times)}
         order = [index[key] for lap in laps for key in lap.order[: len(lap.times)]]
         return Profile(rank(), "", spans, order, len(laps))
+
+
+def _by_span(laps: Iterable[tuple[list[int], list[T]]]) -> defaultdict[int, list[T]]:
+    """From each lap's order of spans, and what it noted of them in that order."""
+    grouped = defaultdict(list)
+    for order, values in laps:
+        for span, value in zip(order, values):
+            grouped[span].append(value)
+    return grouped
 
 
 def _usual_mean(times: list[float]) -> float:

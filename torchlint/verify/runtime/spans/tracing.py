@@ -154,9 +154,11 @@ class Tracer(Builtin):
             meter.failed(error)
 
     def _loops_of(self, place: Place, frame: FrameType) -> list[list[int]]:
+        if self._loops is None:
+            return []
         frames = [each for each in outwards(frame) if self._role(each) is Role.PROJECT]
-        pairs = zip(reversed(place.lines), reversed(frames)) if self._loops else ()
-        return [[row for row, _ in self._loops.around(line.path, each)] for line, each in pairs if self._loops][::-1]
+        pairs = zip(reversed(place.lines), reversed(frames))
+        return [[row for row, _ in self._loops.around(line.path, each)] for line, each in pairs][::-1]
 
 
 def _nothing() -> None: ...

@@ -104,8 +104,8 @@ def corrections(job: Job, profile: Profile, moves: Moves, steps: int) -> list[Co
 
 
 def _pinning(profile: Profile, feeds: Feeds, moves: Moves) -> Iterator[Correction]:
-    uploads = {at: each for at, each in enumerate(profile.spans) if each.place.work is Work.UPLOAD}
-    slow = {at: each for at, each in uploads.items() if each.waits or not each.is_pinned}
+    uploads = ((at, each) for at, each in enumerate(profile.spans) if each.place.work is Work.UPLOAD)
+    slow = {at for at, each in uploads if each.waits or not each.is_pinned}
     patch, unpinned = contextlib.ExitStack(), [each for each in feeds.of_step if not each.loader.pin_memory]
 
     def switch(is_on: bool) -> None:
@@ -118,9 +118,7 @@ def _pinning(profile: Profile, feeds: Feeds, moves: Moves) -> Iterator[Correctio
             feeds.repeat(is_pinned=is_on)
 
     if slow:
-        yield Correction(
-            Outcome(Remedy.PINNING, None, loader=unpinned[0].origin if unpinned else None), switch, set(slow)
-        )
+        yield Correction(Outcome(Remedy.PINNING, None, loader=unpinned[0].origin if unpinned else None), switch, slow)
 
 
 def _trimming(feeds: Feeds, tokenizers: Tokenizers) -> Iterator[Correction]:

@@ -58,9 +58,8 @@ class Watch:
         usual, long = list[Step](), list[Step]()
         for step in timed:
             fed = sum(each.ms for each in step.looks.values() if each.feeds_step)
-            (long if step.ms > longest and 2 * fed <= sum(each.ms for each in step.looks.values()) else usual).append(
-                step
-            )
+            is_long = step.ms > longest and 2 * fed <= sum(each.ms for each in step.looks.values())
+            (long if is_long else usual).append(step)
         return usual, long
 
     def stretch(self) -> Stretch | None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from ..collect.batches import prefetched
 from ..collect.loops import Loops
 from ..device import now_ms
+from ..experiments.workers import trials_key
 from ..records import Sweep, load_records
 from ..scheduler import Need
 from ..spans.estimates import WORTH
@@ -41,7 +43,7 @@ class Watches:
 
     def sweeps(self) -> list[Sweep]:
         """Every rank's, of the loaders that feed the step."""
-        keys = (f"{each.origin.key}-trials" for each in self._feeds.of_step)
+        keys = (trials_key(each.origin) for each in self._feeds.of_step)
         return [each for key in keys for each in load_records(self._pacer.job.folder, key) if isinstance(each, Sweep)]
 
     def _tried(self) -> list[Sweep]:
@@ -74,7 +76,7 @@ class Watches:
     def first(self) -> Script[None]:
         """Its loaders are timed to the end meanwhile, since feeding the step otherwise would spoil that."""
         pacer, watch, feeds = self._pacer, self._new(), self._feeds.of_step
-        piled_up = max((each.loader.num_workers * (each.loader.prefetch_factor or 0) for each in feeds), default=0)
+        piled_up = max((prefetched(each.loader) for each in feeds), default=0)
 
         def is_enough(spent: float) -> bool:
             self._note()
