@@ -2,25 +2,44 @@
 
 from __future__ import annotations
 
-import os
 import threading
-import weakref
 from typing import Any, NamedTuple
 
 from ..device import now_ms, torch, uses_gpu
 from ..job import Hook
 
 
+class Event:
+    """One use of a CUDA event. The event is used again and never freed, since that would abort a forked process."""
+
+    __slots__ = ("_event", "_spare")
+
+    def __init__(self, event: Any, spare: list[Any]) -> None:
+        self._event, self._spare = event, spare
+
+    def __del__(self) -> None:
+        self._spare.append(self._event)
+
+    def query(self) -> bool:
+        return bool(self._event.query())
+
+    def synchronize(self) -> None:
+        self._event.synchronize()
+
+    def elapsed_time(self, end: Event) -> float:
+        return float(self._event.elapsed_time(end._event))
+
+
 class Mark(NamedTuple):
     at: float
     """On the host's clock."""
-    event: Any = None
+    event: Event | None = None
     is_busy: bool = False
     """Whether work was still queued."""
     stream: Any = None
 
     def is_reached(self) -> bool:
-        return self.event is None or bool(self.event.query())
+        return self.event is None or self.event.query()
 
     def wait(self) -> None:
         if self.event is not None:
@@ -30,7 +49,7 @@ class Mark(NamedTuple):
         """Both must have been reached. Without a GPU, it is the host's time."""
         if self.event is None or earlier.event is None:
             return self.at - earlier.at
-        return float(earlier.event.elapsed_time(self.event))
+        return earlier.event.elapsed_time(self.event)
 
 
 class Marker(Hook):
@@ -39,10 +58,8 @@ class Marker(Hook):
 
     def install(self) -> None:
         self._asking = threading.Lock()
-        self._events: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._inherited: list[Any] = []
-        if hasattr(os, "register_at_fork"):  # CUDA aborts a forked worker that frees one, as its collector might
-            os.register_at_fork(after_in_child=lambda: self._inherited.extend(self._events))
+        self._events: list[Any] = []
+        self._spare: list[Any] = []
         self.on_import("torch", self._keep_record)
         self.before("torch", "cuda.CUDAGraph.capture_begin", lambda _: self._count_captures(1))
         self.before("torch", "cuda.CUDAGraph.capture_end", lambda _: self._count_captures(-1))
@@ -67,11 +84,13 @@ class Marker(Hook):
         device = self._device_in_use() if uses_gpu() else None
         return None if device is None else torch().cuda.current_stream(device)
 
-    def event(self, stream: Any) -> Any:
-        event = torch().cuda.Event(enable_timing=True)
-        self._events.add(event)
+    def event(self, stream: Any) -> Event:
+        try:
+            event = self._spare.pop()
+        except IndexError:
+            self._events.append(event := torch().cuda.Event(enable_timing=True))
         self._record(event, stream)
-        return event
+        return Event(event, self._spare)
 
     def mark(self) -> Mark:
         at = now_ms()

@@ -14,7 +14,7 @@ from statistics import mean, median, median_low
 from types import FrameType
 from typing import Any, NamedTuple, TypeVar
 
-from ..collect.marks import Marker
+from ..collect.marks import Event, Marker
 from ..device import now_ms, rank, torch
 from .profile import Profile, Span, Work
 from .tracing import Meter, Tracer
@@ -30,8 +30,8 @@ T = TypeVar("T")
 
 
 class _Run(NamedTuple):
-    start: Any
-    end: Any
+    start: Event
+    end: Event
     has_waited: bool
 
 
@@ -178,7 +178,7 @@ class Profiler:
         span.is_of_batch = self._is_of_batch(tensor)
         span.is_blocking = not kwargs.get("non_blocking") and not any(each is True for each in args)
 
-    def behind_sleep(self, stream: Any, ms: float) -> Any:
+    def behind_sleep(self, stream: Any, ms: float) -> Event:
         self._sleep(stream, ms * self._cycles_a_ms or _CYCLES)
         return self.marker.event(stream)
 
@@ -187,7 +187,7 @@ class Profiler:
         work()
         end = self.marker.event(stream)
         stream.synchronize()
-        return float(start.elapsed_time(end))
+        return start.elapsed_time(end)
 
     def _usual(self) -> list[DrainedLap]:
         laps = [each for each in self.drained if not each.is_void and each.times]
