@@ -177,7 +177,7 @@ def install(clock):
     gpu, cuda = Gpu(clock), torch.cuda
 
     class Event:
-        __slots__ = ("is_timed", "reached_at")  # no weak reference, which in torch 2.11 outlives its event
+        __slots__ = ("__dict__",)  # no weak reference, which in torch 2.11 outlives its event
 
         def __init__(self, enable_timing=False):
             self.is_timed = enable_timing

@@ -36,6 +36,7 @@ loader = DataLoader(range(12), num_workers=4, collate_fn=lambda samples: samples
 while True:
     for _ in loader:
         train()
+        torch.cuda.synchronize()  # or the start would hide behind the queued steps
 """,
     ),
     "a graph": (

@@ -1,5 +1,6 @@
 """The step's account, made of recordings from a real GPU. The lines that a job marks `# slow` must be named."""
 
+import copy
 from dataclasses import replace
 
 import pytest
@@ -78,3 +79,14 @@ def test_a_run_that_ends_before_its_lines_are_timed_is_not_called_fine():
     account = summary(recording).accounted.account
     assert (account.gpu_ms, account.notes) == (None, ("The step's lines weren't timed, so it can't be called fine.",))
     assert recording.of(Ledger)[0].steps == account.steps
+
+
+def test_the_account_is_of_the_rank_whose_loader_the_others_wait_for():
+    recording = copy.deepcopy(recorded("steps/costly_sample"))
+    waiting = copy.deepcopy(recording.of(Ledger)[-1])
+    waiting.written.wait, waiting.fed, waiting.is_repeated = 0, None, False
+    for each in recording.records:
+        each.rank = 1
+    details = [replace(each, rank=rank) for each in recording.details for rank in (0, 1)]
+    observed = summary(replace(recording, records=[waiting, *recording.records], details=details)).observed
+    assert [type(each.observation).__name__ for each in observed] == ["CostlySample"]

@@ -273,3 +273,22 @@ def test_a_saved_script_measures_a_fix_that_the_step_s_trial_judged(tmp_path):
     command = [sys.executable, script, "--verify-unprotected", sys.executable, "a.py"]
     done = subprocess.run(command, env=environment(SIMULATED_GPU), capture_output=True, text=True)
     assert re.search(r"TL304 .*\n  confirmed", done.stdout), done.stdout + done.stderr
+
+
+def test_a_cache_that_the_first_epoch_fills_is_no_gain_of_workers(tmp_path):
+    body = """
+    class Cached(Samples):
+        seen = set()
+
+        def __getitem__(self, index):
+            time.sleep(0 if index in self.seen else self.seconds)
+            self.seen.add(index)
+            return torch.ones(4)
+
+    loader = DataLoader(Cached(0.1, 12))
+    for epoch in range(10**6):
+        for batch in loader:
+            train().item()
+    """
+    report = Report(tmp_path, SAMPLES + body, SIMULATED_START_MS="5")
+    assert (report.found, report.job["step_ms"]) == ([], about(60))

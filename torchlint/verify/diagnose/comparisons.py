@@ -10,10 +10,10 @@ from torchlint.results import Measurement, Verdict, Verification
 from torchlint.verify.runtime.errors import UNREADABLE_EVENTS
 from torchlint.verify.runtime.experiments.expression import NOTICEABLE_MS
 from torchlint.verify.runtime.plan import Kind
-from torchlint.verify.runtime.records import EventReads, Samples
+from torchlint.verify.runtime.records import LEAST_RATIO, EventReads, Samples
 
 CLEARLY_LONGER = 1.2
-_LEAST_RATIO, _LEAST_SHARE_OF_STEP = 1.10, 0.01
+_LEAST_SHARE_OF_STEP = 0.01
 _STANDARD_ERROR = 1.86  # of a median, in half inter-quartile ranges, for one sample
 NOISY = "a gain showed, but the times vary by more than that; run it again, on an idle machine"
 
@@ -24,7 +24,7 @@ def differ(one: Measurement, other: Measurement, step_ms: float | None = None) -
     error = _STANDARD_ERROR * math.hypot(*(each.spread / math.sqrt(each.count) for each in (one, other)))
     noise = max(one.spread + other.spread, 3 * error)
     least = min(NOTICEABLE_MS, step_ms * _LEAST_SHARE_OF_STEP) if step_ms else NOTICEABLE_MS
-    return high - low > noise and high >= low * _LEAST_RATIO and high - low >= least
+    return high - low > noise and high >= low * LEAST_RATIO and high - low >= least
 
 
 def compared(

@@ -21,7 +21,7 @@ from .plan import Plan
 from .records import Deadline, Fault, Heartbeat, Outlook, Record, State, load_records
 from .scheduler import Scheduler
 from .sites import Sites
-from .storing import add_note, claim, load, save
+from .storing import OpenFiles, add_note, claim, load
 
 _HEARTBEAT_MS = 1000
 
@@ -33,6 +33,7 @@ R = TypeVar("R", bound=Record)
 class Job:
     def __init__(self, folder: str, plan: Plan) -> None:
         self.folder, self.plan, self.sites, self.scheduler = folder, plan, Sites(plan), Scheduler()
+        self.files = OpenFiles(folder)
         self.experiments: dict[int, Recorder[Any]] = {}
         """Those whose probes this process has reached."""
         self.outlooks: dict[str, Outlook | None] = {}
@@ -56,7 +57,7 @@ class Job:
         self.step = max(self.step, step)
         if (now := now_ms()) - self._last_heartbeat > _HEARTBEAT_MS:
             self._last_heartbeat = now
-            save(self.folder, Heartbeat(time.time(), uses_gpu()))
+            self.files.save(Heartbeat(time.time(), uses_gpu()))
 
     def unfinished_probes(self) -> set[int]:
         own = (each for number in self.plan.wanted for each in load_records(self.folder, str(number)))
@@ -137,7 +138,7 @@ class Recorder(Hook, Generic[R]):
 
     def _claim(self) -> None:
         self.record.rank = rank()
-        if claim(self.job.folder, self.record.name):
+        if self.job.files.claim(self.record.name):
             self.record.process = os.getpid()
             self.save(State.MEASURING)
 
@@ -156,7 +157,7 @@ class Recorder(Hook, Generic[R]):
             record.used_gpu, record.ranks = uses_gpu(), world_size()
             record.device = torch().cuda.get_device_name() if record.used_gpu else self.job.plan.gpu or "the CPU"
             record.torch = str(torch().__version__).partition("+")[0]
-        save(self.job.folder, record, record.name)
+        self.job.files.save(record, record.name)
 
     def give_up(self, problem: str) -> None:
         self.record.problem = problem

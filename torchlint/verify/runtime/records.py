@@ -11,6 +11,9 @@ from typing import NamedTuple
 from .plan import Kind
 from .storing import SUFFIX, Stored, load
 
+LEAST_RATIO = 1.1
+"""Of two times that differ."""
+
 
 class State(Stored, enum.Enum):
     MEASURING = enum.auto()
@@ -158,6 +161,12 @@ class Sweep(Record):
     """The step's other mistakes were corrected first."""
     is_estimate: bool = False
     """They fed a stand-in for the job's loop, at the pace that is estimated for it once it is corrected."""
+
+    @property
+    def better(self) -> Pace | None:
+        """The best, if it gains enough for a finding."""
+        best = self.paces[self.best] if self.best and self.paces[0].steps else None
+        return best if best and LEAST_RATIO * best.overall <= self.paces[0].overall else None
 
 
 class Outlook(NamedTuple):

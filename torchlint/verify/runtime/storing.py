@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 FOLDER_VARIABLE = "TORCHLINT_RUN"
 SUFFIX = ".jsonl"
+_MOST_OPEN = 16
 _TYPES: dict[str, Any] = {}
 
 
@@ -72,7 +73,46 @@ def load_sure(folder: str, kind: type[S]) -> S:
 def add_note(folder: str, name: str, note: object) -> None:
     """Append to a list that all processes share."""
     with open(os.path.join(folder, f"{name}{SUFFIX}"), "ab") as file:
-        file.write(f"{dumps(note)}\n".encode())
+        file.write(_line(note))
+
+
+class _Appender:
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor, self._close = descriptor, os.close  # which is gone by the time that Python ends
+
+    def __del__(self) -> None:
+        self._close(self.descriptor)
+
+
+class OpenFiles:
+    """Saves for a running job, where the sandbox takes far longer to open a file than a line takes to write."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._latest: dict[str, _Appender] = {}
+
+    def _file(self, name: str, flags: int = 0) -> _Appender:
+        path, flags = os.path.join(self._folder, f"{name}{SUFFIX}"), flags | os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        known = self._latest.pop(name, None)
+        file = self._latest[name] = known or _Appender(os.open(path, flags, 0o666))
+        for old in list(self._latest)[:-_MOST_OPEN]:
+            self._latest.pop(old, None)
+        return file
+
+    def claim(self, name: str) -> bool:
+        """Whether nothing of this name was claimed or saved before, by any process."""
+        try:
+            return name not in self._latest and bool(self._file(name, os.O_EXCL))
+        except FileExistsError:
+            return False
+
+    def save(self, value: Stored, name: str = "") -> None:
+        file = self._file(name or type(value).__name__)
+        os.write(file.descriptor, _line(value))
+
+
+def _line(note: object) -> bytes:
+    return f"{dumps(note)}\n".encode()
 
 
 def read_notes(folder: str, name: str) -> list[Any]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from torchlint.costs import Cost
 from torchlint.verify.diagnose.diagnosis import Conclusion, Context, Diagnosis
 from torchlint.verify.diagnose.step.accounting import conclusions
+from torchlint.verify.diagnose.step.division import Division
 from torchlint.verify.diagnose.step.evidence import Evidence
 from torchlint.verify.recording import Recording
 from torchlint.verify.runtime.experiments.workers import Workers
@@ -23,7 +24,9 @@ def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
 
 
 def _gain(evidence: Evidence) -> float:
-    return evidence.stage.step - evidence.least if evidence.stage else -1
+    """With that of its loader, since the other ranks wait for the slowest one's batch."""
+    division = Division(evidence)
+    return division.step - division.least if evidence.stage else -1
 
 
 DIAGNOSIS = Diagnosis(Cost, (Account, Workers), diagnose)

@@ -44,7 +44,7 @@ def loading(evidence: Evidence, wait: float) -> Loading:
 def _written_and_best(sweep: Sweep | None) -> tuple[Pace | None, Pace | None]:
     if sweep is None or not sweep.paces or not sweep.paces[0].steps:
         return None, None
-    return sweep.paces[0], min(sweep.paces[0], sweep.paces[sweep.best or 0], key=lambda each: each.overall)
+    return sweep.paces[0], sweep.better or sweep.paces[0]
 
 
 def _with_the_best(evidence: Evidence, best: Pace | None, *, is_better: bool) -> tuple[float, float]:

@@ -35,7 +35,7 @@ class Mark(NamedTuple):
     """On the host's clock."""
     event: Event | None = None
     is_busy: bool = False
-    """Whether work was still queued."""
+    """Whether work was still queued, if that was asked."""
     stream: Any = None
 
     def is_reached(self) -> bool:
@@ -92,11 +92,11 @@ class Marker(Hook):
         self._record(event, stream)
         return Event(event, self._spare)
 
-    def mark(self) -> Mark:
+    def mark(self, *, asks_if_busy: bool = False) -> Mark:
         at = now_ms()
         if self.is_capturing() or (stream := self.stream()) is None:
             return Mark(at)
-        is_busy = not stream.query()
+        is_busy = asks_if_busy and not stream.query()
         return Mark(at, self.event(stream), is_busy, stream)
 
     def _device_in_use(self) -> int | None:

@@ -90,7 +90,7 @@ class Timers(Hook):
         frame = next(sites.in_project(sys._getframe()), None)
         if frame is None or is_in_loader_worker():
             return
-        mark = self._reads[value].mark if is_helper else self._marker.mark()._replace(at=entered)
+        mark = self._reads[value].mark if is_helper else self._marker.mark(asks_if_busy=True)._replace(at=entered)
         if len(self._reads) > _KEPT_READS:
             self._reads = dict(list(self._reads.items())[_KEPT_READS // 2 :])
         above = next((each for each in outwards(frame.f_back) if each.f_globals.get("__name__") != "contextlib"), None)

@@ -110,12 +110,15 @@ class _Trials(MeteredLoop[Sweep]):
         """Holds a stream's first batch until its second has come."""
         self._polled, self._election = -math.inf, math.inf
         self._is_leading = False
+        self._epochs, self._written_in = 0, 1
+        """How many epochs have begun, and in which the written count was timed."""
         self._lasting: tuple[Any, Any] | None = None
         super().__init__(loop.job, Sweep(Kind.WORKERS, origin=origin, is_in_job=True), trials_key(origin), probe)
         self.call(self.save, State.ENOUGH)
 
     def opened(self, epoch: Epoch) -> None:
         super().opened(epoch)
+        self._epochs += 1
         self._feed(epoch)
 
     def asked(self, epoch: Epoch) -> None:
@@ -250,6 +253,11 @@ class _Trials(MeteredLoop[Sweep]):
         is_wanted = paces and (paces[0].idle_share >= NOTICEABLE_IDLING or (self._flagged and len(paces) == 1))
         return next_count(self.record, most_workers()) if is_wanted else None
 
+    def _written_again(self) -> int | None:
+        """The first epoch may have filled a cache, which would count as the gain of whatever was tried later."""
+        is_doubtful = self._written_in == 1 < self._epochs and self.record.better
+        return self.record.paces[0].workers if is_doubtful else None
+
     def _sweep_ahead(self, loader: Any, outlook: Outlook) -> None:
         """The job's own loop is still too slow to show how many workers it will need."""
         sweep = self.record
@@ -263,21 +271,26 @@ class _Trials(MeteredLoop[Sweep]):
         sweep = self.record
         # One round of the first trial can confirm a finding. It can't clear one, or choose between counts.
         if meter.rounds >= (FEWEST_ROUNDS if sweep.best else 1):
-            add_pace(sweep, _with_own_rate(meter.pace()))
+            pace = _with_own_rate(meter.pace())
+            if self._workers:
+                add_pace(sweep, pace)
+            else:
+                sweep.paces[:1] = [pace]
         sweep.is_timed_out = is_timed_out
-        self._try(loader, None if is_timed_out else self._next_count())
+        self._try(loader, None if is_timed_out else self._next_count() or self._written_again())
 
     def _try(self, loader: Any, count: int | None) -> None:
         sweep = self.record
         if count is not None:
             self._use(None if count == loader.num_workers else count)
+            self._written_in = self._written_in if self._workers else self._epochs
             variant = variant_of(loader, count, loader.pin_memory)
             self.meter = StepMeter(variant, self.job.hook(Marker).mark, _TRYING_MS, WARM_UP_STEPS)
             sweep.activity = f"trying {count} worker{'s' * (count != 1)}"
             self.save(State.ENOUGH)
             return
         best = sweep.paces[sweep.best] if sweep.best else None
-        self._use(best.workers if best and best.overall < sweep.paces[0].overall else None)
+        self._use(sweep.better.workers if sweep.better else None)
         if best and not best.alone and not sweep.is_timed_out:
             self.job.scheduler.disturb()
             best.alone = time_alone(variant_of(loader, best.workers, loader.pin_memory), _ALONE_MS).steps

@@ -46,7 +46,8 @@ class Feed:
         self.kept: list[Any] = []
         self.repeated: list[Any] = []
         self.settings: dict[str, bool] = {}
-        self._versions: list[int] = []
+        self._versions: list[tuple[Any, int]] = []
+        """Of the kept tensors."""
         self._is_changed_in_place = False
         self._state, self._compared = state_of(epoch.loader), now_ms()
 
@@ -59,16 +60,23 @@ class Feed:
 
     def keep(self, batch: Any) -> None:
         """Its tensors are copied only for a job that is seen to change them."""
-        if self._versions != _versions(self.kept):
-            self.kept, self._is_changed_in_place = [], True
+        if not self._is_kept_intact():
+            self._is_changed_in_place = True
+            self.forget()
         if len(self.kept) < KEPT_BATCHES:
-            self.kept.append(self.copy(batch))
-        self._versions = _versions(self.kept)
+            self.kept.append(copy := self.copy(batch))
+            self._versions += [(each, each._version) for each in batches.tensors(copy) if not each.is_inference()]
+
+    def forget(self) -> None:
+        self.kept, self._versions = [], []
+
+    def _is_kept_intact(self) -> bool:
+        return all(tensor._version == version for tensor, version in self._versions)
 
     def can_repeat(self) -> bool:
         """Not a stream of unknown length, which the other machines go on reading."""
         keeps_length = is_on_one_machine() or not batches.is_stream(self.loader)
-        return bool(self.kept) and self._versions == _versions(self.kept) and keeps_length
+        return bool(self.kept) and self._is_kept_intact() and keeps_length
 
     def copy(self, batch: Any) -> Any:
         """In new containers at least, since the job may take from them."""
@@ -177,7 +185,7 @@ class Feeds(Listener):
     def forget(self) -> None:
         self.is_keeping = False
         for feed in self.feeds.values():
-            feed.kept = []
+            feed.forget()
 
     def can_repeat(self) -> bool:
         return bool(self.of_step) and all(each.can_repeat() for each in self.of_step)
@@ -195,10 +203,6 @@ class Feeds(Listener):
     def switch_off(self, error: Exception) -> None:
         super().switch_off(error)
         self.resume()
-
-
-def _versions(kept: list[Any]) -> list[int]:
-    return [each._version for batch in kept for each in batches.tensors(batch) if not each.is_inference()]
 
 
 def _cloned(tensor: Any) -> Any:

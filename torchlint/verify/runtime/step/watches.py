@@ -51,8 +51,7 @@ class Watches:
 
     def better_counts(self) -> list[int]:
         """Of workers, which the job has kept from its trials."""
-        bests = ((each.paces[0], each.paces[each.best or 0]) for each in self._tried())
-        return [best.workers for written, best in bests if best.overall < written.overall]
+        return [each.better.workers for each in self._tried() if each.better]
 
     def _workers(self) -> int:
         return max(self.better_counts() or [each.loader.num_workers for each in self._feeds.of_step], default=0)
