@@ -69,6 +69,13 @@ def get_batch(split):
     at = starts + torch.arange(block_size, device=device)
     return texts[split][at], texts[split][at + 1]
 def as_written(split):"""
+COLLATED_BEFOREHAND = """\
+class Collated:
+    dataset, batches = train_loader.dataset, list(train_loader)
+    def __iter__(self):
+        return map(__import__("copy").copy, self.batches)
+train_loader = Collated()
+"""
 JOBS = {
     "imagenet": Job(
         "pytorch/examples",
@@ -101,7 +108,15 @@ JOBS = {
         "ddpm.py",
         data.landscapes,
         Step("ddpm.py", "loss.backward()"),
-        Advice(replacements=(("utils.py", "shuffle=True", "shuffle=True, num_workers=2"),)),
+        Advice(
+            replacements=(
+                ("utils.py", "shuffle=True", "shuffle=True, num_workers=2, pin_memory=True"),
+                ("ddpm.py", "images.to(device)", "images.to(device, non_blocking=True)"),
+                ("ddpm.py", "shape[0]).to(device)", "shape[0]).to(device, non_blocking=True)"),
+                ("ddpm.py", "pbar.set_postfix(", "i % 50 or pbar.set_postfix("),
+                ("ddpm.py", "logger.add_scalar(", "i % 50 or logger.add_scalar("),
+            )
+        ),
     ),
     "ppo": Job(
         "vwxyzjn/cleanrl",
@@ -123,6 +138,7 @@ JOBS = {
         "mutag_gin.py --dataset NCI1 --epochs 1000",
         data.molecules,
         Step("mutag_gin.py", "loss.backward()", period=29),
+        Advice(replacements=(("mutag_gin.py", "class GIN(", f"{COLLATED_BEFOREHAND}class GIN("),)),
     ),
     "gan": Job(
         "Lightning-AI/pytorch-lightning",

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-BLOCKS, TURN = 5, 5
+BLOCKS, TURN = 7, 5
 SIZES = {8: 80, 128: 25}
 """The steps of a block, by the size of the batch."""
 LOOP = """
@@ -53,6 +53,8 @@ def step():
 def turn(module, loop):
     calls = (each if module is watched else each.__wrapped__ for each in hooked)
     torch.nn.Module.__call__, torch.autograd.backward = calls
+    if module is watched:  # a job starts this thread once, and not for each turn
+        _torchlint_.job.hook(sampler.Sampler).start_thread()
     torch.cuda.synchronize()
     began = time.perf_counter_ns()
     for _ in range({TURN}):

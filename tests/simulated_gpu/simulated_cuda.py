@@ -243,6 +243,7 @@ def install(clock):
     cuda.empty_cache, cuda._sleep, cuda.device = empty_cache, sleep, contextlib.nullcontext
     cuda.current_device, cuda.device_count = lambda: 0, lambda: 1
     cuda.memory_reserved, cuda.get_device_name = lambda device=None: 1, lambda device=None: NAME
+    torch._C._cuda_getCurrentRawStream = lambda device: 0
     cuda.is_current_stream_capturing = lambda: gpu.is_capturing
     cuda.is_initialized = lambda: gpu.is_initialized
     return gpu

@@ -292,3 +292,16 @@ def test_a_cache_that_the_first_epoch_fills_is_no_gain_of_workers(tmp_path):
     """
     report = Report(tmp_path, SAMPLES + body, SIMULATED_START_MS="5")
     assert (report.found, report.job["step_ms"]) == ([], about(60))
+
+
+def test_a_job_with_long_epochs_is_done_in_a_minute_and_its_restarts_are_estimated(tmp_path):
+    body = """
+    loader, began = DataLoader(Samples(0.8, 200), num_workers=2), time.time()  # loader
+    while True:
+        for batch in loader:
+            train().item()
+            assert time.time() - began < 60
+    """
+    report = Report(tmp_path, SAMPLES + body, SIMULATED_START_MS="2000")
+    assert (report.found, report.job["trouble"]) == ([("TL210", "loader"), ("TL216", "loader")], None)
+    assert report.finding("TL216")["verification"]["is_estimate"]

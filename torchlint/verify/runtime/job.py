@@ -41,6 +41,7 @@ class Job:
         self.step = 0
         self._hooks: dict[type, Any] = {}
         self._last_heartbeat = -float("inf")
+        self._deadline: Deadline | None = None
 
     def hook(self, kind: type[H]) -> H:
         """The process's one hook of this class, which is installed when it is first asked for."""
@@ -64,7 +65,7 @@ class Job:
         return self.plan.wanted - {each.probe for each in own if each.rank == rank() and each.is_complete}
 
     def left_ms(self) -> float:
-        deadline = load(self.folder, Deadline)  # there is none during start-up
+        deadline = self._deadline = self._deadline or load(self.folder, Deadline)  # there is none during start-up
         return 1000 * (max(0.0, deadline.at - time.time()) if deadline else self.plan.timeout)
 
     def share_ms(self) -> float:

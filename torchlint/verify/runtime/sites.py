@@ -27,12 +27,14 @@ class Sites:
         path = self._real(frame.f_code.co_filename)
         return Line(path, frame.f_lineno or 1) if path else None
 
-    def in_project(self, frame: FrameType | None) -> Iterator[FrameType]:
-        return (each for each in outwards(frame) if self._real(each.f_code.co_filename))
+    def calling_frame(self, frame: FrameType | None) -> FrameType | None:
+        """The innermost of the project, from this frame outwards."""
+        while frame and not self._real(frame.f_code.co_filename):
+            frame = frame.f_back
+        return frame
 
     def calling_line(self, frame: FrameType) -> Line | None:
-        """The innermost of the project, from this frame outwards."""
-        return next(map(self.line_of, self.in_project(frame)), None)
+        return self.line_of(found) if (found := self.calling_frame(frame)) else None
 
     def raised_at(self, error: BaseException) -> Line | None:
         """The innermost line of the project in a traceback."""

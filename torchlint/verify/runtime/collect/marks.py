@@ -60,6 +60,7 @@ class Marker(Hook):
         self._asking = threading.Lock()
         self._events: list[Any] = []
         self._spare: list[Any] = []
+        self._streams: dict[int, Any] = {}
         self.on_import("torch", self._keep_record)
         self.before("torch", "cuda.CUDAGraph.capture_begin", lambda _: self._count_captures(1))
         self.before("torch", "cuda.CUDAGraph.capture_end", lambda _: self._count_captures(-1))
@@ -81,8 +82,12 @@ class Marker(Hook):
             return stream is None or (not self._captures and bool(stream.query()))
 
     def stream(self) -> Any:
-        device = self._device_in_use() if uses_gpu() else None
-        return None if device is None else torch().cuda.current_stream(device)
+        if not uses_gpu() or (device := self._device_in_use()) is None:
+            return None
+        handle = torch()._C._cuda_getCurrentRawStream(device)  # which is far quicker than making its object
+        if handle not in self._streams:
+            self._streams[handle] = torch().cuda.current_stream(device)
+        return self._streams[handle]
 
     def event(self, stream: Any) -> Event:
         try:
@@ -92,8 +97,8 @@ class Marker(Hook):
         self._record(event, stream)
         return Event(event, self._spare)
 
-    def mark(self, *, asks_if_busy: bool = False) -> Mark:
-        at = now_ms()
+    def mark(self, at: float | None = None, *, asks_if_busy: bool = False) -> Mark:
+        at = now_ms() if at is None else at
         if self.is_capturing() or (stream := self.stream()) is None:
             return Mark(at)
         is_busy = asks_if_busy and not stream.query()

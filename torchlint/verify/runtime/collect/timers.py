@@ -14,7 +14,7 @@ from ..device import is_in_loader_worker, now_ms
 from ..job import Hook, Job, Recorder
 from ..plan import Kind
 from ..records import Line, Samples, State
-from ..sites import key_for, outwards
+from ..sites import key_for
 from .marks import Mark, Marker
 
 _SAMPLES, _FEWEST_SAMPLES = 42, 7
@@ -87,13 +87,15 @@ class Timers(Hook):
         self.job.heartbeat(0 if is_helper else count)
         if count > _READS_OF_A_CLOCK or not _may_be_a_reading(value) or (is_helper and value not in self._reads):
             return
-        frame = next(sites.in_project(sys._getframe()), None)
+        frame = sites.calling_frame(sys._getframe())
         if frame is None or is_in_loader_worker():
             return
-        mark = self._reads[value].mark if is_helper else self._marker.mark(asks_if_busy=True)._replace(at=entered)
+        mark = self._reads[value].mark if is_helper else self._marker.mark(entered, asks_if_busy=True)
         if len(self._reads) > _KEPT_READS:
             self._reads = dict(list(self._reads.items())[_KEPT_READS // 2 :])
-        above = next((each for each in outwards(frame.f_back) if each.f_globals.get("__name__") != "contextlib"), None)
+        above = frame.f_back
+        while above and above.f_globals.get("__name__") == "contextlib":
+            above = above.f_back
         caller, disturbances = sites.line_of(above) if above else None, self.job.scheduler.disturbances
         self._reads[value] = _Read(clock, mark, frame.f_code, frame.f_lineno, caller, now_ms(), disturbances)
 

@@ -91,7 +91,7 @@ class Workers(Listener):
             trials.call(trials.opened, epoch)
 
     def pass_over(self, key: str) -> None:
-        """For a loader that takes too little of the job to wait for its next epoch."""
+        """For a loader whose next epoch isn't worth waiting for."""
         if trials := self._trials.get(key):
             trials.call(trials.pass_over)
 

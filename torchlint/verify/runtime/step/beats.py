@@ -63,6 +63,8 @@ class Beats(Hook, Builtin):
     def install(self) -> None:
         self._beats: dict[object, Beat] = {}
         self._training: set[object] = set()
+        self._models: set[int] = set()
+        """Those that a loop calls, which needn't be searched for weights again."""
         self.threads: set[int] = set()
         """Those that have a loop which calls a model."""
         self.batches: dict[object, int | None] = {}
@@ -118,7 +120,7 @@ class Beats(Hook, Builtin):
         if is_in_loader_worker():
             self.is_inside = True
             return None
-        if isinstance(model, torch().nn.Module) and not _has_weights(model):
+        if identity not in self._models and isinstance(model, torch().nn.Module) and not _has_weights(model):
             return None
         identity ^= (thread := threading.get_ident())  # each thread has steps of its own
         stack = tuple([(id(each.f_code), each.f_lasti) for each in outwards(frame)])
@@ -131,6 +133,7 @@ class Beats(Hook, Builtin):
         beat.count()
         if beat.calls == _FEWEST_CALLS:
             self.threads.add(thread)
+            self._models.add(id(model))
             self._describe(beat, frame, [args[1:] if args and args[0] is model else args, kwargs])
         self.job.heartbeat(beat.calls)
         if beat is not self.anchor and beat.calls >= _FEWEST_CALLS and self._is_better(beat):

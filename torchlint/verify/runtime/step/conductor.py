@@ -117,11 +117,12 @@ class Conductor(Pacer):
         yield from self._await_workers()
         yield from watches.last(is_changed=self.agree(record.last is not None or bool(watches.better_counts())))
         yield from watches.scout()
-        yield from self._trials.persistence(watches.latest.step)
+        yield from self._trials.persistence(watches.latest.step, watches.spare_ms())
         self._time_samples()
         record.side_loaders = self.feeds.side_loaders()
         for each in record.side_loaders:
-            if each.wait < NOTICEABLE_IDLING * record.whole_step:
+            epoch_ms = record.whole_step * self.feeds.period(each.origin.key)
+            if each.wait < NOTICEABLE_IDLING * record.whole_step or epoch_ms > watches.spare_ms():
                 self.job.hook(Workers).pass_over(each.origin.key)
         # A job with an optimizer may be evaluating before it trains.
         self._finish(State.ENOUGH if record.has_optimizer and not record.trains else State.COMPLETE)

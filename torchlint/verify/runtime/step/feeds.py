@@ -137,6 +137,10 @@ class Feeds(Listener):
         """As against one that the job has made from it, which pinning the loader wouldn't pin."""
         return id(tensor) in self._delivered or id(tensor._base) in self._delivered
 
+    def period(self, key: str) -> float:
+        """About how many steps pass between a loader's epochs."""
+        return self.step / self.feeds[key].epochs
+
     def side_loaders(self) -> list[SideLoader]:
         others = (each for each in self.feeds.values() if not each.spans_steps)
         return [SideLoader(each.origin, each.wait / self.step, each.batches / self.step) for each in others]

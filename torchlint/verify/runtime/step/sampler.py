@@ -53,7 +53,6 @@ class Sampler(Hook):
         self._looks, self._stream, self._watched = defaultdict(Look), stream, threading.get_ident()
         self._due = self._last = now_ms() + usual_ms
         if self._thread is None:
-            self._is_over.clear()
             self.start_thread()
 
     def end(self) -> dict[Place, Look]:
@@ -61,6 +60,7 @@ class Sampler(Hook):
         return dict(self._looks)
 
     def start_thread(self) -> None:
+        self._is_over.clear()
         self._thread = threading.Thread(target=self._run, name="torchlint", daemon=True)
         self._thread.start()
         atexit.register(self.stop_thread)  # one that is in a call of torch's would abort the exit

@@ -16,7 +16,7 @@ from .feeds import Feed
 from .ledger import Outcome, Pause, Remedy
 from .pacing import Pacer, Script
 from .stretches import Watch, pauses_of
-from .watches import FEWEST_STEPS, FIRST_MS, LONGEST_MS
+from .watches import FEWEST_STEPS, FIRST_MS
 
 _BLOCKS = (True, False, False, True, True, False)
 """In this order, a steady drift favours neither."""
@@ -113,7 +113,7 @@ class Trials:
             outcome.without, outcome.corrected, outcome.is_kept = before, stretch.rounds, True
         return True
 
-    def persistence(self, step_ms: float) -> Script[None]:
+    def persistence(self, step_ms: float, spare_ms: float) -> Script[None]:
         """For the loader whose workers take longest to start. Its outcome holds only that share of the step."""
         pacer, record = self._pacer, self._record
         feeds = (each for each in pacer.feeds.feeds.values() if each.loader.num_workers)
@@ -128,13 +128,15 @@ class Trials:
             feed.is_remade,
         )
         record.outcomes.append(outcome)
-        if pacer.agree(feed.has_changed or feed.is_remade) or not pacer.may_try(Remedy.PERSISTENCE):
+        takes_ms = (1 + _EPOCHS) * step_ms * pacer.feeds.period(feed.origin.key)
+        is_left_out = feed.has_changed or feed.is_remade or takes_ms > spare_ms
+        if pacer.agree(is_left_out) or not pacer.may_try(Remedy.PERSISTENCE):
             return
         record.activity, feed.settings["persistent_workers"] = "trying persistent workers", True
         self.kept.callback(vars(feed.loader).update, persistent_workers=False)
         self.kept.callback(feed.settings.clear)
         self.kept.enter_context(pacer.trying(Remedy.PERSISTENCE))
-        deadline = now_ms() + LONGEST_MS
+        deadline = now_ms() + spare_ms
         yield from self._epochs(feed, 1, deadline)  # which still starts them
         watch = yield from self._epochs(feed, _EPOCHS, deadline)
         outcome.is_unsafe = feed.has_changed

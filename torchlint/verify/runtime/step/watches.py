@@ -19,6 +19,7 @@ FIRST_MS = 800
 FEWEST_STEPS = 3
 LONGEST_MS = 25_000
 _SURE_MS, _PATIENCE_MS, _WHOLE_MS = 3000, 6000, 12_000
+_BUDGET_MS, _BUDGET_STEPS = 48_000, 48
 _MOST_STEPS = 4000
 _FED_SHARE = 0.05
 
@@ -40,6 +41,11 @@ class Watches:
         stretch = self._record.fed or self._record.written
         assert stretch is not None, "nothing follows a first watch that timed no step"
         return stretch
+
+    def spare_ms(self) -> float:
+        """How long rarer work may still be waited for, so that the run takes about a minute at most."""
+        budget = max(_BUDGET_MS, _BUDGET_STEPS * self.latest.step)
+        return min(LONGEST_MS, max(_SURE_MS, self._began + budget - now_ms()))
 
     def sweeps(self) -> list[Sweep]:
         """Every rank's, of the loaders that feed the step."""
@@ -107,7 +113,7 @@ class Watches:
         is_new = is_changed or record.is_repeated or bool(self._tried()) or not self._watches
         yield from pacer.steps(pacer.agree(2 + self._workers() if is_new else 1), Need.WATCH)
         watch = self._new() if is_new else self._watches[-1]
-        watch.is_corrected = is_changed
+        watch.is_corrected, spare_ms = is_changed, self.spare_ms()
 
         def is_enough(spent: float) -> bool:
             self._note(is_as_written=not is_changed)
@@ -115,7 +121,7 @@ class Watches:
             unsure = [each for each in record.pauses if each.count < FEWEST_STEPS and not each.is_regular]
             is_awaited = pacer.has_missed_a_pause and sum(each.ms for each in record.pauses) < WORTH * self.latest.step
             if is_awaited or sum(each.ms * each.idle_share for each in unsure) > WORTH * self.latest.step:
-                return spent > LONGEST_MS
+                return spent > spare_ms
             whole_ms = _WHOLE_MS + _SURE_MS * (sum(each.ms for each in unsure) > WORTH * self.latest.step)
             is_long = now_ms() - self._began > whole_ms and (spent > _SURE_MS or not is_new)
             return is_long or len(watch.steps) > _MOST_STEPS
@@ -130,7 +136,7 @@ class Watches:
         steps = None
         if sum(each.ms * each.idle_share for each in idle) > WORTH / 2 * self.latest.step:
             steps = (idle[0].last - pacer.beat.calls - 1) % round(idle[0].period)
-        steps = pacer.agree(steps if steps is not None and steps * self.latest.step < LONGEST_MS / 2 else None)
+        steps = pacer.agree(steps if steps is not None and steps * self.latest.step < self.spare_ms() / 2 else None)
         if steps is not None and pacer.can_trace():
             for _ in range(steps):
                 yield
