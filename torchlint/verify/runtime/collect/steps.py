@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from ..device import now_ms
 from ..records import Pace
 from .batches import length_of
 from .marks import Mark
@@ -18,6 +19,7 @@ NOTICEABLE_IDLING = 0.09
 ROUNDS = 5
 _SHORTEST_ROUND_MS = 50
 _LONG_ENOUGH_MS = 5000
+_NEGLIGIBLE = 0.02
 
 Fetch = tuple[Mark, Mark]
 """When the loop asked for a batch, and when it had it."""
@@ -39,7 +41,7 @@ class StepMeter:
         self._idle_shares: list[float] = []
         self._fetches: list[Fetch] = []
         self._asked: Mark | None = None
-        self._spent_ms = 0.0
+        self._spent_ms, self._received = 0.0, now_ms()
         self._count = self._epochs = 0
 
     def end(self) -> None:
@@ -75,8 +77,11 @@ class StepMeter:
             self._add_round(*self._queued.popleft(), end)
 
     def receive(self) -> None:
-        got = self._mark()
-        asked, self._asked = self._asked or got, None
+        asked, now = self._asked, now_ms()
+        # The GPU can't have idled for longer than the host waited, so a quick fetch needs no second event.
+        is_quick = asked and asked.event and now - asked.at < _NEGLIGIBLE * (now - self._received)
+        got = Mark(now, asked.event) if asked and is_quick else self._mark()
+        asked, self._asked, self._received = asked or got, None, now
         self._count += 1
         if self._pace.first_batch is None:
             self._pace.first_batch = got.at - asked.at
@@ -94,7 +99,7 @@ class StepMeter:
         # An epoch's last step isn't seen to end.
         worked = (end.since(fetches[0][0]) - idling) / max(1, len(fetches) - (next_ask is None))
         pace.steps.append(worked + idling / len(fetches))
-        pace.waits.append(statistics.mean(got.at - asked.at for asked, got in fetches))
+        pace.waits.append(statistics.fmean(got.at - asked.at for asked, got in fetches))
         pace.count += len(fetches)
         self._idle_shares.append(idling / len(fetches) / (pace.steps[-1] or 1))
         self._spent_ms += end.at - fetches[0][0].at

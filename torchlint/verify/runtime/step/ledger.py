@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from statistics import mean
+from statistics import fmean
 
 from ..records import Line, Origin, Record
 from ..spans.profile import Place, Stage
@@ -23,7 +23,7 @@ class Stretch(Stored):
 
     @property
     def step(self) -> float:
-        return mean(self.rounds)
+        return fmean(self.rounds)
 
 
 @dataclass

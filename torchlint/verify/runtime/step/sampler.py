@@ -20,6 +20,8 @@ from .beats import Beat, Beats
 from .feeds import Feeds
 
 _SOONEST_MS, _OFTENEST_MS, _SELDOMEST_MS = 20, 5, 100
+_LEEWAY = 0.25
+"""Half of all steps are a little longer than usual, and a look holds the job up."""
 _LOOKS = 100
 """About how many a pause gets."""
 
@@ -51,7 +53,8 @@ class Sampler(Hook):
 
     def begin(self, usual_ms: float, stream: Any) -> None:
         self._looks, self._stream, self._watched = defaultdict(Look), stream, threading.get_ident()
-        self._due = self._last = now_ms() + usual_ms
+        self._last = now_ms() + usual_ms
+        self._due = self._last + _LEEWAY * usual_ms
         if self._thread is None:
             self.start_thread()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from statistics import mean, median, median_low
+from statistics import fmean, median, median_low
 from typing import NamedTuple
 
 from ..collect.marks import Mark
@@ -41,7 +41,7 @@ class Step:
 def usual_mean(steps: list[Step]) -> float:
     """Of a few, without one that pauses."""
     longest = 3 * median_low(each.ms for each in steps)
-    return mean(each.ms for each in steps if each.ms <= longest)
+    return fmean(each.ms for each in steps if each.ms <= longest)
 
 
 class Watch:
@@ -70,13 +70,13 @@ class Watch:
         unit = self._round if len(steps) >= self._round else 1
         size = unit * max(1, len(steps) // unit // _ROUNDS)
         steps = steps[len(steps) % size :]
-        rounds = [mean(each.ms for each in steps[at : at + size]) for at in range(0, len(steps), size)]
-        return Stretch(rounds, mean(each.wait for each in steps), len(steps))
+        rounds = [fmean(each.ms for each in steps[at : at + size]) for at in range(0, len(steps), size)]
+        return Stretch(rounds, fmean(each.wait for each in steps), len(steps))
 
     def excesses(self) -> Iterator[tuple[Place, _Sighting]]:
         """Each long step's time beyond the usual, divided among the places where it was seen."""
         usual, long = self._split()
-        least = mean(each.ms for each in usual) if long else 0
+        least = fmean(each.ms for each in usual) if long else 0
         for step in long:
             looks = {place: look for place, look in step.looks.items() if place.work is not Work.OWN}
             excess, seen = max(0.0, step.ms - least), sum(each.ms for each in looks.values())
@@ -128,7 +128,7 @@ def _pause(place: Place, seen: list[_Sighting], steps: int, watches: int) -> Pau
     is_regular = gap > 0 and steps / gap <= len(seen) + watches
     period, times = gap if is_regular else steps / len(seen), [each.ms for each in seen]
     written, corrected = ([each.ms for each in seen if each.watch.is_corrected == side] for side in (False, True))
-    usual = median_low if is_regular and len(seen) < _MANY else mean  # the first may be cold
+    usual = median_low if is_regular and len(seen) < _MANY else fmean  # the first may be cold
     ms = usual(corrected or written)
     idle_share, beat = sum(each.idle_ms for each in seen) / (sum(times) or 1), seen[0].look.beat
     pause = Pause(place, ms / period, idle_share, len(seen), period, is_regular, last=seen[-1].step)
