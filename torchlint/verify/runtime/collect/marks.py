@@ -59,6 +59,7 @@ class Marker(Hook):
     def install(self) -> None:
         self._asking = threading.Lock()
         self._events: list[Any] = []
+        """Not held weakly: in torch 2.11, a weak reference outlives its event."""
         self._spare: list[Any] = []
         self._streams: dict[int, Any] = {}
         self.on_import("torch", self._keep_record)
