@@ -9,8 +9,8 @@ that is much of the job's time.
 
 Only `--verify -- COMMAND` [finds it](../step.md), by trying persistent workers on your job. They keep their own copy of
 the dataset, so nothing is advised where the job is seen to change its dataset between epochs. For a loader that is made
-again for each epoch, or whose epochs are too long to try, the gain is an estimate. The fix is unsafe, since workers then
-also keep their random state.
+again for each epoch, or whose epochs are too long to try, the gain is an estimate. The fix is unsafe, since workers
+then also keep their random state.
 """
 
 from __future__ import annotations
