@@ -19,14 +19,13 @@ def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
     """Of the last loop that was taken for the step, on the rank that has most to gain."""
     loops = ([each for each in ranks if each.written] for ranks in recording.by_key(Ledger))
     ranks = max(filter(None, loops), key=lambda ranks: ranks[0].key, default=[])
-    if evidence := max((Evidence(each, recording, context) for each in ranks), key=_gain, default=None):
-        yield from conclusions(evidence)
+    if division := max((Division(Evidence(each, recording, context)) for each in ranks), key=_gain, default=None):
+        yield from conclusions(division)
 
 
-def _gain(evidence: Evidence) -> float:
+def _gain(division: Division) -> float:
     """With that of its loader, since the other ranks wait for the slowest one's batch."""
-    division = Division(evidence)
-    return division.step - division.least if evidence.stage else -1
+    return division.step - division.least if division.evidence.stage else -1
 
 
 DIAGNOSIS = Diagnosis(Cost, (Account, Workers), diagnose)

@@ -28,8 +28,8 @@ _LABELS = {
 }
 
 
-def conclusions(evidence: Evidence) -> Iterator[Conclusion]:
-    ledger, division, shares = evidence.ledger, Division(evidence), []
+def conclusions(division: Division) -> Iterator[Conclusion]:
+    evidence, ledger, shares = division.evidence, division.evidence.ledger, []
     for item in division.items:
         result = _verification(item, division, evidence)
         if result and item.outcome and item.outcome.probe is not None:

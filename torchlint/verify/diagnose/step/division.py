@@ -15,7 +15,7 @@ from torchlint.verify.runtime.spans.profile import Work
 
 class Division:
     def __init__(self, evidence: Evidence) -> None:
-        ledger, written = evidence.ledger, evidence.written
+        self.evidence, ledger, written = evidence, evidence.ledger, evidence.written
         trials, estimates, pauses = (list(each.items(evidence)) for each in (tried, estimated, paused))
         fed = loading(evidence, wait := _wait(evidence))
         left = written.step - wait
@@ -78,7 +78,7 @@ def _the_rest(evidence: Evidence, ms: float) -> Iterator[Item]:
         weights = [each for each in on_gpu if (each[0].work is Work.UPLOAD) == is_upload]
         yield (item := Item(cause, weights, ms=min(ms, sum(weight for _, weight in weights))))
         ms -= item.ms
-    fetches = {at for at, each in enumerate(replay.spans) if each.place.work in (Work.FETCH, Work.EPOCH_START)}
+    fetches = {at for at, each in enumerate(replay.spans) if each.place.work.is_loading}
     if not evidence.ledger.is_repeated and evidence.estimate and fetches:
         yield (
             item := Item(Cause.LOADING, weighed(replay, fetches), ms=min(ms, evidence.estimate.gain_without(fetches)))

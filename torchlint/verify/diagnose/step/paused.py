@@ -12,7 +12,7 @@ from torchlint.verify.runtime.records import Line, Origin
 from torchlint.verify.runtime.spans.estimates import MANY_ROUNDS
 from torchlint.verify.runtime.spans.profile import Place, Span, Work
 from torchlint.verify.runtime.spans.replay import is_host_work
-from torchlint.verify.runtime.step.ledger import Pause, Remedy
+from torchlint.verify.runtime.step.ledger import Pause, Remedy, idle_ms
 
 _MOSTLY = 0.5
 _FAR_SMALLER = 8
@@ -48,10 +48,10 @@ def _group(pauses: list[Pause], evidence: Evidence) -> Iterator[Item]:
     fetches = [each for each in pauses if each.place.work is Work.FETCH]
     rest = [each for each in pauses if each not in fetches]
     if fetches:
-        yield (item := Item(Cause.LOADING, [], ms=_idle(fetches), detail=_how_often(fetches[0])))
+        yield (item := Item(Cause.LOADING, [], ms=idle_ms(fetches), detail=_how_often(fetches[0])))
         _as_loading(item, fetches[0].loader, evidence)
     if not spans:
-        yield Item(Cause.OTHER, [], ms=sum(each.ms for each in pauses) - _idle(fetches))
+        yield Item(Cause.OTHER, [], ms=sum(each.ms for each in pauses) - idle_ms(fetches))
         return
     if on_host := [each for each in rest if _is_on_host(each, spans)]:
         yield _host_work(on_host, evidence)
@@ -59,10 +59,6 @@ def _group(pauses: list[Pause], evidence: Evidence) -> Iterator[Item]:
     busy = [(each.place, each.ms * (1 - each.idle_share)) for each in (*fetches, *rest)]
     yield Item(Cause.COMPUTING, busy, ms=sum(ms for _, ms in busy))
     yield _launching(rest, evidence, spans)
-
-
-def _idle(pauses: list[Pause]) -> float:
-    return sum(each.ms * each.idle_share for each in pauses)
 
 
 def _is_on_host(pause: Pause, spans: list[Span]) -> bool:
@@ -90,7 +86,7 @@ def _host_work(pauses: list[Pause], evidence: Evidence) -> Item:
 
 def _launching(pauses: list[Pause], evidence: Evidence, spans: list[Span]) -> Item:
     """It is a mistake in a loop that gives the model tiny batches, or in one that doesn't call it."""
-    item = Item(Cause.LAUNCHING, [], ms=_idle(pauses))
+    item = Item(Cause.LAUNCHING, [], ms=idle_ms(pauses))
     calls = [each for each in pauses if each.place.work is Work.MODEL and each.calls >= MANY_ROUNDS]
     top = max(calls or pauses, key=lambda each: each.ms, default=None)
     loop = _loop_of(top.place, spans) if top else None

@@ -21,6 +21,10 @@ class Work(Stored, enum.Enum):
     OWN = enum.auto()
     """torchlint's."""
 
+    @property
+    def is_loading(self) -> bool:
+        return self in (Work.FETCH, Work.EPOCH_START)
+
 
 @dataclass(frozen=True)
 class Place(Stored):

@@ -48,6 +48,11 @@ class Pause(Stored):
     """What it took beyond `ms` before the step's corrections, which it shares in."""
 
 
+def idle_ms(pauses: list[Pause]) -> float:
+    """The part of a step for which they leave the GPU idle."""
+    return sum(each.ms * each.idle_share for each in pauses)
+
+
 class Remedy(Stored, enum.Enum):
     """The values complete "while torchlint tried ..."."""
 

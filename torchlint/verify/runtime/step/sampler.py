@@ -90,7 +90,7 @@ class Sampler(Hook):
             return _SELDOMEST_MS
         place = beat.place if beat and beat.stack else self.places.of(frame)  # its first calls have no place yet
         place = replace(place, work=Work.MODEL) if beat else place
-        if epoch is None or place.work not in (Work.FETCH, Work.EPOCH_START):
+        if epoch is None or not place.work.is_loading:
             look = looks[place]
         elif epoch.delivered in (0, length_of(epoch.loader)):
             (look := looks[replace(place, work=Work.EPOCH_START)]).loader = epoch.origin

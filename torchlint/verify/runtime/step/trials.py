@@ -50,7 +50,7 @@ class Trials:
         if chosen := self._promising(found, estimate):
             spans = (estimate.replay.spans[at] for each in chosen for at in each.spans or ())
             # A fix of the loading itself would gain nothing from repeated batches.
-            if pacer.agree(not any(each.place.work in (Work.FETCH, Work.EPOCH_START) for each in spans)):
+            if pacer.agree(not any(each.place.work.is_loading for each in spans)):
                 self.repeat()
             record.activity, scheduler.is_corrected = "trying the corrections", True
             self.kept.enter_context(pacer.trying(*(each.outcome.remedy for each in chosen)))

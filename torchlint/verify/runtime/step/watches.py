@@ -10,7 +10,7 @@ from ..records import Sweep, load_records
 from ..scheduler import Need
 from ..spans.estimates import WORTH
 from ..spans.profile import Work
-from .ledger import Stretch
+from .ledger import Stretch, idle_ms
 from .pacing import Pacer, Script
 from .stretches import Watch, pauses_of
 
@@ -120,7 +120,7 @@ class Watches:
             # One sight of a pause doesn't say how often it comes. That is worth most time if it may be a mistake.
             unsure = [each for each in record.pauses if each.count < FEWEST_STEPS and not each.is_regular]
             is_awaited = pacer.has_missed_a_pause and sum(each.ms for each in record.pauses) < WORTH * self.latest.step
-            if is_awaited or sum(each.ms * each.idle_share for each in unsure) > WORTH * self.latest.step:
+            if is_awaited or idle_ms(unsure) > WORTH * self.latest.step:
                 return spent > spare_ms
             whole_ms = _WHOLE_MS + _SURE_MS * (sum(each.ms for each in unsure) > WORTH * self.latest.step)
             is_long = now_ms() - self._began > whole_ms and (spent > _SURE_MS or not is_new)
@@ -134,7 +134,7 @@ class Watches:
         pacer, record = self._pacer, self._record
         idle = [each for each in record.pauses if each.place.work is Work.PLAIN and each.is_regular]
         steps = None
-        if sum(each.ms * each.idle_share for each in idle) > WORTH / 2 * self.latest.step:
+        if idle_ms(idle) > WORTH / 2 * self.latest.step:
             steps = (idle[0].last - pacer.beat.calls - 1) % round(idle[0].period)
         steps = pacer.agree(steps if steps is not None and steps * self.latest.step < self.spare_ms() / 2 else None)
         if steps is not None and pacer.can_trace():
