@@ -12,6 +12,7 @@ from torchlint.analysis.execution.events import Enter, Launch, Opaque
 from torchlint.analysis.execution.regularity import excludes_gpu
 from torchlint.analysis.timing import starts
 from torchlint.analysis.timing.cuda_events import EventTimer
+from torchlint.analysis.timing.event_streams import missed_work
 from torchlint.analysis.timing.intervals import Interval
 from torchlint.analysis.timing.readings import ClockTimeline
 from torchlint.analysis.values import calls
@@ -83,8 +84,10 @@ def _unresolved_calls(interval: Interval) -> Iterator[Ref]:
 
 
 def of_events(timer: EventTimer) -> Verdict:
-    if timer.untimed_events or timer.is_swapped or timer.is_read_early or timer.outrun_loop:
+    if timer.has_another_fault:
         return Verdict(Status.FLAGGED, "its events aren't made, recorded or awaited as they must be")
+    if missed := missed_work(timer):
+        return Verdict(Status.FLAGGED, f"its end event's stream doesn't wait for `{brief(missed.launch.node)}`")
     if timer.end_record is None:
         return unknown("its end event is recorded in another function")
     return fine("CUDA events time it, and the end is awaited")

@@ -13,9 +13,9 @@ from torchlint.analysis.execution.events import Opaque, Wait
 from torchlint.analysis.execution.repetition import is_rebound_in, is_within, loops_around
 from torchlint.analysis.execution.timeline import Step, timeline_of
 from torchlint.analysis.semantic.scopes import ModuleScope
-from torchlint.analysis.values import conditions
+from torchlint.analysis.values import calls, conditions
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.analysis.values.kinds import Const, Object, Unknown, of_kind, without_none
+from torchlint.analysis.values.kinds import UNKNOWN, Const, Object, Unknown, of_kind, without_none
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import code_of, last_name, method_call
 
@@ -49,22 +49,42 @@ class EventTimer:
         return next((step for step in reversed(self._steps_before) if _records(step.ref, event)), None)
 
     @property
+    def start_step(self) -> Step | None:
+        return self._last_record(self.start)
+
+    @property
+    def end_step(self) -> Step | None:
+        return self._last_record(self.end)
+
+    @property
     def start_record(self) -> Ref | None:
-        step = self._last_record(self.start)
-        return step.ref if step else None
+        return step.ref if (step := self.start_step) else None
 
     @property
     def end_record(self) -> Ref | None:
-        step = self._last_record(self.end)
-        return step.ref if step else None
+        return step.ref if (step := self.end_step) else None
+
+    @property
+    def timed_steps(self) -> list[Step]:
+        """Those between the two records. Empty if the end is also recorded among them, as in another branch."""
+        first, second = self.start_step, self.end_step
+        steps = self._steps_before[first.order + 1 : second.order] if first and second else []
+        return [] if any(_records(step.ref, self.end) for step in steps) else steps
+
+    @property
+    def has_another_fault(self) -> bool:
+        """Whether the read is wrong whatever streams are used."""
+        return bool(self.untimed_events or self.is_swapped or self.is_read_early or self.outrun_loop)
 
     @cached_property
     def is_read_early(self) -> bool:
         record = self._last_record(self.end)
         if record is None:
             return False
-        since = [step for step in self._steps_before[record.order + 1 :] if not self._waits_for_start(step.ref)]
+        since = [step for step in self._steps_before[record.order + 1 :] if not _synchronizes(step.ref, self.start)]
         if any(last_name(step.ref.node) in ("query", "sleep") for step in since):
+            return False
+        if (stream := stream_given(record.ref)) and any(_synchronizes(step.ref, stream) for step in since):
             return False
         return not any(isinstance(each, (Wait, Opaque)) for each in queue.all_events(since, into_models=True))
 
@@ -79,10 +99,6 @@ class EventTimer:
             type(above) is cst.Arg and last_name(self.read.site.scope.index.parents[above]) == "abs"
         )
         return first.loops == second.loops and not is_negated
-
-    def _waits_for_start(self, ref: Ref) -> bool:
-        call = method_call(ref.node)
-        return call is not None and call[1] == "synchronize" and code_of(call[0]) == code_of(self.start.node)
 
     @cached_property
     def outrun_loop(self) -> Ref | None:
@@ -101,17 +117,31 @@ def find_event_timers(module: ModuleScope, evaluator: Evaluator) -> Iterator[Eve
         with evaluator.question(read):
             if call and isinstance(node, cst.Call) and len(node.args) == 1 and conditions.is_live(read):
                 start = read.at(call[0])
-                if all(isinstance(each, Unknown) or _is_event(each) for each in without_none(start.values)):
+                if all(isinstance(each, Unknown) or is_event(each) for each in without_none(start.values)):
                     yield EventTimer(read, start, read.at(node.args[0].value))
 
 
-def _is_event(value: object) -> bool:
+def is_event(value: object) -> bool:
     return isinstance(value, Object) and value.name in _EVENT_CLASSES
 
 
 def _lacks_timing(event: Object) -> bool:
     given = event.arguments.get("enable_timing", None if event.name == "torch.Event" else 0)
-    return _is_event(event) and (given.values == (Const(False),) if given else not event.arguments.is_open)
+    return is_event(event) and (given.values == (Const(False),) if given else not event.arguments.is_open)
+
+
+def stream_given(record: Ref) -> Ref | None:
+    """The stream in `event.record(stream)` or `stream.record_event(event)`."""
+    call = method_call(record.node)
+    if call and call[1] == "record_event":
+        return record.at(call[0])
+    arguments = calls.arguments_of(record)
+    return arguments.first or (record.holding(UNKNOWN) if arguments.is_open else None)
+
+
+def _synchronizes(ref: Ref, receiver: Ref) -> bool:
+    call = method_call(ref.node)
+    return call is not None and call[1] == "synchronize" and code_of(call[0]) == code_of(receiver.node)
 
 
 def _records(ref: Ref, event: Ref) -> bool:
