@@ -46,6 +46,9 @@ benchmarks/effects.py TL105` reproduces it.
 The model must be made in the function that times it, since one that is passed in may have run before. Training loops
 are left alone, as are loops that print each reading, drop the first ones or take a median. The fix calls the model
 once before. It is unsafe, since a model may keep state.
+
+With a command, `--verify` also [finds](../timers.md) a compilation or a first call in any benchmark, by a clock or by
+events. Having measured that the figure is wrong, it reports a warning.
 """
 
 from __future__ import annotations
@@ -54,15 +57,36 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
+from torchlint.observations import ColdStart
 from torchlint.probes import FirstCallProbe
-from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
     from torchlint.analysis.timing.intervals import Interval
 
 
-@rule("TL105", "benchmark-without-warm-up", Severity.NOTE, trigger=triggers.clocks)
+def _observed(module: Module, seen: ColdStart) -> Iterator[Finding]:
+    from torchlint.analysis.timing.observed import ends_of, is_averaged
+
+    start, stop = ends_of(module, seen)
+    if start and stop and (not seen.is_followed or is_averaged(stop, seen.rounds)):
+        yield Finding(
+            start,
+            f"much of what this timer reads is {'a compilation' if seen.has_compiled else 'the first call'}",
+            help="run the same work a few times before starting the timer",
+            related=[Related(stop, "it is read here")],
+            severity=Severity.WARNING,
+        )
+
+
+@rule(
+    "TL105",
+    "benchmark-without-warm-up",
+    Severity.NOTE,
+    trigger=triggers.clocks,
+    observer=Observer(ColdStart, _observed),
+)
 @for_each(lambda module: module.intervals)
 def check(module: Module, interval: Interval) -> Iterator[Finding]:
     from torchlint.analysis.timing.starts import cold_call

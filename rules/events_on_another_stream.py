@@ -62,7 +62,8 @@ A timer is left alone if:
 - it holds something that may wait: an unresolved call, or a decorator or manager class of the project's;
 - another function records its events, or TL103 or TL104 reports it.
 
-There is no fix, since only the author knows which streams the figure should cover.
+There is no fix, since only the author knows which streams the figure should cover. With a command, `--verify` also
+[finds](../timers.md) such work by watching the streams.
 """
 
 from __future__ import annotations
@@ -71,14 +72,33 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
-from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.observations import OtherStream
+from torchlint.probes import StreamsProbe
+from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
     from torchlint.analysis.timing.cuda_events import EventTimer
 
+_HELP = "record both events on the work's stream, or wait for it with `wait_stream` before recording the end"
 
-@rule("TL106", "events-on-another-stream", Severity.WARNING, trigger=triggers.mentions_all("elapsed_time"))
+
+def _observed(module: Module, seen: OtherStream) -> Iterator[Finding]:
+    from torchlint.analysis.timing.observed import ends_of
+
+    start, stop = ends_of(module, seen)
+    if stop:
+        related = [Related(start, "timer starts here")] if start else []
+        yield Finding(stop, "the time leaves out the work, which runs on another stream", help=_HELP, related=related)
+
+
+@rule(
+    "TL106",
+    "events-on-another-stream",
+    Severity.WARNING,
+    trigger=triggers.mentions_all("elapsed_time"),
+    observer=Observer(OtherStream, _observed),
+)
 @for_each(lambda module: module.event_timers)
 def check(module: Module, timer: EventTimer) -> Iterator[Finding]:
     from torchlint.analysis.timing.event_streams import missed_work
@@ -93,7 +113,7 @@ def check(module: Module, timer: EventTimer) -> Iterator[Finding]:
         yield Finding(
             timer.read.site,
             f"the time leaves out `{brief(missed.launch.node)}`, which runs on another stream than the end event",
-            help="record both events on the work's stream, or wait for it with `wait_stream` before recording the end",
+            help=_HELP,
             related=related,
-            probe=None,
+            probe=StreamsProbe(timer.read.site.location),
         )

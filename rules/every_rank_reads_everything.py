@@ -46,7 +46,8 @@ For the example on two CPU ranks with PyTorch 2.13, rank 0 loads all 4,096 sampl
 
 A loader with any sampler is left alone, and so is one whose dataset, seed or branch depends on the rank. So are
 streams, evaluation, and loaders that Accelerate or Fabric prepare. There is no fix, since a sampler also takes over the
-shuffling and needs `set_epoch`. `--verify` needs the command that starts several ranks.
+shuffling and needs `set_epoch`. `--verify` needs the command that starts several ranks, and then also
+[compares what they draw](../data.md), from streams too.
 """
 
 from __future__ import annotations
@@ -56,14 +57,34 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import SharesProbe
-from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.loading.loaders import Loader
     from torchlint.analysis.module import Module
+    from torchlint.bad_data import SameShares
+
+_HELP = "pass `sampler=DistributedSampler(dataset)`, and call its `set_epoch` each epoch"
 
 
-@rule("TL212", "every-rank-reads-everything", Severity.WARNING, trigger=triggers.replicas)
+def _observed(module: Module, seen: SameShares) -> Iterator[Finding]:
+    from torchlint.data_findings import finding_of, times
+
+    if seen.is_in_order:
+        message = f"the ranks all train on the same batches, so each is computed {times(seen.ranks)}"
+    else:
+        message = f"every rank loads the whole data set, so each sample comes {times(seen.ranks)} in an epoch"
+    advice = "in `__iter__`, give each rank its own part with `torch.distributed.get_rank()`"
+    yield from finding_of(module, seen, message, advice if seen.is_stream else _HELP)
+
+
+@rule(
+    "TL212",
+    "every-rank-reads-everything",
+    Severity.WARNING,
+    trigger=triggers.replicas,
+    observer=Observer("torchlint.bad_data:SameShares", _observed),
+)
 @for_each(lambda module: module.loaders)
 def check(module: Module, loader: Loader) -> Iterator[Finding]:
     from torchlint.analysis.loading.ranks import replicated_step
@@ -72,7 +93,7 @@ def check(module: Module, loader: Loader) -> Iterator[Finding]:
         yield Finding(
             loader.site,
             "every rank loads the whole data set, so an epoch is no shorter than on one GPU",
-            help="pass `sampler=DistributedSampler(dataset)`, and call its `set_epoch` each epoch",
+            help=_HELP,
             related=[Related(step.site, "every rank trains a copy of this model")],
             probe=SharesProbe(loader.site.location),
         )

@@ -66,6 +66,9 @@ benchmarks/effects.py TL209` reproduces it.
 
 This covers plain, gzip, zip and tar files, `h5py.File` and `cv2.VideoCapture`. A file that `__init__` reads and
 closes is left alone, and so is a loader without workers.
+
+With a command, `--verify` also [finds](../data.md) any open file whose offset the workers move, and an LMDB environment
+or a socket that they use.
 """
 
 from __future__ import annotations
@@ -75,21 +78,40 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import AgreementProbe
-from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.loading.workers import Hazard
     from torchlint.analysis.module import Module
+    from torchlint.bad_data import SharedHandle
+
+_HELP = "keep the path, and open the file on first use in `__getitem__`"
 
 
-@rule("TL209", "handle-shared-by-workers", Severity.WARNING, trigger=triggers.workers)
+def _observed(module: Module, seen: SharedHandle) -> Iterator[Finding]:
+    from torchlint.data_findings import finding_of
+
+    if seen.is_file:
+        message = "the workers share a file's offset, so one's seek moves another's read, which gives wrong samples"
+    else:
+        message = f"the workers all use one `{seen.kind}` from before the fork, which isn't safe to share"
+    yield from finding_of(module, seen, message, _HELP, loader="this loader has workers")
+
+
+@rule(
+    "TL209",
+    "handle-shared-by-workers",
+    Severity.WARNING,
+    trigger=triggers.workers,
+    observer=Observer("torchlint.bad_data:SharedHandle", _observed),
+)
 @for_each(lambda module: module.worker_hazards)
 def check(module: Module, hazard: Hazard) -> Iterator[Finding]:
     if hazard.move is None and not hazard.is_a_generator:
         yield Finding(
             hazard.site,
             "this file is opened once, and then shared by the loader's workers",
-            help="keep the path, and open the file on first use in `__getitem__`",
+            help=_HELP,
             related=[Related(hazard.loader.site, "this loader has workers")],
             probe=AgreementProbe(hazard.loader.site.location),
         )

@@ -46,6 +46,8 @@ For the example on an H200 with PyTorch 2.11, the second epoch starts with the s
 A loop that trains on the sampler for several epochs must be in sight. Any `set_epoch` in the files on the way
 silences the rule, and so does Lightning or Accelerate, which call it themselves. The fix is unsafe, since it changes
 the order of the data.
+
+With a command, `--verify` also [compares the epochs](../data.md) of any sampler that has a `set_epoch`.
 """
 
 from __future__ import annotations
@@ -55,14 +57,35 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import OrderProbe
-from torchlint.rule import Finding, Related, Severity, for_each, rule
+from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.loading.samplers import StuckSampler
     from torchlint.analysis.module import Module
+    from torchlint.bad_data import RepeatedOrder
 
 
-@rule("TL206", "sampler-epoch-not-set", Severity.WARNING, trigger=triggers.mentions_all("DistributedSampler"))
+def _observed(module: Module, seen: RepeatedOrder) -> Iterator[Finding]:
+    from torchlint.data_findings import finding_of
+
+    cause = "`set_epoch` changes nothing" if seen.was_epoch_set else "nothing calls `set_epoch`"
+    yield from finding_of(
+        module,
+        seen,
+        f"{cause}, so every epoch has the same batches, in the same order",
+        "call `sampler.set_epoch(epoch)` at the start of each epoch, with a number that goes up",
+        names=("DistributedSampler",),
+        loader="this loader draws from it",
+    )
+
+
+@rule(
+    "TL206",
+    "sampler-epoch-not-set",
+    Severity.WARNING,
+    trigger=triggers.mentions_all("DistributedSampler"),
+    observer=Observer("torchlint.bad_data:RepeatedOrder", _observed),
+)
 @for_each(lambda module: module.stuck_samplers)
 def check(module: Module, stuck: StuckSampler) -> Iterator[Finding]:
     from torchlint.analysis.execution.repetition import header_of

@@ -45,6 +45,8 @@ benchmarks/effects.py TL208` reproduces it.
 
 A loader with a `worker_init_fn` is left alone, since that may shard. So are random streams, which differ between
 workers, and streams over libraries that shard by themselves, such as Hugging Face's `datasets` and `webdataset`.
+
+With a command, `--verify` also [compares the samples](../data.md) that the workers really deliver.
 """
 
 from __future__ import annotations
@@ -54,14 +56,30 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import triggers
 from torchlint.probes import RepeatsProbe
-from torchlint.rule import Finding, Severity, for_each, rule
+from torchlint.rule import Finding, Observer, Severity, for_each, rule
 
 if TYPE_CHECKING:
     from torchlint.analysis.loading.loaders import Loader
     from torchlint.analysis.module import Module
+    from torchlint.bad_data import RepeatedStream
+
+_HELP = "in `__iter__`, give each worker its own part with `torch.utils.data.get_worker_info()`"
 
 
-@rule("TL208", "unsharded-iterable", Severity.ERROR, trigger=triggers.loaders)
+def _observed(module: Module, seen: RepeatedStream) -> Iterator[Finding]:
+    from torchlint.data_findings import finding_of, times
+
+    message = f"the workers deliver the same stream, so each {'batch' if seen.is_in_order else 'sample'} arrives"
+    yield from finding_of(module, seen, f"{message} {times(seen.copies)}", _HELP)
+
+
+@rule(
+    "TL208",
+    "unsharded-iterable",
+    Severity.ERROR,
+    trigger=triggers.loaders,
+    observer=Observer("torchlint.bad_data:RepeatedStream", _observed),
+)
 @for_each(lambda module: module.loaders)
 def check(module: Module, loader: Loader) -> Iterator[Finding]:
     if not loader.has_several_workers or loader.option("worker_init_fn") or loader.is_in_test:
@@ -70,6 +88,6 @@ def check(module: Module, loader: Loader) -> Iterator[Finding]:
         yield Finding(
             loader.site,
             f"`{loader.datasets[0].name}` never shards, so every worker yields the same samples",
-            help="in `__iter__`, give each worker its own part with `torch.utils.data.get_worker_info()`",
+            help=_HELP,
             probe=RepeatsProbe(loader.site.location),
         )

@@ -16,6 +16,7 @@ class Cause(enum.Enum):
     WAITS = "waits"
     UPLOADS = "uploads"
     SMALL_LAUNCHES = "small launches"
+    SLOW_RANK = "a slow rank"
     LOADING = "loading"
     EPOCH_START = "epoch starts"
     PADDING = "padding"

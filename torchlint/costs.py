@@ -50,6 +50,11 @@ class SmallLaunches(Cost):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SlowRank(Cost):
+    rank: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class BlockingUpload(Cost):
     size: int
     """In bytes, for each step."""

@@ -20,6 +20,11 @@ class Row(NamedTuple):
 class Observation:
     site: Row
 
+    @property
+    def rows(self) -> tuple[Row, ...]:
+        """No timer or loader on these is called fine."""
+        return (self.site,)
+
 
 @dataclass(frozen=True)
 class EarlyStop(Observation):
@@ -30,6 +35,35 @@ class EarlyStop(Observation):
 
 
 @dataclass(frozen=True)
+class WrongFigure(Observation):
+    """A timer that waits for its work, and still reads something else."""
+
+    start: Row
+    stop: Row
+    """For events, where the time is read."""
+
+    @property
+    def rows(self) -> tuple[Row, ...]:
+        return (self.stop,)
+
+
+@dataclass(frozen=True)
+class ColdStart(WrongFigure):
+    has_compiled: bool
+    rounds: int
+    is_followed: bool
+    """By a warm timer or by the program's real work, as a warm-up is."""
+
+
+class OtherStream(WrongFigure):
+    """Its events don't wait for the stream that has the work."""
+
+
+class LaunchGaps(WrongFigure):
+    """The GPU idles between its kernels."""
+
+
+@dataclass(frozen=True)
 class GpuBatches(Observation):
     """A loader whose batches are on the GPU. The site is the move."""
 
@@ -37,6 +71,10 @@ class GpuBatches(Observation):
     is_from_collate: bool
     has_workers: bool
     is_pinned: bool
+
+    @property
+    def rows(self) -> tuple[Row, ...]:
+        return self.site, self.loader
 
 
 @dataclass(frozen=True)

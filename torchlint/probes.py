@@ -189,6 +189,12 @@ class ReplayProbe(WatchProbe):
     kind = "replay"
 
 
+class StreamsProbe(WatchProbe):
+    """What a pair of events reads, against the work on the other streams."""
+
+    kind = "streams"
+
+
 @dataclass(frozen=True)
 class Unmeasurable:
     reason: str

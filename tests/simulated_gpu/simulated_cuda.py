@@ -68,7 +68,8 @@ def _call_on_host(function, args, kwargs):
 class Gpu(torch.overrides.TorchFunctionMode):
     def __init__(self, clock):
         super().__init__()
-        self.clock, self.busy_until = clock, 0.0
+        self.clock, self.queues, self.stream = clock, {0: 0.0}, 0
+        """When each stream's work is over, and which is the current one."""
         self.work = float(os.environ.get("SIMULATED_GPU_MS", "20")) / 1000
         self.launching = float(os.environ.get("SIMULATED_LAUNCH_MS", "0")) / 1000
         """What a small kernel takes the host."""
@@ -76,9 +77,17 @@ class Gpu(torch.overrides.TorchFunctionMode):
         """If it is set, the time of a product of sequences goes with their length, and is the usual one at this."""
         self.is_initialized = self.is_capturing = self.is_forked = self.has_freed = False
 
+    @property
+    def busy_until(self):
+        return self.queues[self.stream]
+
+    @busy_until.setter
+    def busy_until(self, moment):
+        self.queues[self.stream] = moment
+
     def synchronize(self, device=None):
         self.refuse_while_capturing()
-        self.clock.skip_to(self.busy_until)
+        self.clock.skip_to(max(self.queues.values()))
 
     def refuse_while_capturing(self):
         if self.is_capturing:
@@ -187,7 +196,7 @@ def install(clock):
                 os.abort()
 
         def record(self, stream=None):
-            self.reached_at = max(gpu.busy_until, clock.now())
+            self.reached_at = max(gpu.queues[stream.cuda_stream] if stream else gpu.busy_until, clock.now())
 
         def query(self):
             return self.reached_at <= clock.now()
@@ -205,12 +214,34 @@ def install(clock):
                 raise RuntimeError("Both events must be completed before calculating elapsed time.")
             return (end.reached_at - self.reached_at) * 1000
 
-    class CurrentStream:
-        device, synchronize = 0, staticmethod(gpu.synchronize)
+    class Stream:
+        device = 0
+
+        def __new__(cls, stream_id=None):
+            stream = object.__new__(cls)
+            stream.cuda_stream = len(gpu.queues) if stream_id is None else stream_id
+            gpu.queues.setdefault(stream.cuda_stream, 0.0)
+            return stream
+
+        def __eq__(self, other):
+            return self.cuda_stream == getattr(other, "cuda_stream", None)
+
+        def synchronize(self):
+            gpu.refuse_while_capturing()
+            clock.skip_to(gpu.queues[self.cuda_stream])
 
         def query(self):
             gpu.refuse_while_capturing()
-            return gpu.busy_until <= clock.now()
+            return gpu.queues[self.cuda_stream] <= clock.now()
+
+        def wait_stream(self, other):
+            gpu.queues[self.cuda_stream] = max(gpu.queues[each.cuda_stream] for each in (self, other))
+
+    @contextlib.contextmanager
+    def on_stream(stream):
+        before, gpu.stream = gpu.stream, stream.cuda_stream
+        yield
+        gpu.stream = before
 
     @contextlib.contextmanager
     def capturing(graph):
@@ -238,12 +269,14 @@ def install(clock):
     torch.Tensor.is_pinned, torch.Tensor.pin_memory = is_pinned, pinned
     threading.Thread._bootstrap_inner = run_thread
     os.register_at_fork(after_in_child=after_fork)
-    cuda.Event, cuda.graph, cuda.current_stream = Event, capturing, lambda device=None: CurrentStream()
+    cuda.Event, cuda.graph, cuda.Stream, cuda.stream = Event, capturing, Stream, on_stream
+    cuda.current_stream = lambda device=None: Stream(stream_id=gpu.stream)
+    cuda.default_stream = lambda device=None: Stream(stream_id=0)
     cuda.synchronize, torch.accelerator.synchronize = gpu.synchronize, lambda: gpu.synchronize()
     cuda.empty_cache, cuda._sleep, cuda.device = empty_cache, sleep, contextlib.nullcontext
     cuda.current_device, cuda.device_count = lambda: 0, lambda: 1
     cuda.memory_reserved, cuda.get_device_name = lambda device=None: 1, lambda device=None: NAME
-    torch._C._cuda_getCurrentRawStream = lambda device: 0
+    torch._C._cuda_getCurrentRawStream = lambda device: gpu.stream
     cuda.is_current_stream_capturing = lambda: gpu.is_capturing
     cuda.is_initialized = lambda: gpu.is_initialized
     return gpu

@@ -41,7 +41,7 @@ def test_each_job_has_a_recording_from_a_gpu_that_survives_saving(name):
 
 def test_a_healthy_job_is_fine():
     found = summary(recorded("healthy"))
-    assert (found.observed, found.sentence(0).endswith("; 1 timer and 1 loader are fine.")) == ([], True)
+    assert (found.observed, found.sentence().endswith("; 1 timer and 1 loader are fine.")) == ([], True)
 
 
 def test_only_the_timer_that_stops_early_is_observed():
@@ -59,7 +59,7 @@ def test_a_slow_loader_gets_the_fewest_workers_that_are_as_good_as_any():
 
 def test_a_slow_loader_outside_the_checked_files_is_neither_reported_nor_fine():
     found = Summary(recorded("slow_loader"), DIAGNOSES, Context({}))
-    assert (found.observed, "is slow, but its file isn't checked" in found.sentence(0)) == ([], True)
+    assert (found.observed, "is slow, but its file isn't checked" in found.sentence()) == ([], True)
 
 
 def test_a_collate_function_that_crashes_is_observed_at_its_move():
@@ -71,14 +71,14 @@ def test_a_collate_function_that_crashes_is_observed_at_its_move():
 def test_one_slow_rank_is_enough():
     found = summary(recorded("slow_rank"))
     ((seen, result),) = found.observed
-    assert (type(seen), "fine" in found.sentence(0)) == (SlowLoader, False)
+    assert (type(seen), "fine" in found.sentence()) == (SlowLoader, False)
     assert "these are the times of rank 1 of 2" in result.notes
 
 
 def test_a_rank_that_recorded_nothing_is_not_called_fine():
     recording = recorded("slow_rank")
     found = summary(replace(recording, records=[each for each in recording.records if each.rank == 0]))
-    assert "1 loader is fine on rank 0, and the other ranks weren't measured" in found.sentence(0)
+    assert "1 loader is fine on rank 0, and the other ranks weren't measured" in found.sentence()
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def test_a_small_model_is_bound_by_its_launches_and_blames_no_line():
 
 def test_a_cost_outside_the_checked_files_is_mentioned():
     result = Summary(recorded("steps/decoded_in_the_loop"), [DIAGNOSIS], Context({}))
-    assert (result.observed, "in a file that isn't checked" in result.sentence(0)) == ([], True)
+    assert (result.observed, "in a file that isn't checked" in result.sentence()) == ([], True)
 
 
 def test_a_run_that_ends_before_its_lines_are_timed_is_not_called_fine():

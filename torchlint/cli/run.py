@@ -167,6 +167,8 @@ class Run:
         verifier = Verifier(options, Engine(self._configuration), self._paths, self._progress)
         new = {each.identity for each in self._new_in(outcome).diagnostics}
         outcome.diagnostics, outcome.job = verifier.verify(outcome.diagnostics, new), verifier.job
+        if outcome.checked is not None:
+            outcome.checked = verifier.settle(outcome.checked, outcome.diagnostics)
         if outcome.job and self._request.style.output_format not in TEXT_FORMATS:
             self._tell_of(outcome.job)
         return verifier.was_interrupted

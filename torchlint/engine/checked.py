@@ -18,6 +18,8 @@ class Checked:
     start: Location | None = None
     codes: tuple[str, ...] = ()
     """Of the findings about it."""
+    is_measured: bool = False
+    """Its verdict is that of a run."""
 
 
 def with_findings(seen: Iterable[Checked], diagnostics: list[Diagnostic]) -> list[Checked]:

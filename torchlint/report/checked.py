@@ -20,7 +20,7 @@ def as_lines(checked: list[Checked]) -> Iterator[Line]:
         yield [
             (f"{shown_position(each.site)}: ", "bold"),
             (f"{each.kind} ", ""),
-            (f"{status!s}{codes}", _STYLES[status]),
+            (f"{status!s}{codes}{' (measured)' * (each.is_measured and status is Status.FINE)}", _STYLES[status]),
             (f", because {reason}", ""),
         ]
         if next_step:
@@ -40,4 +40,5 @@ def as_dict(item: Checked) -> dict[str, Any]:
         "reason": item.verdict.reason,
         "next_step": item.verdict.next_step,
         "codes": list(item.codes),
+        "is_measured": item.is_measured,
     }

@@ -35,6 +35,7 @@ _COLOURS = {
     Cause.WAITS: "#cc4238",
     Cause.UPLOADS: "#a86a0c",
     Cause.SMALL_LAUNCHES: "#bd4592",
+    Cause.SLOW_RANK: "#8659c4",
     Cause.LOADING: "#12808c",
     Cause.EPOCH_START: "#8c6247",
     Cause.PADDING: "#727c1c",

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from torchlint.account import Account
+from torchlint.bad_data import BadData
 from torchlint.costs import Cost, HostWork, SmallLaunches, Waits
 from torchlint.engine.checking import Engine, distinct
 from torchlint.engine.diagnostic import Diagnostic
@@ -64,6 +65,8 @@ def with_observed(static: list[Diagnostic], observed: list[Observed], engine: En
 
 
 def _says_more(new: Verification, known: Verification) -> bool:
+    if new.checked and not new.steps:  # it was seen in what the job itself got
+        return True
     return not known.samples or (new.steps is not None and not (known.steps and known.upholds_finding))
 
 
@@ -87,6 +90,8 @@ def _is_the_same(known: Diagnostic, new: Diagnostic, seen: Observation) -> bool:
         return known.site.path == seen.site.path and known.site.start.row <= seen.site.row <= known.site.span.end.row
     if known.code != new.code:
         return False
+    if isinstance(seen, BadData) and seen.site == seen.loader and not known.is_from_run:  # its cause has no line
+        return any(Row(each.path, each.start.row) == seen.loader for each in (known.site, *known.related))
     if isinstance(seen, EarlyStop) and new.site.location == seen.stop and not known.is_from_run:
         is_applied = known.site.path != new.site.path or known.definition != new.definition
         if is_applied and seen.start in (each.location for each in known.related):

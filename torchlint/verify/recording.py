@@ -22,6 +22,13 @@ class End(Stored, enum.Enum):
     OUT_OF_SPACE = enum.auto()
     INTERRUPTED = enum.auto()
     NOT_STARTED = enum.auto()
+    DESERTED = enum.auto()
+    """Another of the job's machines stopped."""
+
+
+def lacks_ranks(records: list[Record]) -> bool:
+    """Whether the job has ranks that this torchlint doesn't watch, as on other machines."""
+    return max((each.ranks for each in records), default=0) > len({each.rank for each in records})
 
 
 @dataclass
@@ -40,6 +47,14 @@ class Recording(Stored):
     """With other work."""
     details: list[Stored] = field(default_factory=list)
     """What is too large for a record, which is read again and again while the job runs."""
+
+    @property
+    def has_ended_well(self) -> bool:
+        return self.end in (End.MEASURED, End.FINISHED)
+
+    @property
+    def lacks_ranks(self) -> bool:
+        return lacks_ranks(self.records)
 
     def of(self, kind: type[R]) -> list[R]:
         return [each for each in self.records if isinstance(each, kind)]

@@ -6,13 +6,14 @@ import os
 from collections.abc import Container, Iterator
 from pathlib import Path
 
+from torchlint.engine.checked import Checked
 from torchlint.engine.checking import Engine
 from torchlint.engine.diagnostic import Diagnostic
 from torchlint.engine.outcome import Job
 from torchlint.errors import UsageError
 from torchlint.observations import Row, Suspicion
 from torchlint.probes import ExpressionProbe, Unmeasurable
-from torchlint.verify import keeping, merging
+from torchlint.verify import keeping, merging, settling
 from torchlint.verify.diagnose.diagnosis import Context
 from torchlint.verify.diagnose.summary import Summary
 from torchlint.verify.launch import ending
@@ -28,7 +29,7 @@ from torchlint.verify.plan.targets import Attempt, Target
 from torchlint.verify.recording import End
 from torchlint.verify.runtime.plan import Kind
 
-_NEED_NO_GPU = Kind.WORKERS, Kind.CLONES, Kind.SHARES
+_NEED_NO_GPU = Kind.WORKERS, Kind.CLONES, Kind.SHARES, Kind.REPEATS, Kind.AGREEMENT, Kind.ORDER, Kind.REPLAY
 
 
 class Verifier:
@@ -66,7 +67,15 @@ class Verifier:
             verified = merging.with_observed(verified, summary.observed, self._engine)
             if self.job and summary.accounted:
                 self.job.account = merging.with_codes(summary.accounted, verified)
+            if self.job and summary.is_told:
+                self.job.watched = summary.sentence(settling.standing_rows(verified))
         return verified
+
+    def settle(self, checked: list[Checked], findings: list[Diagnostic]) -> list[Checked]:
+        """With what the run has shown of each timer and loader."""
+        flagged, told = settling.standing_rows(findings), (each for each in self._summaries if each.is_told)
+        settled = [each for summary in told for each in summary.settled(flagged)]
+        return settling.with_run(checked, settled, findings, self._engine) if self._summaries else checked
 
     def _suspects(self, known: list[Diagnostic]) -> Iterator[Target]:
         engine, taken = self._engine, {each.site.location for each in known}
@@ -97,7 +106,8 @@ class Verifier:
                 by_snippet.reach(targets, set(self._checked), self._launch)
         except KeyboardInterrupt:
             self.was_interrupted = True
-            job.is_unmeasured |= bool(command) and not job.watched and not any(each.judged for each in targets)
+            has_shown = any(each.is_told for each in self._summaries) or any(each.judged for each in targets)
+            job.is_unmeasured |= bool(command) and not has_shown
             job.trouble = job.trouble or (f"`{job.command}` was interrupted" if command else "was interrupted")
 
     def _launch(self, attempt: Attempt) -> Run:

@@ -49,6 +49,8 @@ def judge_samples(found: Verification, record: Samples) -> Verification | None:
         if len(corrected) == 1:
             found = replace(found, notes=["only one cold sample exists, since the code ran once"])
         written, corrected = _warm(written), _warm(corrected)
+    if kind is Kind.STREAMS:
+        return _judge_timer(found, _warm(written), _warm(corrected))
     if kind is Kind.INTERVAL:
         return _judge_timer(replace(found, is_true_duration=True), written, corrected)
     if kind is Kind.DRIFT:  # a growing series has no noise to speak of, only its growth

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchlint.account import Account, Part
+from torchlint.engine.places import shown_path
 from torchlint.observations import Observation, Row
 from torchlint.results import Steps, Verification
 from torchlint.verify import diagnose
@@ -30,20 +31,34 @@ class Context:
         """None outside the checked files, where nothing is reported."""
         return Row(self.checked[line.path], line.row) if line and line.path in self.checked else None
 
+    def any_row(self, line: Line) -> Row:
+        return self.row(line) or Row(Path(line.path), line.row)
+
+
+def name_of(subject: str, site: Row) -> str:
+    return f"the {subject} at {shown_path(site.path)}:{site.row}"
+
 
 class Observed(NamedTuple):
     observation: Observation
     verification: Verification
 
 
-class Fine:
-    """One of the diagnosis's subjects was measured, and nothing is wrong with it on any rank."""
+class Fine(NamedTuple):
+    """One of the diagnosis's subjects was measured, and it found nothing wrong with it on any rank."""
+
+    site: Row
+    reason: str
+    start: Row | None = None
+    """Of a timer."""
 
 
 class Caveat(NamedTuple):
     """Why a subject that gave no finding can't be called fine."""
 
     text: str
+    about: tuple[str, Row] | None = None
+    """The subject, and its site."""
 
 
 class Tried(NamedTuple):
@@ -84,6 +99,8 @@ class Diagnosis:
     has_run: Callable[[Recording], bool] = lambda recording: True
     """Whether the job had any of them."""
     needs_gpu: bool = False
+    helpers: tuple[type[Hook], ...] = ()
+    """Hooks of other modules that its own start. After a fault in any of them, nothing is called fine."""
 
 
 def diagnoses() -> list[Diagnosis]:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from torchlint.engine.places import shown_path
 from torchlint.observations import EarlyStop, Row
 from torchlint.source.file import Location, Position, Span
 from torchlint.verify.diagnose.comparisons import CLEARLY_LONGER
-from torchlint.verify.diagnose.diagnosis import Caveat, Conclusion, Context, Diagnosis, Fine, Observed
+from torchlint.verify.diagnose.diagnosis import Caveat, Conclusion, Context, Diagnosis, Fine, Observed, name_of
 from torchlint.verify.diagnose.verdicts import least_reassuring
 from torchlint.verify.recording import Recording
 from torchlint.verify.runtime.collect.timers import Timer, Timers
@@ -16,7 +15,6 @@ from torchlint.verify.runtime.plan import Clock
 
 
 def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
-    fine: dict[tuple[int, int], Fine] = {}  # by their reads, so that a helper counts once
     for ranks in recording.by_key(Timer):
         timer, durations = ranks[0], [each for each in ranks if _is_a_duration(each)]
         start, stop = (_location(recording.clocks[each], context) for each in (timer.start, timer.stop))
@@ -25,15 +23,14 @@ def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
         if judged and judged.result.upholds_finding and (judged.result.ratio or 0) >= CLEARLY_LONGER:
             yield Observed(EarlyStop(site, start, stop), judged.result)
         elif judged:
-            fine[timer.start, timer.stop] = Fine()
+            yield Fine(site, "it read what its work took", context.row(timer.started) or _row(start))
         elif durations and context.flagged.isdisjoint((site, _row(start))):
-            yield Caveat(f"the timer at {shown_path(site.path)}:{site.row} ran only while something else was measured")
-    yield from fine.values()
+            yield Caveat(f"{name_of('timer', site)} ran only while something else was measured")
 
 
 def _is_a_duration(timer: Timer) -> bool:
     """Whether it is no "elapsed so far" log, and no first reading of a meter."""
-    return not timer.is_cumulative and not (timer.stops_a_meter and len(timer.corrected) == 1)
+    return not timer.is_cumulative and not (timer.stops_a_meter and len(timer.corrected) <= 1)
 
 
 def _location(clock: Clock, context: Context) -> Location:
@@ -45,7 +42,7 @@ def _row(location: Location) -> Row:
 
 
 def _has_run(recording: Recording) -> bool:
-    return any(map(_is_a_duration, recording.of(Timer)))
+    return bool(recording.of(Timer))
 
 
 DIAGNOSIS = Diagnosis(EarlyStop, (Timers,), diagnose, "timer", _has_run, needs_gpu=True)

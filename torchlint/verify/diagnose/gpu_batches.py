@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 
-from torchlint.observations import GpuBatches, Row
+from torchlint.observations import GpuBatches
 from torchlint.verify.diagnose.diagnosis import Context, Diagnosis, Observed
 from torchlint.verify.diagnose.verdicts import least_reassuring
 from torchlint.verify.recording import Recording
@@ -19,8 +18,7 @@ def diagnose(recording: Recording, context: Context) -> Iterator[Observed]:
         sweep, move = ranks[0], context.row(ranks[0].move)
         judged = least_reassuring(ranks, recording) if move else None
         if move and sweep.origin and sweep.paces and judged and judged.result.upholds_finding:
-            line, written = sweep.origin.line, sweep.paces[0]
-            loader = context.row(line) or Row(Path(line.path), line.row)
+            loader, written = context.any_row(sweep.origin.line), sweep.paces[0]
             seen = GpuBatches(move, loader, sweep.kind is Kind.COLLATE, written.workers > 0, written.is_pinned)
             yield Observed(seen, judged.result)
 

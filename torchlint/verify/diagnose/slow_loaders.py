@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 
-from torchlint.engine.places import shown_path
 from torchlint.observations import Row, SlowLoader
 from torchlint.results import Verification
-from torchlint.verify.diagnose.diagnosis import Caveat, Conclusion, Context, Diagnosis, Fine, Observed
+from torchlint.verify.diagnose.diagnosis import Caveat, Conclusion, Context, Diagnosis, Fine, Observed, name_of
 from torchlint.verify.diagnose.sweeps import side_loader
 from torchlint.verify.diagnose.verdicts import FEWEST_TO_CLEAR, Judged, least_reassuring
 from torchlint.verify.recording import Recording
@@ -22,7 +20,8 @@ from torchlint.verify.runtime.records import Sweep
 def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
     for ranks in recording.by_key(Loop):
         origin = ranks[0].origin
-        name = f"the loader at {shown_path(Path(origin.line.path))}:{origin.line.row}"
+        about = "loader", context.any_row(origin.line)
+        name = name_of(*about)
         sweeps = [each for each in recording.of(Sweep) if each.origin and each.origin.key == origin.key]
         trials = [each for each in sweeps if each.is_in_job]
         judged = least_reassuring(trials, recording)
@@ -36,13 +35,13 @@ def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
             if judged.record.probe is None:  # otherwise it is a static finding's verdict
                 site = context.row(origin.line)
                 seen = site and Observed(slow_loader(site, judged.record, judged.result, context), judged.result)
-                yield seen or Caveat(f"{name} is slow, but its file isn't checked")
+                yield seen or Caveat(f"{name} is slow, but its file isn't checked", about)
         elif idle_share >= NOTICEABLE_IDLING:
-            yield Caveat(f"{idle_share:.0%} of each step waits for {name}, but {_why_not_more(trials, judged)}")
+            yield Caveat(f"{idle_share:.0%} of each step waits for {name}, but {_why_not_more(trials, judged)}", about)
         elif len(paces) == len(ranks) or (side and side[0].batches):
-            yield Fine()
+            yield Fine(about[1], "the job didn't wait for it")
         elif not any(each.move for each in sweeps):  # a crash is a finding of its own
-            yield Caveat(f"{name} gave too few batches to tell")
+            yield Caveat(f"{name} gave too few batches to tell", about)
 
 
 def _why_not_more(trials: list[Sweep], judged: Judged | None) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Set
 from statistics import median
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from torchlint.display import counted
+from torchlint.observations import Row
 from torchlint.results import milliseconds
 from torchlint.verify.diagnose.diagnosis import Accounted, Caveat, Context, Diagnosis, Fine, Observed, Tried
 from torchlint.verify.diagnose.verdicts import FEWEST_TO_CLEAR
@@ -19,7 +21,19 @@ _MOST_CAVEATS = 3
 T = TypeVar("T")
 
 
+class Settled(NamedTuple):
+    """A timer or a loader that the run watched, and that no finding names."""
+
+    subject: str
+    site: Row
+    is_fine: bool
+    reason: str
+
+
 class Summary:
+    is_told = False
+    """Whether the job got far enough for a sentence."""
+
     def __init__(self, recording: Recording, diagnoses: list[Diagnosis], context: Context) -> None:
         self._recording, self._added = recording, list[str]()
         self._conclusions = {each: list(each.diagnose(recording, context)) for each in diagnoses}
@@ -35,19 +49,34 @@ class Summary:
     @property
     def has_measurements(self) -> bool:
         paces = (each.pace for each in self._recording.of(Loop) if each.pace)
-        return bool(self.observed or self.accounted or self._every(Fine)) or any(
+        return bool(self.observed or self.accounted or self._without_caveats()) or any(
             len(each.steps) >= FEWEST_TO_CLEAR for each in paces
         )
 
-    def sentence(self, unreached: int) -> str:
-        """`unreached` static findings weren't reached."""
+    def settled(self, flagged: Set[Row]) -> list[Settled]:
+        """Each once. `flagged` are the rows that findings name."""
+        flagged = {*flagged, *(row for each in self.observed for row in each.observation.rows)}
+        found = {each.about: Settled(*each.about, False, each.text) for each in self._every(Caveat) if each.about}
+        reasons: dict[tuple[str, Row], dict[str, None]] = defaultdict(dict)
+        for subject, each in self._without_caveats():
+            if not self._is_broken(subject) and flagged.isdisjoint((each.site, each.start)):
+                reasons[subject, each.site][each.reason] = None
+        fine = (Settled(*about, True, f"in the run {', and '.join(said)}") for about, said in reasons.items())
+        return [*found.values(), *fine]
+
+    def _without_caveats(self) -> list[tuple[str, Fine]]:
+        doubted = {each.about for each in self._every(Caveat)}
+        every = ((diagnosis.subject, each) for diagnosis, found in self._conclusions.items() for each in found)
+        return [
+            (subject, each) for subject, each in every if isinstance(each, Fine) and (subject, each.site) not in doubted
+        ]
+
+    def sentence(self, flagged: Set[Row] = frozenset()) -> str:
         caveats = list(dict.fromkeys(each.text for each in self._every(Caveat)))
-        parts = [*self._steps(), *self._fine(), *caveats[:_MOST_CAVEATS]]
+        parts = [*self._steps(), *self._fine(flagged), *caveats[:_MOST_CAVEATS]]
         if len(caveats) > _MOST_CAVEATS:
             parts.append(f"{len(caveats) - _MOST_CAVEATS} more can't be called fine")
         parts += [*self._unseen(), *self._added]
-        if unreached:
-            parts.append(f"{counted(unreached, 'finding')} {'was' if unreached == 1 else 'were'} not reached")
         text = "; ".join(parts)
         return text and f"{text[0].upper()}{text[1:]}."
 
@@ -61,14 +90,15 @@ class Summary:
             pace = "" if tried else f" of {milliseconds(median(loop.pace.steps))}"
             yield f"watched {loop.batches + tried:,} steps{pace}"
 
-    def _is_broken(self, diagnosis: Diagnosis) -> bool:
-        modules = {hook.name().partition(":")[0] for hook in diagnosis.hooks}
+    def _is_broken(self, subject: str) -> bool:
+        modules = {each.name().partition(":")[0] for one in self._of(subject) for each in (*one.hooks, *one.helpers)}
         return any(fault.hook.partition(":")[0] in modules for fault in self._recording.faults)
 
-    def _fine(self) -> Iterator[str]:
-        sound = {each: found for each, found in self._conclusions.items() if not self._is_broken(each)}
-        fine = {each.subject: [one for one in found if isinstance(one, Fine)] for each, found in sound.items()}
-        counts = {subject: len(found) for subject, found in sorted(fine.items(), reverse=True) if found}
+    def _of(self, subject: str) -> list[Diagnosis]:
+        return [each for each in self._conclusions if each.subject == subject]
+
+    def _fine(self, flagged: Set[Row]) -> Iterator[str]:
+        counts = Counter(sorted((each.subject for each in self.settled(flagged) if each.is_fine), reverse=True))
         if counts:
             ranks = sorted({each.rank for each in self._recording.records})
             where = ""
@@ -78,12 +108,11 @@ class Summary:
             yield f"{subjects} {'is' if sum(counts.values()) == 1 else 'are'} fine{where}"
 
     def _unseen(self) -> Iterator[str]:
-        named = sorted((each for each in self._conclusions if each.subject), key=lambda each: each.subject)
-        blind = [each for each in named if each.needs_gpu and not self._recording.has_gpu]
+        named = sorted({each.subject for each in self._conclusions if each.subject})
+        blind = [each for each in named if all(one.needs_gpu for one in self._of(each)) and not self._recording.has_gpu]
         broken = list(filter(self._is_broken, named))
-        if absent := [
-            each.subject for each in named if each not in blind + broken and not each.has_run(self._recording)
-        ]:
+        has_run = {each.subject for each in self._conclusions if each.has_run(self._recording)}
+        if absent := [each for each in named if each not in (*blind, *broken, *has_run)]:
             yield f"no {' and no '.join(absent)} of the project ran"
-        yield from (f"{each.subject}s weren't watched, as there is no CUDA device" for each in blind)
-        yield from (f"a fault in torchlint kept {each.subject}s from being judged" for each in broken)
+        yield from (f"{each}s weren't watched, as there is no CUDA device" for each in blind)
+        yield from (f"a fault in torchlint kept {each}s from being judged" for each in broken)

@@ -18,6 +18,7 @@ FEWEST_TO_CLEAR = 3
 """Warm samples."""
 _WORDINGS = {
     Kind.INTERVAL: Wording("your timer reads", "the work takes", "longer"),
+    Kind.STREAMS: Wording("your timer reads", "the work takes", "longer"),
     Kind.INHERITED: Wording("your timer reads", "its own work takes", "shorter"),
     Kind.DRIFT: Wording("your timer reads", "started each time", "shorter"),
     Kind.FIRST_CALL: Wording("the first call", "the later calls"),
@@ -115,9 +116,11 @@ def _caveats(result: Verification, record: Record, recording: Recording) -> Iter
         yield "stand-ins can't clear a finding; supply real inputs with `# torchlint: given`"
     if record.probe is not None and any(each.probe == record.probe for each in recording.faults):
         yield "a fault in torchlint cut the measurement short"
+    if recording.lacks_ranks and result.headline[1]:
+        yield "the other machines' ranks, which may hide it, weren't measured; run it on one machine"
     if result.is_cut_short:
         yield f"the sweep ran out of time; {more_time}"
-    if recording.end in (End.TIMED_OUT, End.INTERRUPTED, End.OUT_OF_SPACE) and not record.is_complete:
+    if recording.end in (End.TIMED_OUT, End.INTERRUPTED, End.OUT_OF_SPACE, End.DESERTED) and not record.is_complete:
         yield f"the run {recording.ending} before the measurement was complete"
     if isinstance(record, Samples) and record.kind is Kind.FIRST_CALL:
         yield "a first call gives only one cold sample, which can't clear a finding"

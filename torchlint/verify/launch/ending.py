@@ -15,7 +15,7 @@ NOT_INSTRUMENTED = (
 
 def trouble(title: str, run: Run, *, is_measured: bool) -> str:
     """Empty if there was none. It holds nothing of the job's output."""
-    has_ended_well = run.end in (End.MEASURED, End.FINISHED)
+    has_ended_well = run.has_ended_well or (is_measured and run.end is End.DESERTED)
     child = [f"one of its processes {run.child_error}"] if run.child_error else []
     if is_measured and has_ended_well:
         return f"one of the processes of {title} {run.child_error}" if child else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from torchlint.verify.recording import lacks_ranks
 from torchlint.verify.runtime.plan import Plan
 from torchlint.verify.runtime.records import Deadline, Heartbeat, Record, State
 from torchlint.verify.runtime.step.ledger import Ledger
@@ -15,6 +16,7 @@ QUIET_SECONDS = 4.0
 """How long a watched job goes on taking steps with nothing new, once all that was seen has been measured."""
 LONG_QUIET_SECONDS = 15.0
 """The same, while some site lacks samples or hasn't been reached, or the GPU hasn't been used."""
+DESERTED_SECONDS = 45.0
 _LONGEST_GAP_SECONDS = 2.0
 """The rest of a longer silence may have been set-up, and not steps."""
 _HANG_SECONDS = 5.0
@@ -59,7 +61,14 @@ class Stopping:
         self._stepping += min(heartbeat.at - max(self._last_heartbeat, self._changed), _LONGEST_GAP_SECONDS)
         self._last_heartbeat = heartbeat.at
         is_settled = is_reached and all(each.is_complete for each in records) and (heartbeat.used_gpu or not plan.gpu)
-        return bool(records) and self._stepping > (QUIET_SECONDS if is_settled else LONG_QUIET_SECONDS)
+        is_last = is_settled and not lacks_ranks(records)  # stopping ends the other machines' runs too
+        return bool(records) and self._stepping > (QUIET_SECONDS if is_last else LONG_QUIET_SECONDS)
+
+    def is_deserted(self, heartbeat: Heartbeat | None) -> bool:
+        """NCCL may wait for ever for a machine that has stopped, and an elastic agent for its return."""
+        is_measured = any(isinstance(each, Ledger) and each.written for each in self.records)
+        silence = time.time() - max(self._changed, heartbeat.at if heartbeat else 0)
+        return is_measured and lacks_ranks(self.records) and silence > DESERTED_SECONDS + self._longest_gap
 
 
 class TimeLimit:

@@ -22,6 +22,7 @@ from torchlint.verify.launch.kernel import scratch
 from torchlint.verify.launch.kernel.keeper import Exit, Orders
 from torchlint.verify.launch.kernel.protection import Protection
 from torchlint.verify.launch.outcome import Run, describe_end, read_run
+from torchlint.verify.launch.peers import note_desertion
 from torchlint.verify.launch.stopping import Stopping, TimeLimit
 from torchlint.verify.recording import End
 from torchlint.verify.runtime import storing
@@ -127,6 +128,7 @@ class _Supervisor:
         run.was_gpu_busy = was_gpu_busy or (bool(run.records) and load.is_gpu_busy(self._environment))
         run.was_cpu_busy = others_share >= load.BUSY_CPU_SHARE
         describe_end(run, self._folder)
+        note_desertion(run)
         self._assign_blame(run, os.fsdecode(commands))
         return run
 
@@ -200,8 +202,10 @@ class _Supervisor:
             if not stopping.records and now - sampled > _LOAD_SECONDS:
                 self._cpu_before, sampled = next_cpu_times, now
                 next_cpu_times = load.cpu_times([self._keeper.pid, *self._job()])
-            if stopping.is_due(storing.load(self._folder, Heartbeat)):
+            if stopping.is_due(heartbeat := storing.load(self._folder, Heartbeat)):
                 return End.MEASURED
+            if stopping.is_deserted(heartbeat):
+                return End.DESERTED
             if self._limit.is_over(stopping.records):
                 return End.TIMED_OUT
             time.sleep(processes.POLL_SECONDS)

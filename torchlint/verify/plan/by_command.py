@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+from torchlint.display import counted
 from torchlint.engine.outcome import Job
 from torchlint.results import Verdict, Verification
 from torchlint.verify.diagnose.diagnosis import Context, Diagnosis
@@ -31,7 +32,9 @@ def reach(
     attempt = Attempt(targets, title, list(context.command), Path.cwd(), is_watched=is_watched)
     run, at_fault = _run_past_trials(attempt, launch)
     found.append(summary := Summary(run, diagnoses, context))
-    if tried := " and ".join(each.value for each in at_fault):
+    if run.end is End.DESERTED:
+        summary.add(f"the job {run.ending}")
+    elif tried := " and ".join(each.value for each in at_fault):
         summary.add(f"the job failed while torchlint tried {tried}, so it was run again without that")
     elif run.end is End.FAILED and (tried := " and ".join(each.value for each in _being_tried(run))):
         summary.add(f"torchlint was trying {tried} when the job failed, which may be unrelated")
@@ -45,15 +48,16 @@ def reach(
     finally:
         is_measured = any(each.judged for each in findings) or summary.has_measurements
         job.trouble, job.is_unmeasured = ending.trouble(title, run, is_measured=is_measured), not is_measured
-        if is_watched and run.imported_torch and (is_measured or run.end in (End.MEASURED, End.FINISHED)):
-            job.watched = summary.sentence(sum(not run.of_probe(each.number) for each in findings))
+        summary.is_told = is_watched and run.imported_torch and (is_measured or run.has_ended_well)
+        if unreached := sum(not run.of_probe(each.number) for each in findings):
+            summary.add(f"{counted(unreached, 'finding')} {'was' if unreached == 1 else 'were'} not reached")
 
 
 def _run_past_trials(attempt: Attempt, launch: Launch) -> tuple[Run, list[Remedy]]:
     """With the trials that the job fails under, such as shorter batches for a model that takes only one length."""
     run = launch(attempt)
     trying = _being_tried(run)
-    if run.end is not End.FAILED or not trying:
+    if run.end is not End.FAILED or not trying or run.lacks_ranks:  # the other machines wouldn't start again
         return run, []
     likeliest = [Remedy.TRIMMING] if Remedy.TRIMMING in trying else trying
     fresh = [replace(each, judged=None, reasons=[]) for each in attempt.targets]
@@ -91,7 +95,7 @@ def _sweep_what_is_left(watched: Attempt, run: Run, launch: Launch) -> None:
         if any(isinstance(each, Sweep) and each.is_timed_out for each in run.of_probe(target.number)):
             target.reasons = [f"the steps of {title} are so slow that the time ran out before workers were tried"]
             target.next_step = "raise `--verify-timeout`"
-        elif run.end in (End.MEASURED, End.TIMED_OUT):
+        elif run.end in (End.MEASURED, End.TIMED_OUT) or run.lacks_ranks:
             target.reasons = [f"{title} made the loader, but fetched too few batches from it while it was watched"]
             target.next_step = "name a command that gets to its loop sooner, or leave the command out"
         elif not target.was_refused:

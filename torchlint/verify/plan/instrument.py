@@ -17,6 +17,7 @@ from torchlint.probes import (
     Measurable,
     MoveProbe,
     StepProbe,
+    StreamsProbe,
     TimerForm,
 )
 from torchlint.source.edits import Edit, apply_edits, insertion
@@ -53,7 +54,7 @@ def wraps_for(number: int, probe: Measurable) -> Iterator[Wrap]:
     elif isinstance(probe, MoveProbe):
         yield Wrap(probe.site, f"{HOOKS}.convert({number}, ", ")")
         yield Wrap(probe.tensor, "", ", lambda _torchlint_tensor_: _torchlint_tensor_")
-    elif isinstance(probe, (FirstCallProbe, EventProbe)):
+    elif isinstance(probe, (FirstCallProbe, EventProbe, StreamsProbe)):
         yield Wrap(probe.site, f"{HOOKS}.watch_call({number}, lambda: ", ")")
     else:
         yield Wrap(probe.site, f"{HOOKS}.watch({number}, ", ")")

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchlint.analysis.timing.observed import watchable
+from torchlint.analysis.files import File
+from torchlint.analysis.timing.observed import counted_loops, watchable
 from torchlint.engine.checking import Engine
 from torchlint.source.file import is_notebook
 from torchlint.source.stack import on_large_stack
@@ -16,6 +17,7 @@ from torchlint.verify.plan import instrument
 from torchlint.verify.plan.instrument import Wrap
 from torchlint.verify.plan.machine import Machine
 from torchlint.verify.plan.targets import Attempt, Target
+from torchlint.verify.runtime.benchmarks.events import EventTimers
 from torchlint.verify.runtime.collect.loops import Loops
 from torchlint.verify.runtime.collect.timers import Timers
 from torchlint.verify.runtime.plan import HOOKS_NAME, Clock, Kind, Plan
@@ -54,6 +56,7 @@ class Planner:
         hooks = self._hooks() if attempt.is_watched else []
         clocks: list[Clock] = []
         wraps = on_large_stack(lambda: list(self._clock_wraps(clocks))) if Timers.name() in hooks else []
+        wraps += on_large_stack(lambda: list(self._loop_wraps())) if EventTimers.name() in hooks else []
         probes = instrument.compatible({each.number: each.probe for each in targets})
         sources = instrument.instrumented(probes, self._text_of, attempt.cuts, wraps)
         root = os.path.realpath(targets[0].project.root) if targets else self._roots[0]
@@ -89,10 +92,17 @@ class Planner:
         usable = (each for each in self.diagnoses if self._machine.gpu or not each.needs_gpu)
         return list(dict.fromkeys([Loops.name(), *(hook.name() for each in usable for hook in each.hooks)]))
 
+    def _files(self) -> Iterator[File]:
+        files = (self._engine.project_of(path).file(path) for path in self._checked if not is_notebook(path))
+        return filter(None, files)
+
+    def _loop_wraps(self) -> Iterator[Wrap]:
+        loops = (each for file in self._files() for each in counted_loops(file))
+        return (Wrap(each.location, f"{HOOKS_NAME}.rounds(", ")") for each in loops)
+
     def _clock_wraps(self, clocks: list[Clock]) -> Iterator[Wrap]:
         """Around the checked files' subtractions, and their clock reads, which are added to `clocks`."""
-        files = (self._engine.project_of(path).file(path) for path in self._checked if not is_notebook(path))
-        for found in map(watchable, filter(None, files)):
+        for found in map(watchable, self._files()):
             yield from (Wrap(each.location, f"{HOOKS_NAME}.later(", ")") for each in found.minuends)
             for sites, closing in ((found.clocks, ")"), (found.helpers, ", True)")):
                 for each in sites:

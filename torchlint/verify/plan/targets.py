@@ -64,7 +64,7 @@ class Target:
         elif self.was_reached:
             self.reasons.append(f"{title} reached it, but {run.ending or 'was stopped'} with no undisturbed sample")
         else:
-            self.reasons.append(f"{title} {run.ending} and never reached it")
+            self.reasons.append(f"{title} {run.ending or 'was stopped'} and never reached it")
         if run.end not in (End.MEASURED, End.INTERRUPTED):
             self.reasons += run.blame
         if not run.was_instrumented and not run.blame and run.end is not End.INTERRUPTED:

@@ -45,9 +45,5 @@ def rank() -> int:
     return int(group.get_rank() if (group := _process_group()) else os.environ.get("RANK") or 0)
 
 
-def is_on_one_machine() -> bool:
-    return world_size() in (1, int(os.environ.get("LOCAL_WORLD_SIZE") or 1))
-
-
 def world_size() -> int:
     return int(group.get_world_size() if (group := _process_group()) else os.environ.get("WORLD_SIZE") or 1)

@@ -17,8 +17,12 @@ UNREADABLE_EVENTS = re.compile(
     r"(?:Both events )?must be completed(?: before calculating elapsed time)?|(?:device )?not ready"
     r"|(?:Both events must be created with argument ')?enable_timing(?:=True')?|invalid resource handle"
 )
+LOST_PEER = re.compile(
+    r"Connection (?:closed|reset) by peer|remote process exit|ncclRemoteError|Connection was likely closed"
+    r"|Broken pipe|RendezvousConnectionError|DistNetworkError"
+)
 _HARMLESS = re.compile(
-    rf"{PREDICTED_CRASH.pattern}|{UNREADABLE_EVENTS.pattern}|out of memory|No module named '[\w.]+'"
+    rf"{PREDICTED_CRASH.pattern}|{UNREADABLE_EVENTS.pattern}|{LOST_PEER.pattern}|out of memory|No module named '[\w.]+'"
     r"|name '\w+' is not defined|[Cc]an(?:'t|not) (?:pickle|get local object)|No such file or directory"
 )
 """The words of PyTorch and Python that are quoted."""

@@ -13,9 +13,10 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
-from .device import now_ms, rank, torch, uses_gpu, world_size
+from .device import is_in_loader_worker, now_ms, rank, torch, uses_gpu, world_size
 from .errors import describe
 from .missing import MissingInputError
+from .neighbours import Neighbours
 from .patching import after_import, wrap
 from .plan import Plan
 from .records import Deadline, Fault, Heartbeat, Outlook, Record, State, load_records
@@ -33,7 +34,7 @@ R = TypeVar("R", bound=Record)
 class Job:
     def __init__(self, folder: str, plan: Plan) -> None:
         self.folder, self.plan, self.sites, self.scheduler = folder, plan, Sites(plan), Scheduler()
-        self.files = OpenFiles(folder)
+        self.files, self.neighbours = OpenFiles(folder), Neighbours(folder)
         self.experiments: dict[int, Recorder[Any]] = {}
         """Those whose probes this process has reached."""
         self.outlooks: dict[str, Outlook | None] = {}
@@ -141,6 +142,8 @@ class Recorder(Hook, Generic[R]):
         self.record.rank = rank()
         if self.job.files.claim(self.record.name):
             self.record.process = os.getpid()
+            if world_size() > 1 and not is_in_loader_worker():
+                self.job.neighbours.sign_in()
             self.save(State.MEASURING)
 
     @property

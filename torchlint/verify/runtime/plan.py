@@ -17,6 +17,7 @@ class Kind(Stored, enum.Enum):
     """An experiment. The values are the kinds in `torchlint.probes`, which says what each compares."""
 
     INTERVAL, INHERITED, DRIFT, FIRST_CALL, EVENTS = "interval", "inherited", "drift", "first-call", "events"
+    STREAMS = "streams"
     EXPRESSION, ELEMENTS, STEP, DOWNLOAD, MOVE = "expression", "elements", "step", "download", "move"
     WORKERS, COLLATE, HOST, PINNING = "workers", "collate", "host", "pinning"
     REPEATS, CLONES, SHARES, AGREEMENT, ORDER, REPLAY = "repeats", "clones", "shares", "agreement", "order", "replay"

@@ -17,19 +17,20 @@ class Sites:
         self._plan = plan
         self._paths: dict[str, str | None] = {}
 
-    def _real(self, name: str) -> str | None:
+    def path_of(self, name: str) -> str | None:
+        """The real one, if it is a file of the project."""
         if name not in self._paths:
             real = os.path.realpath(name)
             self._paths[name] = real if os.path.isfile(real) and self._plan.is_project_file(real) else None
         return self._paths[name]
 
     def line_of(self, frame: FrameType) -> Line | None:
-        path = self._real(frame.f_code.co_filename)
+        path = self.path_of(frame.f_code.co_filename)
         return Line(path, frame.f_lineno or 1) if path else None
 
     def calling_frame(self, frame: FrameType | None) -> FrameType | None:
         """The innermost of the project, from this frame outwards."""
-        while frame and not self._real(frame.f_code.co_filename):
+        while frame and not self.path_of(frame.f_code.co_filename):
             frame = frame.f_back
         return frame
 
@@ -38,7 +39,7 @@ class Sites:
 
     def raised_at(self, error: BaseException) -> Line | None:
         """The innermost line of the project in a traceback."""
-        rows = ((self._real(frame.f_code.co_filename), row) for frame, row in traceback.walk_tb(error.__traceback__))
+        rows = ((self.path_of(frame.f_code.co_filename), row) for frame, row in traceback.walk_tb(error.__traceback__))
         return [None, *(Line(path, row) for path, row in rows if path)][-1]
 
 

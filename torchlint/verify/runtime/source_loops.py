@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import linecache
 from itertools import islice
 from types import FrameType
@@ -18,6 +19,14 @@ class _Loop(NamedTuple):
     is_statement: bool
 
 
+@functools.lru_cache(maxsize=8)
+def tree_of(path: str, instrumented: str | None = None) -> ast.Module:
+    try:
+        return ast.parse(instrumented or "".join(linecache.getlines(path)))
+    except SyntaxError:  # the file isn't what was run
+        return ast.Module([], [])
+
+
 class SourceLoops:
     def __init__(self, sources: dict[str, str]) -> None:
         self._sources = sources
@@ -25,10 +34,7 @@ class SourceLoops:
 
     def _over(self, path: str, row: int) -> list[_Loop]:
         if path not in self._loops:
-            try:
-                tree: ast.AST = ast.parse(self._sources.get(path) or "".join(linecache.getlines(path)))
-            except SyntaxError:  # the file isn't what was run
-                tree = ast.Pass()
+            tree = tree_of(path, self._sources.get(path))
             self._loops[path] = sorted(
                 _Loop((at.lineno, at.col_offset), (at.end_lineno or 0, at.end_col_offset or 0), type(at) in _STATEMENTS)
                 for at in ast.walk(tree)

@@ -9,6 +9,7 @@ from torchlint.verify.diagnose.diagnosis import Conclusion, Context, Diagnosis
 from torchlint.verify.diagnose.step.accounting import conclusions
 from torchlint.verify.diagnose.step.division import Division
 from torchlint.verify.diagnose.step.evidence import Evidence
+from torchlint.verify.diagnose.step.lag import lag_of
 from torchlint.verify.recording import Recording
 from torchlint.verify.runtime.experiments.workers import Workers
 from torchlint.verify.runtime.step.conductor import Account
@@ -19,7 +20,11 @@ def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
     """Of the last loop that was taken for the step, on the rank that has most to gain."""
     loops = ([each for each in ranks if each.written] for ranks in recording.by_key(Ledger))
     ranks = max(filter(None, loops), key=lambda ranks: ranks[0].key, default=[])
-    if division := max((Division(Evidence(each, recording, context)) for each in ranks), key=_gain, default=None):
+    lag = lag_of(ranks)
+    divisions = (
+        Division(Evidence(each, recording, context), lag if lag and lag.rank == each.rank else None) for each in ranks
+    )
+    if division := max(divisions, key=_gain, default=None):
         yield from conclusions(division)
 
 

@@ -97,7 +97,7 @@ def _notes(evidence: Evidence, division: Division) -> Iterator[str]:
             "A larger batch or CUDA graphs would help."
         )
     if not ledger.used_gpu:
-        yield "No GPU was used, so only the loaders were judged, and the rest of the step wasn't."
+        yield "No GPU was used, so only loaders, data and ranks were judged, and the rest of the step wasn't."
     elif evidence.as_written is None and ledger.is_shared:
         yield "Several threads call models, so the step may hold their work too, and its lines weren't judged."
     elif evidence.as_written is None:
@@ -111,4 +111,6 @@ def _notes(evidence: Evidence, division: Division) -> Iterator[str]:
         yield "The job has an optimizer, but made no backward pass while it was watched."
     if ledger.ranks > 1:
         yield f"These are the times of rank {ledger.rank} of {ledger.ranks}."
+    if evidence.recording.lacks_ranks:
+        yield "They hold its waits for the other machines, whose ranks weren't compared. No correction was tried."
     yield from (note for each in division.items for note in each.notes)

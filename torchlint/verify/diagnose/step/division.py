@@ -6,15 +6,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchlint.account import Cause
+from torchlint.costs import SlowRank
 from torchlint.verify.diagnose.step import estimated, paused, tried
 from torchlint.verify.diagnose.step.evidence import Evidence, Item, weighed
+from torchlint.verify.diagnose.step.lag import Lag
 from torchlint.verify.diagnose.step.loading import loading
 from torchlint.verify.runtime.spans.estimates import NOTICEABLE, WORTH
 from torchlint.verify.runtime.spans.profile import Work
 
+_UNBLAMED = (Cause.OTHER, Cause.LAUNCHING)
+_MOST_OF_A_STEP = 0.99
+
 
 class Division:
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, lag: Lag | None = None) -> None:
         self.evidence, ledger, written = evidence, evidence.ledger, evidence.written
         trials, estimates, pauses = (list(each.items(evidence)) for each in (tried, estimated, paused))
         fed = loading(evidence, wait := _wait(evidence))
@@ -31,6 +36,32 @@ class Division:
         pauses = [each for each in pauses if not _is_taken_in(each, estimates, evidence)]
         self.items = _joined([*fed.items, *trials, *estimates, *pauses, *_the_rest(evidence, left)])
         self.step = sum(each.ms for each in self.items)
+        if lag:
+            self._blame_the_rank(lag)
+
+    def _blame_the_rank(self, lag: Lag) -> None:
+        """Its lines may be a part already. Otherwise their time is among what no line is blamed for."""
+        evidence, gain = self.evidence, lag.share * self.step
+        top = [row for row, _ in evidence.by_row(lag.weights)[:1]]
+        known = (
+            each for each in self.items if each.observe and top == [row for row, _ in evidence.by_row(each.weights)[:1]]
+        )
+        if item := next(known, None):
+            if item.cause is not Cause.HOST_WORK or 2 * gain < item.gain:  # it names the cause better
+                return
+        else:
+            item, rest = Item(Cause.SLOW_RANK, lag.weights), [each for each in self.items if each.cause in _UNBLAMED]
+            item.ms = item.gain = min(gain, sum(each.ms for each in rest), _MOST_OF_A_STEP * self.least)
+            self.least -= item.gain
+            if not self.is_worth(item):
+                self.least += item.gain
+                return
+            left = 1 - item.ms / sum(each.ms for each in rest)
+            for each in rest:
+                each.ms *= left
+            self.items = _joined([*self.items, item])
+        item.cause, item.detail = Cause.SLOW_RANK, f"rank {lag.rank}"
+        item.observe = lambda: evidence.cost(SlowRank, item, rank=lag.rank)
 
     def is_worth(self, item: Item) -> bool:
         """A finding."""

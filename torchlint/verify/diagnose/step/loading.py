@@ -14,6 +14,8 @@ from torchlint.verify.runtime.records import Origin, Pace, Sweep
 from torchlint.verify.runtime.spans.profile import Place, Work
 
 _MOST_OF_A_BATCH = 0.3
+_HANDING_OVER_MS = 5
+"""What taking any batch from a worker may cost, however cheap and small its samples are."""
 
 
 class Loading(NamedTuple):
@@ -36,7 +38,9 @@ def loading(evidence: Evidence, wait: float) -> Loading:
     samples = Item(Cause.LOADING, here, left, min(wait, left) if more.gain else wait)
     more.ms = wait - samples.ms
     is_settled = sweep and sweep.is_complete and not sweep.is_timed_out and not sweep.problem
-    if best and is_settled and (verdict is None or verdict.verdict is not Verdict.NOT_VERIFIED):
+    if evidence.ledger.keeps_up and left < _HANDING_OVER_MS:
+        samples.gain, samples.detail, least = 0, "handing batches over", least + left
+    elif best and is_settled and (verdict is None or verdict.verdict is not Verdict.NOT_VERIFIED):
         _as_costly_sample(samples, origin, best.workers, evidence)
     return Loading([more, samples], least)
 

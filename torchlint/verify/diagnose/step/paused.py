@@ -21,6 +21,8 @@ _FAR_SMALLER = 8
 def items(evidence: Evidence) -> Iterator[Item]:
     ledger, groups = evidence.ledger, defaultdict(list)
     for pause in ledger.pauses:
+        if evidence.recording.lacks_ranks and pause.count == 1 and pause.place.work in (Work.MODEL, Work.READ):
+            continue  # another machine's torchlint may have held the job up
         is_start = pause.place.work is Work.EPOCH_START and pause.loader is not None
         groups[pause.loader if is_start else _root(pause.place, ledger.place, evidence.loops)].append(pause)
     for pauses in groups.values():

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .. import compiling
+from ..benchmarks.events import Streams
+from ..benchmarks.rounds import Rounds
 from ..collect.marks import Marker
 from ..collect.timers import Timers
 from ..device import now_ms
@@ -26,6 +28,7 @@ _EXPERIMENTS: dict[Kind, type[Experiment[Any]]] = {
     Kind.DRIFT: timers.Drift,
     Kind.FIRST_CALL: timers.FirstCall,
     Kind.EVENTS: timers.Events,
+    Kind.STREAMS: Streams,
     Kind.EXPRESSION: expression.Expression,
     Kind.ELEMENTS: expression.Elements,
     Kind.STEP: steps.Steps,
@@ -57,11 +60,15 @@ class Hooks(compiling.Builtin):
                 self._tell(number, "stand_aside", obstacle)
             return obstacle is not None or asking.is_off
 
-        self._stands_aside = stands_aside
+        def is_compiled() -> bool:
+            return asking.call(compiling.obstacle, sys._getframe(1).f_globals["__name__"]) is not None
+
+        self._stands_aside, self._is_compiled = stands_aside, is_compiled
         # Dynamo then asks once, as it compiles, and leaves the experiment out of its graph.
         asking.on_import("torch._dynamo", lambda dynamo: dynamo.assume_constant_result(stands_aside))
+        asking.on_import("torch._dynamo", lambda dynamo: dynamo.assume_constant_result(is_compiled))
         # Reading a clock ends the graph anyway, so a timer can be measured where it stands.
-        self.never_compile("start", "stop", "mark", "read", "restart", "clock", "later")
+        self.never_compile("_watched_rounds", "start", "stop", "mark", "read", "restart", "clock", "later")
         after_import("torch", lambda _: claim(job.folder, "torch"))
         job.hook(Marker)
         for name in job.plan.hooks:
@@ -86,6 +93,15 @@ class Hooks(compiling.Builtin):
     def later(self, value: Any) -> Any:
         hook = self.job.hook(Timers)
         return hook.call(hook.later, value) or value
+
+    def rounds(self, rounds: Any) -> Any:
+        if self._is_compiled():
+            return rounds
+        return self._watched_rounds(rounds)
+
+    def _watched_rounds(self, rounds: Any) -> Any:
+        hook = self.job.hook(Rounds)
+        return hook.call(hook.watched, rounds) or rounds
 
     def start(self, number: int, device: Any = None) -> None:
         if not self._stands_aside(number):

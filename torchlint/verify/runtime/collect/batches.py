@@ -28,7 +28,7 @@ def prefetched(loader: Any) -> int:
     return int(loader.num_workers * (loader.prefetch_factor or 0))
 
 
-def _attributes(value: Any) -> dict[str, Any]:
+def attributes(value: Any) -> dict[str, Any]:
     is_slotted = dataclasses.is_dataclass(value) and not hasattr(value, "__dict__")
     names = [each.name for each in dataclasses.fields(value)] if is_slotted else []
     return {name: getattr(value, name) for name in names} or getattr(value, "__dict__", {})
@@ -38,7 +38,7 @@ def leaves(batch: Any, depth: int = 0) -> Iterator[Any]:
     if isinstance(batch, (list, tuple)):
         parts = batch
     else:
-        held = batch if isinstance(batch, dict) else {} if torch().is_tensor(batch) else _attributes(batch)
+        held = batch if isinstance(batch, dict) else {} if torch().is_tensor(batch) else attributes(batch)
         parts = list(held.values())
     if not parts or depth >= _MAX_DEPTH:
         yield batch
@@ -69,7 +69,7 @@ def mapped(batch: Any, change: Callable[[Any], Any], depth: int = 0) -> Any:
     else:
         new = copy.copy(batch)
     if not hasattr(batch, "__copy__"):  # a class with its own knows best what to share
-        for name, value in _attributes(batch).items():
+        for name, value in attributes(batch).items():
             object.__setattr__(new, name, mapped(value, change, depth + 1))
     return new
 

@@ -12,22 +12,22 @@ from ..job import Hook
 class Event:
     """One use of a CUDA event. The event is used again and never freed, since that would abort a forked process."""
 
-    __slots__ = ("_event", "_spare")
+    __slots__ = ("_spare", "raw")
 
     def __init__(self, event: Any, spare: list[Any]) -> None:
-        self._event, self._spare = event, spare
+        self.raw, self._spare = event, spare
 
     def __del__(self) -> None:
-        self._spare.append(self._event)
+        self._spare.append(self.raw)
 
     def query(self) -> bool:
-        return bool(self._event.query())
+        return bool(self.raw.query())
 
     def synchronize(self) -> None:
-        self._event.synchronize()
+        self.raw.synchronize()
 
     def elapsed_time(self, end: Event) -> float:
-        return float(self._event.elapsed_time(end._event))
+        return float(self.raw.elapsed_time(end.raw))
 
 
 class Mark(NamedTuple):

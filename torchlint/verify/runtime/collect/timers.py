@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections import Counter, deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from types import CodeType
@@ -33,7 +34,8 @@ class Timer(Samples):
     stop: int = 0
     """The numbers of its reads among the plan's clocks."""
     use: Line | None = None
-    """Where the helper that holds the reads is used."""
+    started: Line | None = None
+    """Where the helper that holds the reads is stopped, and where it is started."""
     is_cumulative: bool = False
     """One start was read against again and again."""
     stops_a_meter: bool = False
@@ -64,6 +66,9 @@ class _Later:
 
 
 class Timers(Hook):
+    on_reading: Callable[[tuple[Line, Line], float, float], object] | None = None
+    """Told of each timer that has waited for its work: its start and stop, as lines and as moments."""
+
     def install(self) -> None:
         self._marker = self.job.hook(Marker)
         self._reads: dict[object, _Read] = {}
@@ -107,18 +112,28 @@ class Timers(Hook):
         if stop is None or start is None or stop.mark.at <= start.mark.at or self._marker.is_capturing():
             return
         if start.clock == stop.clock or (start.code is stop.code and start.row > stop.row):
-            self._note_meter(stop.clock)  # back to back: what one reading misses, the next one has
+            self._note_meter(start, stop)  # back to back: what one reading misses, the next one has
             return
         key = start.clock, stop.clock, stop.caller
         if key not in self._timers and len(self._timers) < _MOST_TIMERS:
             self._timers[key] = _TimerRecorder(self.job, key_for("timer", key), start, stop)
         if timer := self._timers.get(key):
+            is_new = timer.is_new(start, stop)
             timer.call(timer.add, start, stop)
+            if self.on_reading and is_new and not stop.mark.is_busy and start.disturbances == stop.disturbances:
+                lines = timer.record.started or self._line(start), timer.record.use or self._line(stop)
+                self.on_reading(lines, start.left, stop.mark.at)
 
-    def _note_meter(self, stop: int) -> None:
+    def _line(self, read: _Read) -> Line:
+        clock = self.job.plan.clocks[read.clock]
+        return Line(clock.path, clock.start[0])
+
+    def _note_meter(self, start: _Read, stop: _Read) -> None:
         """A meter's first start is read before its loop, which looks like a timer that runs once."""
+        if not self._timers:  # it shows that a timer ran
+            self._timers[None] = _TimerRecorder(self.job, key_for("meter", stop.clock), start, stop)
         for timer in self._timers.values():
-            if timer.record.stop == stop and not timer.record.stops_a_meter:
+            if timer.record.stop == stop.clock and not timer.record.stops_a_meter:
                 timer.record.stops_a_meter = True
                 timer.save(State.COMPLETE)
 
@@ -130,12 +145,17 @@ def _may_be_a_reading(value: object) -> bool:
 class _TimerRecorder(Recorder[Timer]):
     def __init__(self, job: Job, key: str, start: _Read, stop: _Read) -> None:
         is_in_helper = start.code is not stop.code or stop.code.co_flags & _IS_SUSPENDED
-        use = stop.caller if is_in_helper else None
-        super().__init__(job, Timer(Kind.INTERVAL, start=start.clock, stop=stop.clock, use=use), key)
+        use, started = (stop.caller, start.caller) if is_in_helper else (None, None)
+        super().__init__(job, Timer(Kind.INTERVAL, start=start.clock, stop=stop.clock, use=use, started=started), key)
         self._pending: deque[tuple[_Read, _Read]] = deque()
         self._last: tuple[_Read, _Read] | None = None
         self._began = self._saved = now_ms()
         self._is_as_written = not job.scheduler.is_corrected
+
+    def is_new(self, start: _Read, stop: _Read) -> bool:
+        """Whether it is a reading of its own, and no part of a meter or of an "elapsed so far" log."""
+        is_shared = self._last is not None and (self._last[0] is start or self._last[1] is stop)
+        return not is_shared and not self.record.is_cumulative and not self.record.stops_a_meter
 
     def add(self, start: _Read, stop: _Read) -> None:
         record, last, self._last = self.record, self._last, (start, stop)

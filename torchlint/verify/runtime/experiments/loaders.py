@@ -63,16 +63,16 @@ class Uploading(LoaderExperiment[Sweep]):
 
 
 def compare_uploads(recorder: Recorder[Sweep], loader: Any) -> None:
-    sweep_alone(recorder, _variants(recorder.record.kind, loader), _upload)
+    sweep_alone(recorder, _variants(recorder.record.kind, loader, most_workers(recorder.job)), _upload)
     recorder.save(State.DONE)
 
 
-def _variants(kind: Kind, loader: Any) -> Iterator[Any]:
+def _variants(kind: Kind, loader: Any, most: int) -> Iterator[Any]:
     if kind is Kind.PINNING:
         yield from (variant_of(loader, loader.num_workers, is_pinned) for is_pinned in (False, True))
         return
     yield variant_of(loader, loader.num_workers, loader.pin_memory)
-    counts = sorted({min(each, most_workers()) for each in (2, 4, 8)})
+    counts = sorted({min(each, most) for each in (2, 4, 8)})
     for workers, is_pinned in ((0, False), (counts[0], False), *((each, True) for each in counts)):
         yield on_host(variant_of(loader, workers, is_pinned), with_dataset=kind is Kind.HOST)
 

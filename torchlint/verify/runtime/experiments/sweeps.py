@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from statistics import median
@@ -12,23 +11,21 @@ from ..collect.marks import Mark
 from ..collect.steps import NOTICEABLE_IDLING, StepMeter
 from ..device import now_ms
 from ..errors import describe
-from ..job import Recorder
+from ..job import Job, Recorder
 from ..records import Outlook, Pace, State, Sweep
-from .variants import must_fork
+from .variants import keeping_random_states, must_fork
 
 _COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _MOST_TRIALS = 5
 _AS_GOOD = 1.05
 _ALONE_MS = 500
-_SWEEP_MS = 60_000
+_SWEEP_MS, _WAITED_FOR_MS = 60_000, 20_000
 
 Consumer = Callable[[Any], None]
 
 
-def most_workers() -> int:
-    """The ranks on this machine share its cores."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(2, min(cores // int(os.environ.get("LOCAL_WORLD_SIZE") or 1), _COUNTS[-1]))
+def most_workers(job: Job) -> int:
+    return max(2, min(int(job.neighbours.cores() + 0.01), _COUNTS[-1]))
 
 
 def add_pace(sweep: Sweep, pace: Pace) -> None:
@@ -75,7 +72,8 @@ def stand_in_loop(outlook: Outlook) -> Consumer:
 def sweep_alone(recorder: Recorder[Sweep], variants: Iterator[Any], consume: Consumer = lambda batch: None) -> None:
     """Time each, the first being the loader as written, for as long as one probe's share of the time lasts."""
     recorder.job.scheduler.disturb()
-    sweep, last_ms, deadline = recorder.record, 0.0, now_ms() + min(_SWEEP_MS, recorder.job.share_ms())
+    longest = _SWEEP_MS if recorder.job.neighbours.are_all_here() else _WAITED_FOR_MS
+    sweep, last_ms, deadline = recorder.record, 0.0, now_ms() + min(longest, recorder.job.share_ms())
     sweep.paces = []
     for variant in variants:
         began = now_ms()
@@ -98,8 +96,9 @@ def time_alone(loader: Any, budget_ms: float, consume: Consumer = lambda batch: 
         return meter.is_complete or (meter.rounds > 0 and now_ms() > deadline)
 
     try:
-        while not _run_epoch(loader, meter, consume, is_over):
-            pass
+        with keeping_random_states():
+            while not _run_epoch(loader, meter, consume, is_over):
+                pass
     except Exception as error:
         return Pace(int(loader.num_workers), bool(loader.pin_memory), error=describe(error))
     pace = meter.pace()

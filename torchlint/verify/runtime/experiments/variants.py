@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
+import random
 import sys
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -11,6 +13,7 @@ from typing import Any
 from ..collect.batches import is_stream, length_of
 from ..collect.epochs import ORIGIN
 from ..device import torch
+from ..job import Job
 
 _PREFETCH = 2
 
@@ -27,6 +30,36 @@ def variant_of(loader: Any, workers: int, is_pinned: bool) -> Any:
         if must_fork(loader):
             variant.multiprocessing_context = "fork"
     return variant
+
+
+def to_time_alone(loader: Any, job: Job) -> Any:
+    """A sampler may hold a collective or count its epochs, so on one of several machines another takes its place.
+
+    None where none can.
+    """
+    if job.neighbours.are_all_here():
+        return loader
+    data, size = torch().utils.data, getattr(loader.batch_sampler, "batch_size", None)
+    if is_stream(loader) or not size or not hasattr(loader.dataset, "__len__"):
+        return None
+    variant, samples = variant_of(loader, loader.num_workers, loader.pin_memory), size * (length_of(loader) or 1)
+    sampler = data.RandomSampler(loader.dataset, num_samples=samples, generator=torch().Generator())
+    vars(variant).update(sampler=sampler, batch_sampler=data.BatchSampler(sampler, size, drop_last=False))
+    return variant
+
+
+@contextlib.contextmanager
+def keeping_random_states() -> Iterator[None]:
+    """Around what only one rank does. Ranks may count on equal draws, such as to drop the same layers."""
+    numpy = sys.modules.get("numpy.random")
+    python, arrays = random.getstate(), numpy and numpy.get_state()
+    try:
+        with torch().random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python)
+        if numpy:
+            numpy.set_state(arrays)
 
 
 def must_fork(loader: Any) -> bool:
@@ -46,7 +79,7 @@ def resumed(variant: Any, start: int) -> Iterator[Any]:
     """An epoch from some batch on, since every rank must take as many steps as it would have. A stream starts anew."""
     if not is_stream(variant):
         name = "sampler" if variant.batch_sampler is None else "batch_sampler"
-        vars(variant)[name] = _Rest(getattr(variant, name), start)
+        vars(variant)[name] = Rest(getattr(variant, name), start)
     # A subclass's iterator may finish each batch. torchdata's would load and keep the job's place in the epoch.
     kinds = (each for each in type(variant).__mro__ if not each.__module__.startswith("torchdata."))
     make = next(vars(each)["_get_iterator"] for each in kinds if "_get_iterator" in vars(each))
@@ -60,12 +93,14 @@ def rest_of_stream(source: Iterator[Any], loader: Any, start: int) -> Iterator[A
     return source if length is None else islice(source, max(0, length - start))
 
 
-class _Rest:
+class Rest:
+    """A sampler's indices from some batch on."""
+
     def __init__(self, sampler: Any, start: int) -> None:
-        self._sampler, self._start = sampler, start
+        self.sampler, self.start = sampler, start
 
     def __iter__(self) -> Iterator[Any]:
-        return islice(self._sampler, self._start, None)
+        return islice(self.sampler, self.start, None)
 
 
 def on_host(variant: Any, *, with_dataset: bool) -> Any:

@@ -25,7 +25,7 @@ from ..records import Origin, Outlook, Pace, State, Sweep, load_records
 from ..storing import Stored, claim, load, save
 from .loaders import LoaderExperiment
 from .sweeps import add_pace, most_workers, next_count, stand_in_loop, sweep_alone, time_alone
-from .variants import must_fork, resumed, variant_of
+from .variants import must_fork, resumed, to_time_alone, variant_of
 
 _TRYING_MS = _ALONE_MS = 2000
 _POLL_MS = 100
@@ -65,7 +65,7 @@ class FlaggedLoader(LoaderExperiment[Sweep]):
     def made(self, loader: Any) -> None:
         """Unless the whole job is watched, sweep at once, so that the rest of the program needn't work."""
         if not self.job.plan.hooks:
-            sweep_alone(self, _variants(loader, lambda: next_count(self.record, most_workers())))
+            sweep_alone(self, _variants(loader, lambda: next_count(self.record, most_workers(self.job))))
             error = self.record.paces[0].error
             self.record.problem = error and f"the loader fails with {error}"
         self.save(State.COMPLETE if self.record.paces else State.ENOUGH)
@@ -237,9 +237,11 @@ class _Trials(MeteredLoop[Sweep]):
             self._is_leading, sweep.is_forked_instead = True, must_fork(loader)
             sweep.is_in_main_thread = threading.current_thread() is threading.main_thread()
             sweep.is_revisit = is_revisit
-            if not is_revisit:
+            if not self.job.neighbours.are_all_here():
+                self._sweep_ahead(loader, outlook or Outlook(max(0.01, median(own.steps) - median(own.waits)), 0))
+            elif not is_revisit:
                 add_pace(sweep, _with_own_rate(own))
-                self._try(loader, next_count(sweep, most_workers()))
+                self._try(loader, next_count(sweep, most_workers(self.job)))
             elif outlook:
                 self._sweep_ahead(loader, outlook)
             else:  # its steps as written had other mistakes
@@ -251,7 +253,7 @@ class _Trials(MeteredLoop[Sweep]):
         """One trial is enough to clear a flagged loader that the loop doesn't wait for."""
         paces = self.record.paces
         is_wanted = paces and (paces[0].idle_share >= NOTICEABLE_IDLING or (self._flagged and len(paces) == 1))
-        return next_count(self.record, most_workers()) if is_wanted else None
+        return next_count(self.record, most_workers(self.job)) if is_wanted else None
 
     def _written_again(self) -> int | None:
         """The first epoch may have filled a cache, which would count as the gain of whatever was tried later."""
@@ -259,8 +261,11 @@ class _Trials(MeteredLoop[Sweep]):
         return self.record.paces[0].workers if is_doubtful else None
 
     def _sweep_ahead(self, loader: Any, outlook: Outlook) -> None:
-        """The job's own loop is still too slow to show how many workers it will need."""
+        """The job's own loop can't show how many workers it needs, as it has other mistakes, or other machines."""
         sweep = self.record
+        if (loader := to_time_alone(loader, self.job)) is None:
+            self.give_up("its sampler can't be run on one of several machines alone; run the job on one")
+            return
         sweep.is_estimate, sweep.activity = True, "trying workers at the corrected step's pace"
         sweep_alone(self, _variants(loader, self._next_count), stand_in_loop(outlook))
         for pace in filter(lambda each: each.steps, sweep.paces):

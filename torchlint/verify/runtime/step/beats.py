@@ -58,10 +58,14 @@ class Beats(Hook, Builtin):
     current: Beat | None = None
     is_inside = has_optimizer = False
     on_step: Callable[[Beat], object] | None = None
+    on_model: Callable[[Any, Any], object] | None = None
+    """Told of each call, with its arguments."""
+    model_calls = new_models = backward_passes = 0
     _inner_passes = 0
 
     def install(self) -> None:
         self._beats: dict[object, Beat] = {}
+        self._called: set[int] = set()
         self._training: set[object] = set()
         self._models: set[int] = set()
         """Those that a loop calls, which needn't be searched for weights again."""
@@ -114,6 +118,7 @@ class Beats(Hook, Builtin):
 
     def _enter(self, frame: FrameType, identity: int, call: Callable[[], tuple[Any, Any, Any]]) -> Beat | None:
         model, args, kwargs = call()  # handed over like this, since Dynamo compiles a frame that is given tensors
+        self.backward_passes += model is self._backward
         if self.is_inside:
             self._note_inner_pass()
             return None
@@ -129,8 +134,13 @@ class Beats(Hook, Builtin):
                 return None
             if len(self._beats) > _MOST_BEATS:  # such as a new model for each call
                 self._beats = {key: each for key, each in self._beats.items() if each.calls >= _FEWEST_CALLS}
+            self.new_models += identity not in self._called
+            self._called.add(identity)
             beat = self._beats[identity, stack] = Beat(now_ms(), model is self._backward)
         beat.count()
+        self.model_calls += 1
+        if self.on_model:
+            self.on_model(model, [args[1:], kwargs])
         if beat.calls == _FEWEST_CALLS:
             self.threads.add(thread)
             self._models.add(id(model))

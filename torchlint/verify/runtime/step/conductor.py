@@ -12,6 +12,7 @@ from ..collect.loops import Loops
 from ..collect.steps import NOTICEABLE_IDLING
 from ..device import now_ms
 from ..experiments.experiment import Fixable
+from ..experiments.variants import to_time_alone
 from ..experiments.workers import FlaggedLoader, Workers
 from ..job import Hook, Job
 from ..records import Outlook, State
@@ -194,6 +195,9 @@ class Conductor(Pacer):
         """If the step still waits for its loader, with the best count."""
         stretch, sweeps = self._watches.latest, self._watches.sweeps()
         shares = [min(pace.idle_share for pace in each.paces) for each in sweeps if each.paces]
+        readiness = [each for feed in self.feeds.of_step for each in feed.readiness]
+        self.record.keeps_up = sum(readiness) > len(readiness) / 2
         if self.feeds.of_step and max([stretch.wait / stretch.step, *shares]) > WORTH:
             self.job.scheduler.disturb()
-            self.record.samples = datasets.sample_costs(self.feeds.of_step[0].loader, self.job.plan)
+            if (loader := to_time_alone(self.feeds.of_step[0].loader, self.job)) is not None:
+                self.record.samples = datasets.sample_costs(loader, self.job.plan)

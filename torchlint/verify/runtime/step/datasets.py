@@ -1,53 +1,33 @@
-"""Looking into a loader's dataset: whether it changes between epochs, and which of its lines take the time."""
+"""Which of a dataset's lines take the time."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
-from collections import defaultdict, deque
+from collections import defaultdict
 from itertools import islice
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import Any
 
 from ..collect.batches import is_stream
-from ..device import now_ms, torch
-from ..experiments.variants import resumed, variant_of
+from ..device import now_ms
+from ..experiments.variants import keeping_random_states, resumed, variant_of
 from ..plan import Plan
 from ..sites import Sites
 from ..spans.places import Places
 from ..spans.tracing import Meter, Tracer
 from .ledger import SampleCost
 
-_MOST_VALUES, _ITEMS = 500, 8
 _TRACED_SAMPLES = 16
 _TIMEOUT_SECONDS = 30
-
-
-def state_of(loader: Any) -> list[object]:
-    """Of what each epoch's new workers get a copy of, and persistent ones wouldn't. The nearest values come first."""
-    waiting, state = deque([loader.dataset, loader.collate_fn, loader.worker_init_fn]), list[object]()
-    while waiting and len(state) < _MOST_VALUES:
-        value = waiting.popleft()
-        if isinstance(value, (str, bytes, int, float, type(None))):
-            state.append(repr(value) if isinstance(value, float) else value)  # NaN isn't its own equal
-        elif isinstance(value, (list, tuple, dict, set, deque)):
-            state.append(len(value))
-            waiting += islice(value.values() if isinstance(value, dict) else value, _ITEMS)
-        elif type(value).__module__ == "numpy" and hasattr(value, "flat"):
-            state.append(value.flat[:_ITEMS].tobytes())
-        elif torch().is_tensor(value):  # a collator may hold the model, which workers don't use
-            state.append(value.requires_grad or value.is_inference() or (id(value), value._version))
-        else:
-            state.append(type(value))
-            waiting += () if isinstance(value, (type, ModuleType)) else getattr(value, "__dict__", {}).values()
-    return state
 
 
 def sample_costs(loader: Any, plan: Plan) -> list[SampleCost]:
     """In a worker of its own, so that a file which the dataset opens isn't inherited by the job's later workers."""
     variant = variant_of(loader, 1, False)
     vars(variant).update(collate_fn=_Timing(loader.collate_fn, plan), timeout=_TIMEOUT_SECONDS)
-    with contextlib.suppress(Exception):  # such as a dataset that needs the GPU; the loader's own line is then named
+    # It fails for a dataset that needs the GPU. The loader's own line is then named.
+    with contextlib.suppress(Exception), keeping_random_states():
         if not is_stream(loader) and loader.batch_sampler is not None:
             vars(variant)["batch_sampler"] = [list(each)[:_TRACED_SAMPLES] for each in islice(loader.batch_sampler, 2)]
         costs = list(islice(resumed(variant, 0), 2))[1]

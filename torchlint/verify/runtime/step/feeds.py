@@ -6,22 +6,24 @@ import contextlib
 import itertools
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ..collect import batches
 from ..collect.epochs import Epoch, Epochs, Listener
-from ..device import is_on_one_machine, now_ms, torch
+from ..collect.holdings import Holdings, next_look
+from ..device import now_ms, torch
 from ..experiments.variants import rest_of_stream, resumed, variant_of
 from ..job import Job
+from ..sites import Sites
 from ..spans.tensors import can_be_pinned
-from .datasets import state_of
 from .ledger import SideLoader
 
 KEPT_BATCHES = 4
 """Several, since their sizes may differ."""
-_COMPARING_MS = 200
+_ASKED_WORKERS, _ASKING_EVERY = 16, 7
 
 
 @dataclass
@@ -37,25 +39,32 @@ class _Pass:
 class Feed:
     """The loaders that one line makes."""
 
-    def __init__(self, epoch: Epoch) -> None:
-        self.origin, self.loader = epoch.origin, epoch.loader
+    def __init__(self, epoch: Epoch, sites: Sites) -> None:
+        self.origin, self.loader, self._sites = epoch.origin, epoch.loader, sites
         self.open: weakref.WeakKeyDictionary[Epoch, _Pass] = weakref.WeakKeyDictionary()
         self.epochs = self.batches = 0
         self.wait = 0.0
         self.spans_steps = self.is_remade = self.has_changed = False
+        self.readiness: deque[bool] = deque(maxlen=_ASKED_WORKERS)
+        """Whether its workers kept up, lately."""
         self.kept: list[Any] = []
         self.repeated: list[Any] = []
         self.settings: dict[str, bool] = {}
         self._versions: list[tuple[Any, int]] = []
         """Of the kept tensors."""
         self._is_changed_in_place = False
-        self._state, self._compared = state_of(epoch.loader), now_ms()
+        self._state = self._state_now()
+
+    def _state_now(self) -> object:
+        began, state = now_ms(), Holdings.of(self.loader, self._sites).state() if self.loader.num_workers else None
+        self._due = next_look(began)
+        return state
 
     def note_epoch(self, loader: Any) -> None:
         self.is_remade |= loader is not self.loader
         self.loader, self.epochs = loader, self.epochs + 1
-        if not self.has_changed and now_ms() - self._compared > _COMPARING_MS:
-            self.has_changed, self._compared = self._state != state_of(loader), now_ms()
+        if not self.has_changed and now_ms() > self._due:
+            self.has_changed = self._state != self._state_now()
         vars(loader).update(self.settings)
 
     def keep(self, batch: Any) -> None:
@@ -74,9 +83,7 @@ class Feed:
         return all(tensor._version == version for tensor, version in self._versions)
 
     def can_repeat(self) -> bool:
-        """Not a stream of unknown length, which the other machines go on reading."""
-        keeps_length = is_on_one_machine() or not batches.is_stream(self.loader)
-        return bool(self.kept) and self._is_kept_intact() and keeps_length
+        return bool(self.kept) and self._is_kept_intact()
 
     def copy(self, batch: Any) -> Any:
         """In new containers at least, since the job may take from them."""
@@ -154,7 +161,7 @@ class Feeds(Listener):
                 each.first_step = 0
 
     def opened(self, epoch: Epoch) -> None:
-        feed = self.feeds[epoch.origin.key] = self.feeds.get(epoch.origin.key) or Feed(epoch)
+        feed = self.feeds[epoch.origin.key] = self.feeds.get(epoch.origin.key) or Feed(epoch, self.job.sites)
         feed.note_epoch(epoch.loader)
         feed.open[epoch], self.latest = _Pass(self.step), epoch
         epoch.listeners.append(self)
@@ -162,6 +169,8 @@ class Feeds(Listener):
             feed.repeat(epoch)
 
     def asked(self, epoch: Epoch) -> None:
+        if epoch.delivered % _ASKING_EVERY == _ASKING_EVERY - 1:
+            self.feeds[epoch.origin.key].readiness.append(batches.keeps_up(epoch.source, epoch.delivered))
         self._asked, self.latest = now_ms(), epoch
 
     def received(self, epoch: Epoch, batch: Any) -> None:

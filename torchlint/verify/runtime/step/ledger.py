@@ -53,6 +53,16 @@ def idle_ms(pauses: list[Pause]) -> float:
     return sum(each.ms * each.idle_share for each in pauses)
 
 
+@dataclass
+class Stay(Stored):
+    """How long one of several ranks was seen at a place, with its GPU idle."""
+
+    place: Place | None
+    """None for all the time in which it may have waited for another rank."""
+    ms: float = 0
+    steps: int = 0
+
+
 class Remedy(Stored, enum.Enum):
     """The values complete "while torchlint tried ..."."""
 
@@ -125,10 +135,13 @@ class Ledger(Record):
     last: Stage | None = None
     """With the corrections that were kept."""
     pauses: list[Pause] = field(default_factory=list)
+    stays: list[Stay] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
     side_loaders: list[SideLoader] = field(default_factory=list)
     scouted: str | None = None
     """The profile of a step with rarer work."""
+    keeps_up: bool = False
+    """In the last watch, the workers nearly always had their batches ready."""
     samples: list[SampleCost] = field(default_factory=list)
     trying: list[Remedy] = field(default_factory=list)
     """What the job runs with just now, should it fail."""

@@ -26,6 +26,7 @@ from .feeds import KEPT_BATCHES, Feeds
 from .ledger import Ledger, Remedy, Stretch
 from .sampler import Sampler
 from .stretches import Step, Watch, usual_mean
+from .whereabouts import Whereabouts
 
 T = TypeVar("T")
 Script = Generator[None, None, T]
@@ -54,6 +55,7 @@ class Pacer(Recorder[Ledger]):
         self.marker, self.feeds, self.sampler = job.hook(Marker), job.hook(Feeds), job.hook(Sampler)
         self.sampler.places = self._places = Places(job.sites, beat.stack)
         self.tracer, self.moves = Tracer(self._places, job.hook(Beats).loops), Moves()
+        self.sampler.whereabouts = Whereabouts() if world_size() > 1 else None
         self.has_missed_a_pause = False
         self._decisions = self._profiles = 0
 
@@ -71,7 +73,9 @@ class Pacer(Recorder[Ledger]):
         return agreed.value if agreed else value
 
     def may_try(self, remedy: Remedy) -> bool:
-        return remedy.name not in self.job.plan.untried
+        """A correction on one machine gains nothing while it waits for the others, and may put it out of step."""
+        is_safe = remedy is Remedy.TRACING or self.job.neighbours.are_all_here()
+        return is_safe and remedy.name not in self.job.plan.untried
 
     @contextlib.contextmanager
     def trying(self, *remedies: Remedy) -> Iterator[None]:

@@ -18,6 +18,7 @@ from ..spans.places import Places
 from ..spans.profile import Place, Work
 from .beats import Beat, Beats
 from .feeds import Feeds
+from .whereabouts import Whereabouts
 
 _SOONEST_MS, _OFTENEST_MS, _SELDOMEST_MS = 20, 5, 100
 _LEEWAY = 0.25
@@ -43,13 +44,15 @@ class Sampler(Hook):
     """Tracing would cost too much for as long as it takes to meet such work. This costs nothing until it comes."""
 
     places: Places
+    whereabouts: Whereabouts | None = None
+    """For one of several ranks, whose usual steps are looked at too."""
     _due: float | None = None
     _thread: threading.Thread | None = None
 
     def install(self) -> None:
         self._marker, self._beats, self._feeds = self.job.hook(Marker), self.job.hook(Beats), self.job.hook(Feeds)
         self._looks: dict[Place, Look] = defaultdict(Look)
-        self._is_over = threading.Event()
+        self._is_over, self._seen = threading.Event(), 0.0
 
     def begin(self, usual_ms: float, stream: Any) -> None:
         self._looks, self._stream, self._watched = defaultdict(Look), stream, threading.get_ident()
@@ -63,6 +66,7 @@ class Sampler(Hook):
         return dict(self._looks)
 
     def start_thread(self) -> None:
+        self._seen = 0.0
         self._is_over.clear()
         self._thread = threading.Thread(target=self._run, name="torchlint", daemon=True)
         self._thread.start()
@@ -82,6 +86,17 @@ class Sampler(Hook):
 
     def look(self) -> float:
         """How long to wait for the next look."""
+        ms, whereabouts = self._look_for_a_pause(), self.whereabouts
+        if whereabouts is None:
+            return ms
+        now, last, self._seen = now_ms(), self._seen, 0.0
+        if self._due is not None and (frame := sys._current_frames().get(self._watched)):
+            self._seen, is_idle = now, self._marker.is_idle(self._stream)
+            if last:
+                whereabouts.add(frame, self.places.of(frame), now - last, self._feeds.step, is_idle=is_idle)
+        return min(ms, whereabouts.next_gap())
+
+    def _look_for_a_pause(self) -> float:
         due, now, looks = self._due, now_ms(), self._looks
         if due is None or now < due:
             return max(_SOONEST_MS, (due or now) - now)

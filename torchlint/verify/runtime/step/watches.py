@@ -70,7 +70,8 @@ class Watches:
 
     def _note(self, *, is_as_written: bool = True) -> None:
         record, stretch = self._record, self._watches[-1].stretch()
-        record.pauses = pauses_of(self._watches)
+        record.pauses, whereabouts = pauses_of(self._watches), self._pacer.sampler.whereabouts
+        record.stays = whereabouts.stays() if whereabouts else []
         if stretch and is_as_written:  # the watch that has seen most
             is_same = self._written is self._watches[-1]
             if is_same or record.written is None or stretch.count >= record.written.count:
