@@ -12,28 +12,44 @@ SET_UP = "import time, torch\nnet = torch.nn.Linear(8, 8).cuda()\nrows = torch.r
 DEPTH = 30
 
 
-@pytest.fixture(scope="module")
-def findings(tmp_path_factory):
-    folders = [copy_case(case, tmp_path_factory.mktemp("case")) for case in CASES]
-    return lambda: {(each.identity, each.severity) for each in lint(*folders, select=["ALL"])}
+def findings(folders):
+    return {(each.identity, each.severity) for each in lint(*folders, select=["ALL"])}
 
 
 @pytest.fixture(scope="module")
-def in_full(findings):
-    return findings()
+def cases(tmp_path_factory):
+    """All the findings, and the cases that ask for each limit. A limit can't change any other."""
+    in_full, asking, values = set(), {name: set() for name in LIMITS}, dict(vars(limits))
+
+    def ask(name):
+        if name not in asking:
+            raise AttributeError(name)
+        asking[name].add(folder)
+        return values[name]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(limits, "__getattr__", ask, raising=False)
+        for name in LIMITS:
+            patch.delattr(limits, name)
+        for case in CASES:
+            in_full |= findings([folder := copy_case(case, tmp_path_factory.mktemp("case"))])
+    return in_full, asking
 
 
 @pytest.mark.parametrize("name", LIMITS)
-def test_a_lower_limit_finds_nothing_new(monkeypatch, findings, in_full, name):
+def test_a_lower_limit_finds_nothing_new(monkeypatch, cases, name):
+    in_full, asking = cases
+    assert asking[name], "no fixture gets near it"
     for value in {1, min(getattr(limits, name) // 2, 40)}:
         monkeypatch.setattr(limits, name, value)
-        assert {site for site, _ in findings()} - {site for site, _ in in_full} == set(), value
+        assert {site for site, _ in findings(sorted(asking[name]))} - {site for site, _ in in_full} == set(), value
 
 
-def test_lowering_them_all_costs_findings_and_invents_none(monkeypatch, findings, in_full):
+def test_lowering_them_all_costs_findings_and_invents_none(monkeypatch, cases):
+    in_full, asking = cases
     for name in LIMITS:
         monkeypatch.setattr(limits, name, max(2, min(getattr(limits, name) // 2, 60)))
-    assert findings() < in_full
+    assert findings(sorted(set().union(*asking.values()))) < in_full
 
 
 def chain(step, last):

@@ -155,7 +155,10 @@ def test_a_ranks_share_takes_several_ranks(tmp_path):
     """
     write(tmp_path, {"a.py": program})
     launch = ["--select", "TL212", ".", "--", "torchrun", "--standalone", "--nproc-per-node"]
-    assert "single rank" in verify(tmp_path, *launch, "1", "a.py")[0]["reason"]
+    alone = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
+    assert (
+        "single rank" in simulated_results(tmp_path, *launch[:4], "python", "a.py", has_gpu=False, **alone)[0]["reason"]
+    )
     [result] = verify(tmp_path, *launch, "2", "a.py")
     assert result["verdict"] == "confirmed"
     assert result["reason"] == "rank 0 loads 64 of the 64 samples each epoch; its share among 2 ranks is 32"

@@ -51,8 +51,7 @@ def after_import(name: str, patch: Patch) -> None:
     if name in sys.modules:
         patch(sys.modules[name])
         return
-    if _FINDER not in sys.meta_path:
-        sys.meta_path.insert(0, _FINDER)
+    sys.meta_path[:] = [_FINDER, *(each for each in sys.meta_path if each is not _FINDER)]  # ahead of a later one too
     _FINDER.patches.setdefault(name, []).append(patch)
 
 

@@ -80,13 +80,18 @@ class EventTimers(Hook):
 
         @skip_frames
         def noting(event: Any, stream: Any = None) -> None:
-            note = None if is_traced() else self.call(self._before, sys._getframe(1), stream)
+            if is_traced():
+                record(event, stream)
+                return
+            frame = sys._getframe(1)
+            if (site := self._sites.get((id(frame.f_code), frame.f_lasti))) is None:
+                site = self.call(self._site, frame)
+            note = self.call(self._start, site, event, stream) if site and not site.is_end else None
             record(event, stream)
             if note:
                 note.at = now_ms()
-                setattr(event, _NOTE, note)
-                if note.site.is_end:
-                    self.call(self._after_end, note, stream)
+            elif site:
+                self.call(self._end, site, event, stream, now_ms())
 
         @skip_frames
         def reading(start: Any, end: Any) -> Any:
@@ -108,17 +113,17 @@ class EventTimers(Hook):
         for each in (stream, torch().cuda.default_stream(stream.device)):
             self._streams.setdefault(each.cuda_stream, each)
 
-    def _before(self, frame: FrameType, stream: Any) -> _Note | None:
+    def _site(self, frame: FrameType) -> _Site | None:
         frame = _caller(frame)
         if (key := (id(frame.f_code), frame.f_lasti)) not in self._sites:
             line = self.job.sites.line_of(frame)
             self._sites[key] = _Site(line, is_end=self._open is not None) if line else None
             self._codes.append(frame.f_code)  # which keeps its identity its own
-        if (site := self._sites[key]) is None:
-            return None
-        site.visits += 1
-        note = _Note(site)
-        if not site.is_end and not self._marker.is_capturing():
+        return self._sites[key]
+
+    def _start(self, site: _Site, event: Any, stream: Any) -> _Note:
+        setattr(event, _NOTE, note := _Note(site))
+        if not self._marker.is_capturing():
             self._describe(note, stream)
             is_due = site.visits in _GATED_VISITS and note.has_only_kernels and site.host < LONGEST_QUEUED_MS
             current = self._marker.stream()
@@ -127,16 +132,18 @@ class EventTimers(Hook):
             self._open = note
         return note
 
-    def _after_end(self, note: _Note, stream: Any) -> None:
+    def _end(self, site: _Site, event: Any, stream: Any, at: float) -> None:
         start, self._open = self._open, None
+        setattr(event, _NOTE, note := _Note(site, at))
         if not self._marker.is_capturing():
             if start:
                 start.was_held = start.gate is not None and not start.gate.opens.is_reached()
-                start.site.host = note.at - start.at
+                start.site.host = at - start.at
             self._describe(note, stream)
 
     def _describe(self, note: _Note, stream: Any) -> None:
         site, note.models = note.site, self._beats.model_calls
+        site.visits += 1
         note.has_only_kernels, site.models = site.models in (-1, note.models), note.models
         note.last_batch, note.gates = self._starts.last_batch, self._rounds.gates
         if self._streams and site.visits < _MOST_VISITS and (current := self._marker.stream()) is not None:
