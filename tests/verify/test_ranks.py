@@ -239,9 +239,17 @@ LOST = Failure("fails at a.py:9 with RuntimeError: Connection closed by peer")
         ),
         (4, LOST, "", End.FAILED),
         (2, Failure("fails at a.py:9 with KeyError"), "Connection closed by peer", End.FAILED),
+        (2, Failure("fails at a.py:9 with ConnectionResetError: Connection reset by peer"), "", End.FAILED),
         (2, LOST, "traceback : Signal 9 (SIGKILL) received by PID 7", End.FAILED),
     ],
-    ids=["Gloo", "NCCL", "every rank is here", "its own error came first", "a rank here ran out of memory"],
+    ids=[
+        "Gloo",
+        "NCCL",
+        "every rank is here",
+        "its own error came first",
+        "its own connection",
+        "a rank here ran out of memory",
+    ],
 )
 def test_only_the_loss_of_another_machine_is_no_failure(ranks, failure, errors, expected):
     ended = Run(End.FAILED, records=[ledger(each, 1) for each in range(ranks)], failure=failure, errors=errors)

@@ -18,8 +18,7 @@ UNREADABLE_EVENTS = re.compile(
     r"|(?:Both events must be created with argument ')?enable_timing(?:=True')?|invalid resource handle"
 )
 LOST_PEER = re.compile(
-    r"Connection (?:closed|reset) by peer|remote process exit|ncclRemoteError|Connection was likely closed"
-    r"|Broken pipe|RendezvousConnectionError|DistNetworkError"
+    r"Connection (?:closed|reset) by peer|remote process exit|ncclRemoteError|Connection was likely closed|Broken pipe"
 )
 _HARMLESS = re.compile(
     rf"{PREDICTED_CRASH.pattern}|{UNREADABLE_EVENTS.pattern}|{LOST_PEER.pattern}|out of memory|No module named '[\w.]+'"
