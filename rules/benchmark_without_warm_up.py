@@ -70,7 +70,7 @@ def _observed(module: Module, seen: ColdStart) -> Iterator[Finding]:
     from torchlint.analysis.timing.observed import ends_of, is_averaged
 
     start, stop = ends_of(module, seen)
-    if start and stop and (not seen.is_followed or is_averaged(stop, seen.rounds)):
+    if start and stop and (not seen.may_be_a_total or is_averaged(stop, seen.rounds)):
         yield Finding(
             start,
             f"much of what this timer reads is {'a compilation' if seen.has_compiled else 'the first call'}",

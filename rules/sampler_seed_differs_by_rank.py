@@ -33,7 +33,7 @@ def judge(module: Module, seen: OverlappingShares) -> Iterator[Finding]:
         module,
         seen,
         f"the ranks' shares overlap, so {seen.unseen} of the samples are never seen in an epoch",
-        "give every rank the same seed for the sampler, and for any split of the data set",
+        "give every rank the same seed for the sampler, and for any shuffle or split of the data set",
         names=("DistributedSampler",),
         loader="this loader draws from it",
     )

@@ -51,8 +51,8 @@ class WrongFigure(Observation):
 class ColdStart(WrongFigure):
     has_compiled: bool
     rounds: int
-    is_followed: bool
-    """By a warm timer or by the program's real work, as a warm-up is."""
+    may_be_a_total: bool
+    """Such as of a warm-up or a training run. Then only an averaged figure is a benchmark's."""
 
 
 class OtherStream(WrongFigure):

@@ -128,7 +128,7 @@ RIGHT = {
     "older work on another stream": "with torch.cuda.stream(side): [product() for _ in range(9)]"
     + timed("product()", 5),
     "a model's launches": "net = torch.nn.LayerNorm(4).cuda()" + timed("net(rows)", 200),
-    "only the first of several readings is cold": "for repeat in range(3):" + timed("cold()").replace("\n", "\n    "),
+    "rounds that shrink": timed("[product() for each in range(5 >> _)], tiny()", 6),
     "a warm model's longer first round": "net(rows)" + timed("net(rows), load()"),
     "a first round that the loop singles out": timed("product(), _ == 0 and [product() for each in range(6)]", 5),
 }
@@ -143,7 +143,24 @@ def test_a_right_figure_is_called_fine(tmp_path, case):
 def test_a_warm_up_that_is_timed_on_purpose_is_no_finding(tmp_path):
     warm_up = by_a_clock("cold()", "1000 * (time.perf_counter() - began)")
     assert report(tmp_path, warm_up + timed("cold()")).found == []
+    assert report(tmp_path, timed("product()") + warm_up).found == []
     assert report(tmp_path, by_a_clock("cold()") + timed("cold()")).found == [("TL105", "start")]
+
+
+def test_a_cold_first_reading_of_several_is_neither_a_finding_nor_fine(tmp_path):
+    found = report(tmp_path, timed("product()") + "for repeat in range(3):" + timed("cold()").replace("\n", "\n    "))
+    assert found.found == [] and "1 timer is fine; a reading of the timer at a.py:32 holds a first call" in found.said
+
+
+def test_work_that_ends_with_earlier_work_does_not_clear_a_finding_about_streams(tmp_path):
+    body = timed("with torch.cuda.stream(other): rows @ rows", 1)
+    write(
+        tmp_path,
+        {
+            "a.py": f"{HEAD}other = torch.cuda.Stream()\ndef first():\n    product(), product()\nvars()['first']()\n{body}"
+        },
+    )
+    assert [each["verdict"] for each in simulated_results(tmp_path, "--select", "TL106", ".")] == ["not-verified"]
 
 
 def test_one_launch_that_is_timed_once_is_not_called_fine(tmp_path):

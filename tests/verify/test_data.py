@@ -32,6 +32,7 @@ train(Loader(Stream(lambda: range(10**6)), batch_size=16, num_workers=3))  # TL2
 train(Loader(Stream(lambda: random.sample(range(64), 64)), batch_size=16, num_workers=2))  # TL208
 train(Loader(Stream(lambda: ((torch.rand(3), each) for each in LABELS)), batch_size=16, num_workers=2))  # TL208
 train(Loader(Stream(lambda: ({"text": str(each)} for each in range(99))), None, num_workers=2), 40)  # TL208
+train(Loader(Stream(lambda: random.sample(range(4000), 4000)), batch_size=256, num_workers=2))  # TL208
 """
     said = messages(checked(tmp_path, STREAM + body)[0])
     assert said[0].endswith("each batch arrives 3 times") and said[1].endswith("each sample arrives twice")
@@ -42,13 +43,13 @@ def test_streams_that_repeat_harmlessly_are_silent(tmp_path):
 train(two(lambda: itertools.repeat(torch.ones(3))))  # constant
 train(two(lambda: itertools.cycle(range(4))))
 train(two(lambda: (random.randrange(40) for _ in range(200))))  # with replacement
-train(two(lambda: range(worker(), 200, 2)))
+train(Loader(Stream(lambda: range(worker(), 200, 2)), batch_size=16, num_workers=2))
 train(two(lambda: ((torch.rand(3), at, at % 10, f"row {at}") for at in range(200))))  # only counters agree
 train(two(lambda: ((torch.rand(3), each) for each in sorted(LABELS * 2)[worker() :: 2])))
 own = random.Random(0)
 train(two(lambda: own.sample(range(200), 200)[worker() :: 2]))  # one shuffle, and then a share of it
 """
-    checked(tmp_path, STREAM + body)
+    assert "1 loader is fine; the workers of" in checked(tmp_path, STREAM + body)[1]
 
 
 def test_generators_that_workers_have_in_one_state_are_found(tmp_path):
@@ -110,7 +111,7 @@ def test_generators_that_are_seeded_apart_are_silent(tmp_path):
 
 
 FILES = """
-import h5py, lmdb, socket, zipfile
+import h5py, lmdb, socket, tarfile, zipfile
 open("rows.bin", "wb").write(bytes(1 << 20))
 with h5py.File("rows.h5", "w") as file:
     file["rows"] = np.zeros(96)
@@ -172,6 +173,18 @@ def open_again(number):
     dataset.file.close()
     dataset.file = opened("rows.bin", "rb")
 
+class Renewing(Reading):
+    def __init__(self):
+        self.file, self.log, self.process = vars(h5py)["File"]("rows.h5"), opened("log", "a+"), os.getpid()
+        with vars(tarfile)["open"]("rows.tar", "w") as archive:
+            archive.add("rows.h5")
+        self.member = vars(tarfile)["open"]("rows.tar").extractfile("rows.h5")
+    def read(self, index):
+        if self.process != os.getpid():
+            self.file, self.process = vars(h5py)["File"](self.file.filename), os.getpid()
+        print(self.file["rows"][index], file=self.log, flush=True)
+
+two(Renewing())
 two(Positional())
 two(Locked())
 two(Seeking(), worker_init_fn=open_again)
@@ -202,9 +215,17 @@ go(Loader(ROWS, batch_sampler=data.BatchSampler(stuck, 16, False), num_workers=1
 constant = Sampler(ROWS, 2, 0)  # TL206
 go(Loader(ROWS, batch_size=16, sampler=constant), lambda sampler, epoch: sampler.set_epoch(0))
 go(Loader(ROWS, batch_size=16, sampler=Own()))  # TL206
+
+class Batches:
+    def __init__(self):
+        self.base = Sampler(ROWS, 2, 0)  # TL206
+    def __iter__(self):
+        return iter(data.BatchSampler(self.base, 16, False))
+
+go(Loader(ROWS, batch_sampler=Batches()))
 """
     said = messages(checked(tmp_path, ORDERS + body)[0])
-    assert [each.startswith("nothing calls") for each in said] == [True, False, True]
+    assert [each.startswith("nothing calls") for each in said] == [True, False, True, True]
 
 
 def test_an_order_that_may_repeat_is_silent(tmp_path):
@@ -227,6 +248,12 @@ epochs(after=told)
 epochs(told, use=after_a_look)
 epochs(use=evaluate)
 epochs(shuffle=False)
+for rate in range(3):  # a sweep
+    sampler = Sampler(ROWS, 2, 0)
+    sampler.set_epoch(0)
+    train(Loader(ROWS, batch_size=16, sampler=sampler))
+net.eval()
+epochs()  # such as an attack on the model
 """
     checked(tmp_path, ORDERS + body)
 
@@ -260,11 +287,15 @@ class Changing(Rows):
         self.order, self.options, self.cache, self.calls, self.note = list(range(96)), {"size": 1}, {}, 0, ""
         self.value, self.tensor = multiprocessing.Value("i", 0), torch.zeros(1).share_memory_()
 
+        self.is_loaded, self.options["rate"] = [False] * 96, 1
+
     def set_epoch(self, epoch):
         self.epoch = epoch
 
     def __getitem__(self, index):
+        time.sleep(0.2 * (self.calls == 0))
         self.calls += 1
+        self.is_loaded[index] = True
         self.cache[index] = self.order[index] + self.options["size"] + self.value.value + self.tensor
         return self.cache[index] + self.epoch
 
@@ -287,9 +318,10 @@ def test_changes_that_persistent_workers_miss_are_found_where_they_are_made(tmp_
     "change",
     [
         "rows.value.value, rows.note = epoch + 1, str(epoch); rows.tensor += 1; rows[epoch]",
+        "rows.options['rate'] /= 2",
         "rows.set_epoch(epoch + 1); loader._iterator = None",
     ],
-    ids=["shared, unread or the dataset's own", "new workers"],
+    ids=["shared, unread or the dataset's own", "an unread key", "new workers"],
 )
 def test_changes_that_workers_see_or_do_not_need_are_silent(tmp_path, change):
     checked(tmp_path, f"{LASTING}    {change}\n")

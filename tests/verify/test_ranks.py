@@ -47,6 +47,12 @@ class Drawing(Rows):
     def __getitem__(self, index):
         return [torch.rand(1)]
 
+class Listed(Rows):
+    def __init__(self):
+        self.names = random.Random(rank).sample(range(96), 96)
+    def __getitem__(self, index):
+        return [torch.ones(1) * self.names[index]]
+
 class Repeating(data.Sampler):
     num_replicas = 2
     def __len__(self):
@@ -77,6 +83,8 @@ fit(rows(sampler=Sampler(ROWS, seed=rank)))  # TL214
 fit(rows(sampler=Lazily(ROWS, seed=rank)))  # TL214
 part = data.random_split(ROWS, [200, 56], torch.Generator().manual_seed(rank))[0]
 fit(Loader(part, batch_size=8, sampler=Sampler(part)))  # TL214
+listed = Listed()
+fit(Loader(listed, batch_size=8, sampler=Sampler(listed)))  # TL214
 """
 HARMLESS_SHARES = """
 torch.manual_seed(rank)
@@ -90,6 +98,7 @@ fit(rows(shuffle=True))  # a seed for each rank
 small = data.Subset(ROWS, range(17))
 fit(Loader(small, batch_size=2, sampler=Sampler(small)))  # padded
 torch.seed()
+fit(Loader(Drawing(), batch_size=8, shuffle=True))
 fit(Loader(data.TensorDataset(ROWS.tensors[0][rank::2]), batch_size=8, shuffle=True))  # data of its own
 with torch.no_grad():  # evaluation on every rank
     for (batch,) in rows():

@@ -32,6 +32,10 @@ def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
             continue
         found = next(filter(None, (list(_observed(each, recording, context)) for each in ranks)), [])
         yield from found
+        if not found and any(_is_cold(each) for record in ranks for each in record.readings):
+            yield Caveat(
+                f"a reading of {name_of('timer', stop)} holds a first call, and should be dropped", ("timer", stop)
+            )
         if found or not first.uses_events or not any(each.readings for each in ranks):
             continue
         if any(_may_read_gaps(each.readings) for each in ranks):
@@ -47,7 +51,7 @@ def _observed(record: Benchmark, recording: Recording, context: Context) -> Iter
     """Most of its readings must be wrong, since the first of many may be dropped."""
     start, stop = context.any_row(record.start), context.any_row(record.stop)
     written = [each for each in record.readings if each.is_as_written]
-    cold = [(each, each.warm) for each in written if each.warm and each.ms >= _MUCH * each.warm]
+    cold = [(each, each.warm) for each in written if each.warm and _is_cold(each)]
     missed = [(each, each.elsewhere) for each in written if each.elsewhere and _misses(each, each.elsewhere)]
     if 2 * len(missed) > len(written):
         wording = Wording("your timer reads", "the work takes", "longer")
@@ -58,14 +62,19 @@ def _observed(record: Benchmark, recording: Recording, context: Context) -> Iter
         cold[0][0].rounds > 1 or not goes_on
     ):  # one call may be timed to see it compile
         reading = cold[0][0]
+        is_a_total = goes_on or (reading.rounds > 1 and not record.uses_events)
         wording = Wording(
             "your timer reads", "once it is warm" if reading.rounds > 1 else "without compiling", "shorter"
         )
         result = replace(_verification(record, recording, cold, wording), is_cut_short=reading.rounds == 1)
-        yield Observed(ColdStart(start, start, stop, reading.has_compiled, reading.rounds, goes_on), result)
+        yield Observed(ColdStart(start, start, stop, reading.has_compiled, reading.rounds, is_a_total), result)
     elif gaps := _gaps(record.readings):
         wording = Wording("your timer reads", "the kernels take", "shorter")
         yield Observed(LaunchGaps(stop, start, stop), _verification(record, recording, gaps, wording))
+
+
+def _is_cold(reading: Reading) -> bool:
+    return reading.is_as_written and bool(reading.warm) and reading.ms >= _MUCH * (reading.warm or 0)
 
 
 def _misses(reading: Reading, work: float) -> bool:

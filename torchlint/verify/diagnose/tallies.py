@@ -25,6 +25,8 @@ def judge_tally(found: Verification, record: Tally) -> Verification | None:
         return replace(
             found, reason="the workers' samples differ, but draws from the global generators may hide the cloned ones"
         )
+    if not is_wrong and record.kind is Kind.REPEATS:
+        return replace(found, reason="the workers start with other batches, but a shuffle may hide the repeats")
     if not is_wrong and record.kind in (Kind.DOWNLOAD, Kind.AGREEMENT):
         return replace(found, reason=f"{reason}, which doesn't rule a race out", checked=checked)
     verdict = Verdict.CONFIRMED if is_wrong else Verdict.NO_DIFFERENCE

@@ -13,14 +13,15 @@ from torchlint.verify.recording import End
 def conclusions(evidence: Evidence) -> Iterator[Conclusion]:
     records = evidence.records
     if record := next((each for each in records if each.is_shuffled_by_epoch and each.repeats_its_order), None):
-        passes = record.ordered
+        passes = [each for each in record.ordered if each.run == record.ordered[-1].run]
         count = min(len(each.head) for each in passes)
         reason = f"{len(passes)} epochs start with the same {count:,} samples, in the same order"
         yield evidence.found(RepeatedOrder, record.sampler, reason, count, was_epoch_set=record.was_epoch_set)
     reads = {name for crew in evidence.crews for report in crew for name in report.reads}
-    for change in {each.name: each for record in records for each in record.changes if each.name in reads}.values():
-        reason = f"`{change.name}` changed after the workers had started, and they go on reading their own copy"
-        yield evidence.found(LostChange, change.line, reason, records[0].workers, name=change.name)
+    changes = (each for record in records for each in record.changes if {each.name, each.key or each.name} <= reads)
+    for name, change in {each.name + f"[{each.key!r}]" * bool(each.key): each for each in changes}.items():
+        reason = f"`{name}` changed after the workers had started, and they go on reading their own copy"
+        yield evidence.found(LostChange, change.line, reason, records[0].workers, name=name)
     unchecked = ["their order"] * any(each.lacks_order for each in records)
     unchecked += ["what its persistent workers miss"] * any(each.lacks_second_epoch for each in records)
     if unchecked and evidence.recording.end is not End.FINISHED:

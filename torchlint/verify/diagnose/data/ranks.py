@@ -24,6 +24,9 @@ def conclusions(evidence: Evidence) -> Iterator[Conclusion]:
         each.rank: each for each in evidence.details(Share) if first.setdefault(each.rank, each.epoch) == each.epoch
     }
     groups = {tuple(each.group) for each in shares.values() if not each.is_cut_up}
+    plain = [each for each in shares.values() if not each.group]
+    if len(plain) > 1 and all(_has_the_same_batches(plain[0], each, evidence) for each in plain[1:]):
+        yield evidence.caveat(f"the ranks get the same batches from {evidence.name}, as only parts of one model should")
     for group in sorted(each for each in groups if len(each) > 1):
         seen = [shares[each] for each in group if each in shares]
         if len(seen) == 1:
@@ -43,7 +46,11 @@ def _same(shares: list[Share], ranks: int, evidence: Evidence) -> Conclusion | N
     # A seed for each rank is a way to share the data out, as with sampling with replacement.
     seeds = {each.shuffle_seed for each in shares}
     is_seeded_by_rank = len(seeds) > 1 and all(each is not None and each < _CHOSEN_SEEDS for each in seeds)
-    if None in seeds or is_seeded_by_rank or not _hold_the_same_data(shares) or not _varying_fields(first):
+    if None in seeds or is_seeded_by_rank or first.ignores_indices or not _varying_fields(first):
+        return None
+    if any(each.digest is None for each in shares):
+        return evidence.caveat(f"{evidence.name} has no split by rank, and its dataset couldn't be compared")
+    if not _hold_the_same_data(shares):
         return None
     if all(each.is_whole and set(each.kept) == set(first.kept) for each in shares):
         reason = (
@@ -91,7 +98,9 @@ def _epochs(*shares: Share) -> list[tuple[int, int]]:
 def _overlapping(shares: list[Share], ranks: int, evidence: Evidence) -> Conclusion | None:
     first, stride = shares[0], max(each.stride for each in shares)
     is_shared_out = all(each.head and each.size == first.size and each.length < first.size for each in shares)
-    if not is_shared_out or not (first.is_split or _hold_the_same_data(shares)) or _is_aligned(*shares[:2]):
+    if not is_shared_out or first.ignores_indices or not (first.is_split or _hold_the_same_data(shares)):
+        return None
+    if _is_aligned(*shares[:2]):
         return None
     kept = [[index for index in each.kept if index % stride == 0] for each in shares]
     sets = list(map(set, kept))
@@ -109,10 +118,22 @@ def _overlapping(shares: list[Share], ranks: int, evidence: Evidence) -> Conclus
         unseen = (1 - first.length / first.size) ** ranks if 2 * common >= expected else 0
         words = f"about {unseen:.0%}"
     if unseen < _NOTICEABLE:
-        return None
+        return _reordered(shares, ranks, evidence)
     drawn = min(each.drawn for each in shares)
     reason = f"of the {drawn:,} samples that a rank draws, another draws {common * stride / drawn:.0%} too"
     return evidence.found(OverlappingShares, evidence.records[0].sampler, reason, drawn, unseen=words)
+
+
+def _reordered(shares: list[Share], ranks: int, evidence: Evidence) -> Conclusion | None:
+    """Indices that fit together only give shares that do if every rank has its samples in one order."""
+    first = shares[0]
+    if all(each.order == first.order for each in shares):
+        return None
+    if first.members is None or any(each.members != first.members for each in shares):
+        return evidence.caveat(f"the ranks' datasets of {evidence.name} differ, so their shares weren't compared")
+    unseen = f"about {(1 - first.length / first.size) ** ranks:.0%}"
+    reason = f"{_named(shares)} hold the same {first.size:,} samples, each in an order of its own"
+    return evidence.found(OverlappingShares, evidence.records[0].sampler, reason, first.size, unseen=unseen)
 
 
 def _is_aligned(one: Share, other: Share) -> bool:

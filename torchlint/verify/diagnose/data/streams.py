@@ -9,7 +9,7 @@ from torchlint.verify.runtime.data.records import WorkerReport
 
 FEWEST_SAMPLES = 8
 _WINDOW, _FEWEST_WINDOWS = 8, 16
-_MOSTLY, _HARDLY = 0.5, 0.05
+_MOSTLY = 0.5
 
 
 def is_in_the_same_order(one: WorkerReport, other: WorkerReport) -> bool:
@@ -35,7 +35,14 @@ def _is_irregular(values: Sequence[int | None]) -> bool:
 
 def is_of_the_same_set(one: WorkerReport, other: WorkerReport) -> bool:
     """A worker that samples with replacement would repeat itself as often as it repeats the other."""
-    own, theirs = ({each for each in report.samples if each is not None} for report in (one, other))
-    counts = len(one.samples), len(other.samples)
-    has_repeats = len(own) + len(theirs) < (1 - _HARDLY) * sum(counts)
-    return not has_repeats and len(own & theirs) >= max(2 * FEWEST_SAMPLES, _MOSTLY * min(counts))
+    own, theirs = ([each for each in report.samples if each is not None] for report in (one, other))
+    repeats = len(own) - len(set(own)) + len(theirs) - len(set(theirs))
+    return len(set(own) & set(theirs)) >= 2 * FEWEST_SAMPLES + 8 * repeats
+
+
+def has_a_field_in_common(one: WorkerReport, other: WorkerReport) -> bool:
+    """Such as an index, which may as well count each worker's own samples."""
+    count = min(len(one.fields), len(other.fields))
+    columns = zip(*(zip(*each.fields[:count], strict=False) for each in (one, other)), strict=False)
+    varying = ((own, theirs) for own, theirs in columns if len(set(own)) > _MOSTLY * count or _is_irregular(own))
+    return count >= FEWEST_SAMPLES and any(own == theirs for own, theirs in varying)

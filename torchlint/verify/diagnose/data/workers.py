@@ -19,14 +19,20 @@ def conclusions(evidence: Evidence) -> Iterator[Conclusion]:
 
 
 def _repeated_stream(crew: list[WorkerReport], evidence: Evidence) -> Iterator[Conclusion]:
-    for is_same in (streams.is_in_the_same_order, streams.is_of_the_same_set):
-        copies = [[first, *(each for each in crew[at + 1 :] if is_same(first, each))] for at, first in enumerate(crew)]
-        if len(same := max(copies, key=len)) > 1:
-            count, is_in_order = min(len(each.samples) for each in same), is_same is streams.is_in_the_same_order
-            how = f"start with the same {count:,} samples" if is_in_order else "go through the same samples"
-            reason = f"{_of_all(len(same), evidence)} {how}, in {'the same order' if is_in_order else 'other orders'}"
-            yield evidence.found(RepeatedStream, None, reason, count, copies=len(same), is_in_order=is_in_order)
-            return
+    """Two of many workers that draw their shards with replacement may be in the same one, so all must overlap."""
+    pairs, count = list(combinations(crew, 2)), min(len(each.samples) for each in crew)
+    copies = 1 + max(sum(streams.is_in_the_same_order(one, each) for each in crew if each is not one) for one in crew)
+    overlaps = [streams.is_of_the_same_set(*each) for each in pairs]
+    if copies > 1:
+        reason = f"{_of_all(copies, evidence)} start with the same {count:,} samples, in the same order"
+        yield evidence.found(RepeatedStream, None, reason, count, copies=copies, is_in_order=True)
+    elif pairs and all(overlaps):
+        reason = f"{_of_all(len(crew), evidence)} go through the same samples, in other orders"
+        yield evidence.found(RepeatedStream, None, reason, count, copies=len(crew), is_in_order=False)
+    elif any(overlaps) or any(streams.has_a_field_in_common(*each) for each in pairs):
+        yield evidence.caveat(
+            f"the workers of {evidence.name} have samples or a field in common, and may repeat each other"
+        )
 
 
 def _of_all(count: int, evidence: Evidence) -> str:

@@ -13,9 +13,10 @@ from ..collect.marks import Event, Marker
 from ..compiling import is_traced_by_dynamo, skip_frames
 from ..device import now_ms, torch
 from ..experiments.experiment import Experiment
+from ..experiments.expression import NOTICEABLE_MS
 from ..job import Hook, Job
 from ..patching import wrap
-from ..records import Line, Samples, State
+from ..records import LEAST_RATIO, Line, Samples, State
 from ..sites import outwards
 from ..step.beats import Beats
 from .records import Reading
@@ -209,7 +210,11 @@ class Streams(Experiment[Samples]):
 
     def after_call(self, call: object, result: Any, error: Exception | None) -> None:
         record, reading = self.record, self.job.hook(EventTimers).latest
-        if self.is_active and reading and reading.is_as_written:
+        if not self.is_active or not reading or not reading.is_as_written:
+            return
+        if reading.elsewhere is not None and reading.elsewhere < LEAST_RATIO * reading.ms + NOTICEABLE_MS:
+            self.stand_aside("another stream was at work, but it ended with the events' own; start from an idle GPU")
+        else:
             record.as_written.append(reading.ms / reading.rounds)
             record.corrected.append(max(reading.ms, reading.elsewhere or 0) / reading.rounds)
             self.save(State.DONE if len(record.corrected) >= MOST_READINGS // 2 else State.ENOUGH)

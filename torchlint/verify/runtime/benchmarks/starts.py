@@ -72,8 +72,9 @@ class Starts(Listener):
         if run and 2 * run.marks[-1].since(run.marks[0]) >= ms:
             reading.rounds, first, later = run.count, run.first_ms, run.later_ms
             # The first round of a model that has run before may have more to do, such as a prompt.
-            if reading.has_compiled or (first >= _FAR_LONGER * later + _LEAST_MS and not run.has_warm_models):
-                before_later = run.marks[2].since(run.marks[0])
+            before_later = run.marks[2].since(run.marks[0])
+            usual = max(later, (before_later - first) / (run.count // 2 - 1))
+            if reading.has_compiled or (first >= _FAR_LONGER * usual + _LEAST_MS and not run.has_warm_models):
                 reading.warm = max(later * run.count, reading.ms - before_later + run.count // 2 * later)
             return reading, run
         if inside:

@@ -48,7 +48,11 @@ def fingerprint(value: Any, points: int = _POINTS) -> int | None:
     if kind in (list, tuple) and all(type(each) in (int, float, str) for each in value):
         return checksum(value)
     is_picture = kind.__module__.startswith("PIL.") and hasattr(value, "tobytes")
-    return zlib.crc32(value.tobytes()) if is_picture and getattr(value, "fp", None) is None else None
+    if is_picture and getattr(value, "fp", None) is not None:  # it isn't decoded yet
+        return checksum(str(value.filename)) if getattr(value, "filename", "") else None
+    if kind.__module__.startswith("pyarrow") and hasattr(value, "to_pylist"):
+        return checksum([len(value), repr(value.slice(0, 2).to_pylist())])
+    return zlib.crc32(value.tobytes()) if is_picture else None
 
 
 def _of_array(value: Any, points: int) -> int | None:

@@ -103,7 +103,7 @@ class Holdings:
             elif type(value) is FunctionType and self._sites.path_of(value.__code__.co_filename):
                 parts.append(0 if _ASKS_FOR_THE_RANK.isdisjoint(_names(value.__code__)) else None)
             elif type(getattr(type(value), "__len__", None)) is WrapperDescriptorType:  # it holds data natively
-                parts.append(None)
+                parts.append(fingerprint(value))
         return None if None in parts else checksum(parts)
 
 

@@ -18,11 +18,19 @@ from ..sites import Sites, outwards
 from ..source_loops import tree_of
 
 _UNKNOWN = object()
+_FILLING = ("append", "extend", "add", "setdefault", "pop", "popleft")
 _SEEDING = {"numpy": r"\.random\.seed\(", "random": r"(?<!\.)\brandom\.seed\(", "torch": r"manual_seed\("}
 
 
-def stored_in(code: CodeType) -> set[str]:
-    return {each.argval for each in dis.get_instructions(code) if each.opname in ("STORE_ATTR", "STORE_GLOBAL")}
+def stored_in(code: CodeType, sites: Sites) -> set[str]:
+    """What it assigns to, and in the project also what it fills, such as a cache."""
+    names = {each.argval for each in dis.get_instructions(code) if each.opname in ("STORE_ATTR", "STORE_GLOBAL")}
+    path, rows = sites.path_of(code.co_filename), {row for _, row in dis.findlinestarts(code)}
+    for node in ast.walk(tree_of(path)) if path else ():
+        is_item = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+        if isinstance(node, (ast.Subscript, ast.Attribute)) and node.lineno in rows:
+            names |= {_name(node.value)} if is_item or _name(node) in _FILLING else set()
+    return names
 
 
 def made_at(links: Sequence[Link], holdings: Holdings) -> Line | None:

@@ -12,7 +12,7 @@ from ..sites import Sites
 from .assignments import changed_at
 from .records import Change
 
-_MOST_CHANGES = 8
+_MOST_CHANGES = 24
 
 
 class Copy:
@@ -20,7 +20,7 @@ class Copy:
 
     def __init__(self, loader: Any, sites: Sites) -> None:
         self._sites, self._workers = sites, weakref.ref(loader._iterator)
-        self._state, self._named, self._due = self._holdings(loader).state(), set[str](), 0.0
+        self._state, self._named, self._due = self._holdings(loader).state(), set[object](), 0.0
 
     def _holdings(self, loader: Any) -> Holdings:
         return Holdings([loader.dataset, loader.collate_fn], self._sites)
@@ -36,9 +36,13 @@ class Copy:
         state = holdings.state()
         self._due = next_look(began)
         for held in holdings.held:
-            old, new = self._state.get(held.path, state[held.path]), state[held.path]
-            if old == new or not held.links or (held.is_item and old is None):  # an empty place in a cache
+            keys = [each[0] for each in held.path[1:] if isinstance(each, tuple) and isinstance(each[0], str)]
+            key = keys[-1] if keys and held.is_item else None
+            old, new = self._state.get(held.path), state[held.path]
+            if old == new or not held.links or (old is None and held.is_item and key is None):  # a place in a cache
                 continue
-            if (name := held.links[-1].name) not in self._named and len(self._named) < _MOST_CHANGES:
-                self._named.add(name)
-                yield Change(name, changed_at(held.links, holdings, self._sites))
+            if held.path not in self._state and (key is None or held.path[:-1] not in self._state):
+                continue
+            if (named := (held.links[-1].name, key)) not in self._named and len(self._named) < _MOST_CHANGES:
+                self._named.add(named)
+                yield Change(*named, changed_at(held.links, holdings, self._sites))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import operator
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -22,6 +23,7 @@ from ..step.beats import Beats
 from ..storing import add_note
 from . import indices
 from .changes import Copy
+from .datasets import describe_dataset
 from .handles import inherited
 from .records import FEWEST_STEPS, Delivery, Pass, Share
 from .replicas import Shapes, describe_model, shapes_of
@@ -39,7 +41,7 @@ class Deliveries(Listener):
         self.samplers: weakref.WeakKeyDictionary[Any, Line | None] = weakref.WeakKeyDictionary()
         self.epochs_set = 0
         self._patched: set[type] = set()
-        self._beats, self._fed, self._counts = self.job.hook(Beats), list[_Epoch](), (0, 0)
+        self._beats, self._fed, self._counts = self.job.hook(Beats), list[_Epoch](), (0, 0, 0)
         self.job.hook(Epochs).listeners.insert(0, self)  # ahead of the trials, which may start an epoch themselves
         self.on_import("torch.utils.data", self._patch)
 
@@ -92,10 +94,10 @@ class Deliveries(Listener):
             loader.call(loader.opened, epoch)
 
     def received(self, epoch: Epoch, batch: Any) -> None:
-        """A batch trains if a backward pass follows before the model has gone on to another."""
-        counts = self._beats.model_calls, self._beats.backward_passes
+        """A batch trains if a model in training mode and a backward pass follow, before the next round's batches."""
+        counts = self._beats.model_calls, self._beats.backward_passes, self._beats.training_calls
         if counts != self._counts:
-            for each in self._fed if counts[1] != self._counts[1] else ():
+            for each in self._fed if all(map(operator.ne, counts, self._counts)) else ():
                 each.note_step()
             self._fed, self._counts = [], counts
         if (latest := self._loaders[epoch.origin.key].latest) and latest not in self._fed:
@@ -107,6 +109,8 @@ class _Loader(Recorder[Delivery], Listener):
 
     latest: _Epoch | None = None
     _copy: Copy | None = None
+    _sampler: Any = None
+    _runs = 0
 
     def __init__(self, job: Job, epoch: Epoch) -> None:
         loader, self.hook = epoch.loader, job.hook(Deliveries)
@@ -125,25 +129,32 @@ class _Loader(Recorder[Delivery], Listener):
         if self._copy and is_kept and (changes := list(self._copy.new_changes(loader))):
             record.changes += changes
             self.update()
-        if record.workers and record.epochs <= _WATCHED_STARTS and not is_kept:
+        has_trained = any(each.trains for each in record.passes)
+        if record.workers and record.epochs <= _WATCHED_STARTS and not is_kept and not has_trained:
             epoch.begin = functools.partial(self._begin, loader, epoch.begin)
         if self.latest:
             self.latest.end()
         wants_more = record.is_shuffled_by_epoch and record.repeats_its_order is None
         self.latest = None
-        if len(record.passes) < _MOST_PASSES and (wants_more or not any(each.trains for each in record.passes)):
+        if len(record.passes) < _MOST_PASSES and (wants_more or not has_trained):
             record.was_epoch_set = self._epochs_set not in (None, self.hook.epochs_set)
             self._epochs_set = self._epochs_set if record.passes else self.hook.epochs_set
-            self.latest = _Epoch(self, epoch)
+            self.latest = _Epoch(self, epoch, self._run_of(loader))
         if self.latest or record.epochs <= _WATCHED_STARTS:
             self.update()
+
+    def _run_of(self, loader: Any) -> int:
+        """Another begins with a new optimizer, or with a new sampler that is told its epoch."""
+        sampler, last = list(indices.samplers(loader))[-1], self._sampler
+        self._sampler, self._runs = sampler, self._runs + (sampler is not last and self.record.was_epoch_set)
+        return self._runs + self.job.hook(Beats).optimizers
 
     def _describe_sampler(self, loader: Any) -> None:
         for sampler in indices.samplers(loader):
             with contextlib.suppress(TypeError):
                 self.record.sampler = self.hook.samplers.get(sampler) or self.record.sampler
         told = [each for each in indices.samplers(loader) if hasattr(type(each), "set_epoch")]
-        self.record.is_shuffled_by_epoch = bool(told) and all(getattr(each, "shuffle", True) for each in told)
+        self.record.is_shuffled_by_epoch = bool(told) and all(map(indices.may_shuffle, told))
         for each in told:
             self.hook.count_epochs_set(type(each))
 
@@ -187,10 +198,10 @@ class _Loader(Recorder[Delivery], Listener):
 
 
 class _Epoch:
-    def __init__(self, owner: _Loader, epoch: Epoch) -> None:
+    def __init__(self, owner: _Loader, epoch: Epoch, run: int) -> None:
         self._owner, self._epoch, self._loader = owner, weakref.ref(epoch), epoch.loader
         record, self._sampler = owner.record, id(epoch.loader._index_sampler)
-        self.record, self._drawn, self._iterator = Pass(), list[int](), None
+        self.record, self._drawn, self._iterator = Pass(run), list[int](), None
         is_compared = world_size() > 1 and not any(each.trains for each in record.passes)
         self._share = Share(record.key, record.rank, record.epochs) if is_compared else None
         self._has_all, self._shapes, self._looks = False, Shapes(), 0
@@ -222,7 +233,7 @@ class _Epoch:
             self._shapes |= shapes_of(batch)
             share.batches.append(list(map(fingerprints.fingerprint, fingerprints.fields(batch))))
         if share and count == 1 and not batches.is_stream(self._loader):
-            share.digest = Holdings([indices.base_of(self._loader.dataset)[0]], self._owner.job.sites).digest()
+            describe_dataset(share, indices.base_of(self._loader.dataset)[0], self._owner.job.sites)
         if count & (count - 1) == 0 and (count <= _COMPARED_BATCHES or self._is_drawing):
             self._save_share()
 

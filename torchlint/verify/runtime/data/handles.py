@@ -63,9 +63,13 @@ def _unsafe_kind(kind: type) -> str | None:
 
 
 def _offset(file: Any) -> int | None:
-    """None unless it is an open regular file that can be read."""
+    """None unless it is an open regular file that can be read, and is no log that is appended to."""
     try:
-        is_regular = file.readable() and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+        is_regular = (
+            file.readable()
+            and "a" not in str(getattr(file, "mode", ""))
+            and stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+        )
         return os.lseek(file.fileno(), 0, os.SEEK_CUR) if is_regular else None
-    except (OSError, ValueError):
+    except (OSError, ValueError, AttributeError):
         return None

@@ -27,8 +27,15 @@ def samplers(loader: Any) -> Iterator[Any]:
     for _ in range(_MAX_DEPTH):
         yield sampler
         held = getattr(sampler, "__dict__", {})
-        if (sampler := held.get("batch_sampler", held.get("sampler"))) is None:
+        others = (each for each in held.values() if issubclass(type(each), torch().utils.data.Sampler))
+        if (sampler := held.get("batch_sampler", held.get("sampler", next(others, None)))) is None:
             return
+
+
+def may_shuffle(sampler: Any) -> bool:
+    return all(
+        each is not False for name, each in getattr(sampler, "__dict__", {}).items() if name.strip("_") == "shuffle"
+    )
 
 
 def as_numbers(drawn: Any) -> list[int]:

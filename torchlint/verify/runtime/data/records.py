@@ -15,6 +15,8 @@ FEWEST_INDICES = 8
 class Pass(Stored):
     """One epoch."""
 
+    run: int
+    """A sweep trains several models, which may all begin with one order."""
     head: list[int] = field(default_factory=list)
     """Its first indices."""
     steps: int = 0
@@ -35,6 +37,8 @@ class Change(Stored):
     """Of what persistent workers have an older copy of."""
 
     name: str
+    key: str | None
+    """In a dict."""
     line: Line | None
 
 
@@ -65,6 +69,7 @@ class Delivery(Record):
         passes = self.ordered
         if not all(each.has_order_of(passes[0]) and each.head != sorted(each.head) for each in passes):
             return False
+        passes = [each for each in passes if each.run == passes[-1].run]
         is_sure = len(passes) > 2 or (len(passes) == 2 and passes[0].is_finished and not self.was_epoch_set)
         return is_sure or None
 
@@ -120,7 +125,7 @@ class WorkerReport(Detail):
     draws: list[Draws] = field(default_factory=list)
     handles: list[Handle] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
-    """The attributes that a persistent worker uses, and doesn't keep up itself."""
+    """The attributes and keys that a persistent worker's code names, and doesn't keep up itself."""
 
 
 @dataclass
@@ -139,6 +144,10 @@ class Share(Detail):
     is_whole: bool = False
     digest: int | None = None
     """Of the dataset."""
+    order: int | None = None
+    members: int | None = None
+    """Of the dataset's own lists of samples: their first ones, and all of them in any order."""
+    ignores_indices: bool = False
     is_split: bool = False
     """Its sampler has a count of replicas."""
     shuffle_seed: int | None = None

@@ -34,8 +34,11 @@ def shapes_of(batch: Any) -> Shapes:
 def _group(module: Any) -> Any:
     kinds = [each.__name__ for each in type(module).__mro__]
     if "FSDPModule" in kinds:  # its mesh begins with the data-parallel dimension
-        meshes = (each.device_mesh for each in module.parameters() if hasattr(each, "device_mesh"))
-        return next((each.get_group(0) for each in meshes), None)
+        shard = next((each for each in module.parameters() if hasattr(each, "device_mesh")), None)
+        if shard is None:
+            return None
+        mesh = shard.device_mesh  # a hybrid one has two, of which the first may have a single rank
+        return mesh.get_group(int(mesh.ndim > 1 and mesh.size(0) == 1 and shard.placements[0].is_replicate()))
     return next((getattr(module, _GROUPS[each], None) for each in kinds if each in _GROUPS), None)
 
 

@@ -23,8 +23,10 @@ from .records import Handle, WorkerReport
 
 _BATCHES = 4
 _SAMPLES, _SAMPLES_BY_FIELD = 2048, 64
-_PROFILING_MS = 100
-_ONLY_ASKING = frozenset({"close", "fileno", "__bool__", "__del__", "id", "getpid"})
+_PROFILED_CALLS = 30_000
+_SAMPLING_MS = 100
+_USES = ("__getitem__", "__array__", "get", "begin", "cursor", "read", "grab", "set", "send", "recv")
+"""How the names of a handle's methods begin, other than those that only ask about it."""
 
 
 class Start:
@@ -49,7 +51,7 @@ class Worker(Hook):
     def __init__(self, job: Job, start: Start, report: WorkerReport) -> None:
         super().__init__(job)
         self._start, self._report = start, report
-        self._batches, self._is_over = 0, False
+        self._batches, self._calls, self._sampling_ms, self._is_over = 0, 0, 0.0, False
         self._tracked: dict[int, Tracked] = {}
         self._codes: set[CodeType] = set()
         self._profiler = functools.partial(self.call, self._profile)
@@ -79,7 +81,6 @@ class Worker(Hook):
         self._handles = {id(each.held.value): each for each in self._start.handles}
         if (self._start.lasts or self._handles) and sys.getprofile() is None:
             self._owners = {id(each.value) for each in self._holdings.held}
-            self._deadline = now_ms() + _PROFILING_MS
             sys.setprofile(self._profiler)
 
     def _find_generators(self) -> None:
@@ -100,24 +101,31 @@ class Worker(Hook):
             name, receiver = getattr(argument, "__name__", ""), getattr(argument, "__self__", None)
         else:
             return
-        if id(receiver) in self._handles and name not in _ONLY_ASKING:
+        if id(receiver) in self._handles and name.startswith(_USES):
             self._handles[id(receiver)].note_call()
-        if now_ms() > self._deadline:
+        self._calls += 1
+        if self._calls > _PROFILED_CALLS:
             sys.setprofile(None)
 
     def _collating(self, is_batched: bool, samples: Any) -> Any:
-        if len(self._report.samples) < _SAMPLES:
+        if self._wants_samples:
             self.call(self._note_samples, samples if is_batched else [samples])
         return self._collate(samples)
 
+    @property
+    def _wants_samples(self) -> bool:
+        count = len(self._report.samples)
+        return self._is_stream and count < (_SAMPLES if self._sampling_ms < _SAMPLING_MS else _SAMPLES_BY_FIELD)
+
     def _note_samples(self, samples: list[Any]) -> None:
-        report = self._report
+        report, began = self._report, now_ms()
         for sample in samples:
             fields = list(fingerprints.fields(sample))
             prints = list(map(fingerprints.fingerprint, fields))
             report.samples.append(fingerprints.of_all(prints))
             if len(report.fields) < _SAMPLES_BY_FIELD:
                 report.fields.append([None if isinstance(each, str) else mark for each, mark in zip(fields, prints)])
+        self._sampling_ms += now_ms() - began
 
     def _fetch(self, fetcher: Any, original: Callable[[Any], Any], index: Any) -> Any:
         try:
@@ -138,8 +146,7 @@ class Worker(Hook):
         self._batches += 1
         if self._batches <= _BATCHES:
             self._look()
-        wants_samples = self._is_stream and len(report.samples) < _SAMPLES
-        self._is_over = is_last or (self._batches >= _BATCHES and not wants_samples)
+        self._is_over = is_last or (self._batches >= _BATCHES and not self._wants_samples)
         if self._is_over or self._batches & (self._batches - 1) == 0:  # it may be ended at any moment
             add_note(self.job.folder, "details", report)
 
@@ -149,8 +156,11 @@ class Worker(Hook):
             tracked.note_batch()
         if self._batches == 1:
             self._find_generators()  # those that are made on first use
-            written = {name for each in self._codes for name in stored_in(each)}
-            report.reads = sorted({name for each in self._codes for name in each.co_names} - written)
+            written = {name for each in self._codes for name in stored_in(each, self.job.sites)}
+            keys = {
+                each for code in self._codes for each in code.co_consts if isinstance(each, str) and each.isidentifier()
+            }
+            report.reads = sorted(keys.union(*(each.co_names for each in self._codes)) - written)
         report.draws = [each.draws for each in self._tracked.values() if each.draws]
         for each in handles:
             each.look()

@@ -13,7 +13,7 @@ from ..missing import Missing
 from ..records import State, Tally
 from .experiment import Experiment
 from .loaders import LoaderExperiment
-from .variants import variant_of
+from .variants import keeping_random_states, variant_of
 
 _READS = 20
 _BATCHES = 24
@@ -121,7 +121,8 @@ class Shares(Counting, LoaderExperiment[Tally]):
         if world_size() < 2:
             self.give_up("it ran as a single rank; name a command that starts several after `--`")
             return
-        own = sum(map(len, loader.batch_sampler)) if loader.batch_sampler is not None else len(loader.sampler)
+        with keeping_random_states():
+            own = sum(map(len, loader.batch_sampler)) if loader.batch_sampler is not None else len(loader.sampler)
         self.count(own, len(loader.dataset))
 
 
@@ -129,7 +130,8 @@ class Contents(Counting, LoaderExperiment[Tally]):
     def made(self, loader: Any) -> None:
         self.job.scheduler.disturb()
         try:
-            self.check(loader)
+            with keeping_random_states():
+                self.check(loader)
         except Exception as error:
             self.give_up(f"the loader fails with {describe(error)}")
 

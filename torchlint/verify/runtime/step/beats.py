@@ -56,11 +56,11 @@ class Beats(Hook, Builtin):
 
     anchor: Beat | None = None
     current: Beat | None = None
-    is_inside = has_optimizer = False
+    is_inside = False
     on_step: Callable[[Beat], object] | None = None
     on_model: Callable[[Any, Any], object] | None = None
     """Told of each call, with its arguments."""
-    model_calls = new_models = backward_passes = 0
+    model_calls = new_models = backward_passes = training_calls = optimizers = 0
     _inner_passes = 0
 
     def install(self) -> None:
@@ -76,7 +76,7 @@ class Beats(Hook, Builtin):
         self.loops, self._places = SourceLoops(self.job.plan.sources), Places(self.job.sites)
         self.never_compile("_enter")
         self.on_import("torch", self._patch)
-        self.before("torch", "optim.Optimizer.__init__", lambda _: setattr(self, "has_optimizer", True))
+        self.before("torch", "optim.Optimizer.__init__", lambda _: setattr(self, "optimizers", self.optimizers + 1))
 
     def _patch(self, library: Any) -> None:
         original, is_traced = library.nn.Module.__call__, is_traced_by_dynamo()
@@ -139,6 +139,7 @@ class Beats(Hook, Builtin):
             beat = self._beats[identity, stack] = Beat(now_ms(), model is self._backward)
         beat.count()
         self.model_calls += 1
+        self.training_calls += not beat.is_backward and getattr(model, "training", True) is not False
         if self.on_model:
             self.on_model(model, [args[1:], kwargs])
         if beat.calls == _FEWEST_CALLS:

@@ -72,7 +72,7 @@ class Conductor(Pacer):
         record, beats, feeds = self.record, self.job.hook(Beats), self.feeds
         feeds.step, feeds.thread = feeds.step + 1, threading.get_ident()
         record.steps, record.trains = self.beat.calls, beats.trains(self.beat)
-        record.has_optimizer, record.batch = beats.has_optimizer, beats.batches.get(self.beat.loop)
+        record.has_optimizer, record.batch = beats.optimizers > 0, beats.batches.get(self.beat.loop)
         record.is_shared = len(beats.threads) > 1
         if record.activity:
             self.job.scheduler.reserved_until = now_ms() + _RESERVED_MS + 5 * self.beat.gap
