@@ -153,13 +153,8 @@ def test_a_cold_first_reading_of_several_is_neither_a_finding_nor_fine(tmp_path)
 
 
 def test_work_that_ends_with_earlier_work_does_not_clear_a_finding_about_streams(tmp_path):
-    body = timed("with torch.cuda.stream(other): rows @ rows", 1)
-    write(
-        tmp_path,
-        {
-            "a.py": f"{HEAD}other = torch.cuda.Stream()\ndef first():\n    product(), product()\nvars()['first']()\n{body}"
-        },
-    )
+    earlier = "other = torch.cuda.Stream()\nproduct(), product()"
+    write(tmp_path, {"a.py": HEAD + earlier + timed("with torch.cuda.stream(other): rows @ rows", 1)})
     assert [each["verdict"] for each in simulated_results(tmp_path, "--select", "TL106", ".")] == ["not-verified"]
 
 

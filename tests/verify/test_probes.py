@@ -150,6 +150,7 @@ def test_a_ranks_share_takes_several_ranks(tmp_path):
         torch.distributed.init_process_group("gloo")
         net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
         batches = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(torch.rand(64, 4)), batch_size=8)
+        next(iter(torch.utils.data.DataLoader(batches.dataset, sampler=range(8))))
         for (batch,) in batches:
             net(batch).mean().backward()
     """

@@ -95,6 +95,9 @@ fit(rows(sampler=data.WeightedRandomSampler([1] * 256, 128)))  # with replacemen
 fit(Loader(Drawing(), batch_size=8))
 fit(rows(sampler=Repeating()))  # repeated augmentation
 fit(rows(shuffle=True))  # a seed for each rank
+noisy = Listed()  # one order, and values of its own
+noisy.names, noisy.noise = list(range(96)), torch.rand(96)
+fit(Loader(noisy, batch_size=8, sampler=Sampler(noisy)))
 small = data.Subset(ROWS, range(17))
 fit(Loader(small, batch_size=2, sampler=Sampler(small)))  # padded
 torch.seed()

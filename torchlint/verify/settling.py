@@ -25,7 +25,7 @@ def with_run(
     static: list[Checked], settled: list[Settled], findings: list[Diagnostic], engine: Engine
 ) -> list[Checked]:
     standing = [each for each in findings if not each.is_cleared]
-    entries = [_flagged(each, standing) for each in with_findings(static, standing)]
+    entries = [_flagged(each, standing) for each in with_findings(static, findings)]
     for kind, site, is_fine, reason in settled:
         verdict = Verdict(Status.FINE if is_fine else Status.UNKNOWN, reason)
         there = (at for at, each in enumerate(entries) if each.kind == kind and _holds(each.site, site))

@@ -127,9 +127,10 @@ def _overlapping(shares: list[Share], ranks: int, evidence: Evidence) -> Conclus
 def _reordered(shares: list[Share], ranks: int, evidence: Evidence) -> Conclusion | None:
     """Indices that fit together only give shares that do if every rank has its samples in one order."""
     first = shares[0]
-    if all(each.order == first.order for each in shares):
+    if all((each.orders, each.arrays) == (first.orders, first.arrays) for each in shares):
         return None
-    if first.members is None or any(each.members != first.members for each in shares):
+    is_reordered = first.members is not None and set(first.orders).isdisjoint(shares[1].orders)
+    if not is_reordered or any(each.members != first.members for each in shares):
         return evidence.caveat(f"the ranks' datasets of {evidence.name} differ, so their shares weren't compared")
     unseen = f"about {(1 - first.length / first.size) ** ranks:.0%}"
     reason = f"{_named(shares)} hold the same {first.size:,} samples, each in an order of its own"

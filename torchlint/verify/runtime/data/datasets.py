@@ -21,9 +21,8 @@ def describe_dataset(share: Share, dataset: Any, sites: Sites) -> None:
     holdings = Holdings([dataset], sites)
     columns = [each.value for each in holdings.held if _length(each.value) == share.size > _HEAD]
     lists = [each for each in columns if type(each) is list and _is_a_name(each[0])]
-    heads = [repr(each[:_HEAD]) for each in lists]
-    share.digest = holdings.digest()
-    share.order = checksum([*heads, *(fingerprint(each) for each in columns if type(each) is not list)])
+    share.digest, share.orders = holdings.digest(), [checksum(repr(each[:_HEAD])) for each in lists]
+    share.arrays = checksum([fingerprint(each) for each in columns if type(each) is not list])
     if lists and share.size <= _MOST_MEMBERS:
         share.members = sum(checksum(repr(member)) for each in lists for member in each)
 

@@ -144,9 +144,11 @@ class Share(Detail):
     is_whole: bool = False
     digest: int | None = None
     """Of the dataset."""
-    order: int | None = None
+    orders: list[int] = field(default_factory=list)
     members: int | None = None
-    """Of the dataset's own lists of samples: their first ones, and all of them in any order."""
+    """Of the dataset's own lists of samples: the start of each, and all that they hold in any order."""
+    arrays: int | None = None
+    """Of its other columns."""
     ignores_indices: bool = False
     is_split: bool = False
     """Its sampler has a count of replicas."""

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from ..collect import batches
+from ..collect.epochs import ORIGIN
 from ..device import NOT_ON_GPU, now_ms, torch, uses_gpu, wait, world_size
 from ..errors import describe
 from ..missing import Missing
@@ -115,6 +116,10 @@ class Move(Counting):
 
 class Shares(Counting, LoaderExperiment[Tally]):
     """Counts the samples of the data set that this rank loads."""
+
+    def stands_for(self, loader: Any) -> bool:
+        """Not for another loader of the same data set, which may have a sampler."""
+        return super().stands_for(loader) and vars(loader).get(ORIGIN) == vars(self.loader).get(ORIGIN)
 
     def iterating(self, loader: Any) -> None:
         """By now the process group is up, and a framework has put its own sampler in."""
