@@ -46,6 +46,7 @@ def upheld(folder, program, *arguments):
     done = run(folder, "--verify", "--output-format", "json", ".", "--", "python", "a.py", *arguments, "cuda")
     print(done.stderr)
     findings = json.loads(done.stdout)
+    print([each["message"] for each in findings])
     return sorted(each["code"] for each in findings if each["verification"]["verdict"] in ("confirmed", "crashes"))
 
 

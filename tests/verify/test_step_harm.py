@@ -1,6 +1,7 @@
 """Jobs that a trial or a patch could break, or be wrong about, on the simulated GPU."""
 
 import dataclasses
+import textwrap
 
 import pytest
 import torch
@@ -199,3 +200,22 @@ def test_no_line_is_judged_where_several_threads_call_models(tmp_path):
     """
     job = Report(tmp_path, body).job
     assert (job["step_ms"], job["gpu_ms"]) == (about(60), None)
+
+
+@pytest.mark.parametrize(("load", "found"), [(0.1, []), (0.15, ["TL215"])])
+def test_handing_batches_over_is_no_costly_sample(tmp_path, load, found):
+    body = f"""
+    class Rows(torch.utils.data.Dataset):
+        __len__ = lambda self: 10**6
+        __getitem__ = lambda self, index: time.sleep({load}) or index
+
+    def handed_over(workers, original=sys.modules["simulated_workers"].Workers.__next__):
+        time.sleep(0.002)
+        return original(workers)
+
+    sys.modules["simulated_workers"].Workers.__next__ = handed_over
+    for batch in DataLoader(Rows(), num_workers=16):
+        train().item()
+    """
+    report = Report(tmp_path, "import sys" + textwrap.dedent(body), "--ignore", "TL4,TL3", SIMULATED_GPU_MS="2")
+    assert [code for code, _ in report.found] == found

@@ -98,8 +98,7 @@ class Starts(Listener):
                 each.record.is_followed = True
                 each.save(State.COMPLETE)
             self._cold = [each for each in self._cold if each is timer]
-        # The job may end at any moment, but a clock's warm readings matter only beside cold ones.
-        if uses_events or len(readings) == 1 or any(each.warm is not None for each in readings):
-            timer.save(State.DONE if len(readings) >= MOST_READINGS else State.COMPLETE)
-        elif len(readings) >= MOST_READINGS:
-            timer.save(State.DONE)
+        # The job may end at any moment, but saving slows its next launch down.
+        count, is_news = len(readings), reading.warm is not None or reading.queued is not None
+        if count >= MOST_READINGS or count & (count - 1) == 0 or is_news:
+            timer.save(State.DONE if count >= MOST_READINGS else State.COMPLETE)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
@@ -74,14 +75,23 @@ def mapped(batch: Any, change: Callable[[Any], Any], depth: int = 0) -> Any:
     return new
 
 
+def _unfinished(source: Any) -> float:
+    """Of the batches that its workers were asked for. Infinite unless they were asked for all that they can be."""
+    try:
+        is_full = source._send_idx - source._rcvd_idx >= source._num_workers * source._prefetch_factor
+        return source._tasks_outstanding - source._data_queue.qsize() if is_full else math.inf
+    except (AttributeError, NotImplementedError):  # it has no workers, or this is macOS
+        return math.inf
+
+
 def keeps_up(source: Any, delivered: int) -> bool:
     """Whether most workers have finished all that they were asked for, so that no burst needs waiting out."""
-    try:
-        workers, asked = source._num_workers, source._send_idx - source._rcvd_idx
-        unfinished = source._tasks_outstanding - source._data_queue.qsize()
-    except (AttributeError, NotImplementedError):  # it has no workers, or this is macOS
-        return False
-    return bool(asked >= workers * source._prefetch_factor and 2 * unfinished <= min(delivered, workers))
+    return 2 * _unfinished(source) <= min(delivered, getattr(source, "_num_workers", 0))
+
+
+def is_ahead(source: Any) -> bool:
+    """Whether each worker has no more left to do than the batch that it is making."""
+    return bool(_unfinished(source) <= getattr(source, "_num_workers", 0))
 
 
 def are_equal(one: Any, other: Any) -> bool:

@@ -31,6 +31,7 @@ from .trials import Trials
 from .watches import Watches
 
 _GIVING_WAY_MS = 6000
+_NEARLY_ALL = 0.75
 _SAVING_MS = 700
 _RESERVED_MS = 10_000
 
@@ -196,7 +197,7 @@ class Conductor(Pacer):
         stretch, sweeps = self._watches.latest, self._watches.sweeps()
         shares = [min(pace.idle_share for pace in each.paces) for each in sweeps if each.paces]
         readiness = [each for feed in self.feeds.of_step for each in feed.readiness]
-        self.record.keeps_up = sum(readiness) > len(readiness) / 2
+        self.record.keeps_up = sum(readiness) > _NEARLY_ALL * len(readiness)
         if self.feeds.of_step and max([stretch.wait / stretch.step, *shares]) > WORTH:
             self.job.scheduler.disturb()
             if (loader := to_time_alone(self.feeds.of_step[0].loader, self.job)) is not None:

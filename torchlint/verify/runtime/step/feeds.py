@@ -170,7 +170,7 @@ class Feeds(Listener):
 
     def asked(self, epoch: Epoch) -> None:
         if epoch.delivered % _ASKING_EVERY == _ASKING_EVERY - 1:
-            self.feeds[epoch.origin.key].readiness.append(batches.keeps_up(epoch.source, epoch.delivered))
+            self.feeds[epoch.origin.key].readiness.append(batches.is_ahead(epoch.source))
         self._asked, self.latest = now_ms(), epoch
 
     def received(self, epoch: Epoch, batch: Any) -> None:
