@@ -47,7 +47,6 @@ For work on several streams, call `torch.cuda.current_stream().wait_stream(each)
 ## Measured effect
 
 On an H200 with PyTorch 2.11, events around products on another stream read 0.021 ms a call, for work of 1.52 ms.
-`python benchmarks/effects.py TL106` reproduces it.
 
 ## Details
 

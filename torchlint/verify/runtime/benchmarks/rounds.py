@@ -81,7 +81,8 @@ class Rounds(Hook):
         """In a few parts, so that no round takes any longer."""
         if type(rounds) is not range or rounds[_ENDLESS:] or len(rounds) < FEWEST_ROUNDS or is_in_loader_worker():
             return None
-        self._counts[line := self.job.sites.calling_line(sys._getframe())] += 1
+        line = self.job.sites.calling_line(sys._getframe())
+        self._counts[line] += 1
         if self._counts[line] > _RUNS_OF_A_LOOP:
             return None
         return chain.from_iterable(self._parts(rounds))
