@@ -16,9 +16,10 @@ from torchlint.verify.runtime.benchmarks.records import Benchmark, Reading
 from torchlint.verify.runtime.benchmarks.rounds import Rounds
 from torchlint.verify.runtime.benchmarks.starts import Starts
 from torchlint.verify.runtime.collect.timers import Timers
+from torchlint.verify.runtime.experiments.expression import NOTICEABLE_MS
 
 _MUCH, _MOSTLY, _FAR = 1.25, 2, 10
-_NOTICEABLE_MS, _EMPTY_MS = 0.1, 0.0005
+_EMPTY_MS = 0.0005
 
 Pairs = list[tuple[Reading, float]]
 """Readings, each with its true figure."""
@@ -79,8 +80,8 @@ def _is_cold(reading: Reading) -> bool:
 
 def _misses(reading: Reading, work: float) -> bool:
     """Events on a stream that has work of its own may leave out a transfer beside it, on purpose."""
-    is_idle = reading.ms <= 1.5 * reading.host + _NOTICEABLE_MS / 2
-    return work >= reading.ms * (1.5 if is_idle else _FAR) + _NOTICEABLE_MS
+    is_idle = reading.ms <= 1.5 * reading.host + NOTICEABLE_MS / 2
+    return work >= reading.ms * (1.5 if is_idle else _FAR) + NOTICEABLE_MS
 
 
 def _gaps(readings: list[Reading]) -> Pairs:

@@ -21,7 +21,7 @@ from .patching import after_import, wrap
 from .plan import Plan
 from .records import Deadline, Fault, Heartbeat, Outlook, Record, State, load_records
 from .scheduler import Scheduler
-from .sites import Sites
+from .sites import RUNTIME, Sites
 from .storing import OpenFiles, add_note, claim, load
 
 _HEARTBEAT_MS = 1000
@@ -104,7 +104,7 @@ class Hook:
         self.is_off = True
         self.job.scheduler.release(self)
         frames = traceback.extract_tb(error.__traceback__)
-        last = [each for each in frames if each.filename.startswith(os.path.dirname(__file__))][-1]
+        last = [each for each in frames if each.filename.startswith(RUNTIME)][-1]
         place = f"{os.path.basename(last.filename)}:{last.lineno}"
         add_note(self.job.folder, "faults", Fault(self.name(), self.probe, f"{describe(error)} at {place}"))
 

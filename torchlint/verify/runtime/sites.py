@@ -11,6 +11,9 @@ from types import FrameType
 from .plan import Plan
 from .records import Line
 
+RUNTIME = os.path.dirname(__file__)
+"""The folder of torchlint's own code in the job."""
+
 
 class Sites:
     def __init__(self, plan: Plan) -> None:

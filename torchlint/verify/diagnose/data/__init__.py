@@ -19,7 +19,7 @@ def diagnose(recording: Recording, context: Context) -> Iterator[Conclusion]:
         evidence = Evidence(records, recording, context)
         for each in (workers, epochs, ranks):
             yield from each.conclusions(evidence)
-        if all(any(each.trains for each in record.passes) for record in records):  # a finding or a caveat overrules it
+        if all(each.trains for each in records):  # a finding or a caveat overrules it
             yield Fine(evidence.loader, "its data showed no fault")
 
 

@@ -13,7 +13,7 @@ from torchlint.verify.recording import End
 def conclusions(evidence: Evidence) -> Iterator[Conclusion]:
     records = evidence.records
     if record := next((each for each in records if each.is_shuffled_by_epoch and each.repeats_its_order), None):
-        passes = [each for each in record.ordered if each.run == record.ordered[-1].run]
+        passes = record.of_last_run
         count = min(len(each.head) for each in passes)
         reason = f"{len(passes)} epochs start with the same {count:,} samples, in the same order"
         yield evidence.found(RepeatedOrder, record.sampler, reason, count, was_epoch_set=record.was_epoch_set)

@@ -115,13 +115,18 @@ def _overlapping(shares: list[Share], ranks: int, evidence: Evidence) -> Conclus
         expected = mean(one.drawn * other.drawn for one, other in combinations(shares, 2)) / first.size / stride
         if common < _FEWEST_COMMON and expected < 2 * _FEWEST_COMMON and not all(each.is_whole for each in shares):
             return evidence.caveat(f"{evidence.name} drew too few samples to tell whether the ranks' shares overlap")
-        unseen = (1 - first.length / first.size) ** ranks if 2 * common >= expected else 0
+        unseen = _unseen_by_chance(first, ranks) if 2 * common >= expected else 0
         words = f"about {unseen:.0%}"
     if unseen < _NOTICEABLE:
         return _reordered(shares, ranks, evidence)
     drawn = min(each.drawn for each in shares)
     reason = f"of the {drawn:,} samples that a rank draws, another draws {common * stride / drawn:.0%} too"
     return evidence.found(OverlappingShares, evidence.records[0].sampler, reason, drawn, unseen=words)
+
+
+def _unseen_by_chance(share: Share, ranks: int) -> float:
+    """Of the samples, if each rank takes its share of a shuffle of its own."""
+    return (1 - share.length / share.size) ** ranks
 
 
 def _reordered(shares: list[Share], ranks: int, evidence: Evidence) -> Conclusion | None:
@@ -132,7 +137,7 @@ def _reordered(shares: list[Share], ranks: int, evidence: Evidence) -> Conclusio
     is_reordered = first.members is not None and set(first.orders).isdisjoint(shares[1].orders)
     if not is_reordered or any(each.members != first.members for each in shares):
         return evidence.caveat(f"the ranks' datasets of {evidence.name} differ, so their shares weren't compared")
-    unseen = f"about {(1 - first.length / first.size) ** ranks:.0%}"
+    unseen = f"about {_unseen_by_chance(first, ranks):.0%}"
     reason = f"{_named(shares)} hold the same {first.size:,} samples, each in an order of its own"
     return evidence.found(OverlappingShares, evidence.records[0].sampler, reason, first.size, unseen=unseen)
 

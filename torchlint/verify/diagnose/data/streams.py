@@ -17,12 +17,21 @@ def is_in_the_same_order(one: WorkerReport, other: WorkerReport) -> bool:
     count = min(len(one.samples), len(other.samples))
     samples = one.samples[:count]
     if count >= FEWEST_SAMPLES and None not in samples and samples == other.samples[:count]:
-        return len(set(samples)) > _MOSTLY * count or _is_irregular(samples)
+        return _varies(samples)
     if not any(each.is_global for each in one.draws):
         return False
+    return any(map(_is_irregular, _equal_fields(one, other)))
+
+
+def _equal_fields(one: WorkerReport, other: WorkerReport) -> list[Sequence[int | None]]:
+    """Each with its values in the samples that both have."""
     count = min(len(one.fields), len(other.fields))
     columns = (zip(*each.fields[:count], strict=False) for each in (one, other))
-    return any(own == theirs and _is_irregular(own) for own, theirs in zip(*columns, strict=False))
+    return [own for own, theirs in zip(*columns, strict=False) if own == theirs]
+
+
+def _varies(values: Sequence[int | None]) -> bool:
+    return len(set(values)) > _MOSTLY * len(values) or _is_irregular(values)
 
 
 def _is_irregular(values: Sequence[int | None]) -> bool:
@@ -42,7 +51,4 @@ def is_of_the_same_set(one: WorkerReport, other: WorkerReport) -> bool:
 
 def has_a_field_in_common(one: WorkerReport, other: WorkerReport) -> bool:
     """Such as an index, which may as well count each worker's own samples."""
-    count = min(len(one.fields), len(other.fields))
-    columns = zip(*(zip(*each.fields[:count], strict=False) for each in (one, other)), strict=False)
-    varying = ((own, theirs) for own, theirs in columns if len(set(own)) > _MOSTLY * count or _is_irregular(own))
-    return count >= FEWEST_SAMPLES and any(own == theirs for own, theirs in varying)
+    return any(len(each) >= FEWEST_SAMPLES and _varies(each) for each in _equal_fields(one, other))

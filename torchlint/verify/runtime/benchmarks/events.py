@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,7 +16,7 @@ from ..experiments.expression import NOTICEABLE_MS
 from ..job import Hook, Job
 from ..patching import wrap
 from ..records import LEAST_RATIO, Line, Samples, State
-from ..sites import outwards
+from ..sites import RUNTIME, outwards
 from ..step.beats import Beats
 from .records import Reading
 from .rounds import LONGEST_QUEUED_MS, Gate, Rounds
@@ -26,7 +25,6 @@ from .starts import MOST_READINGS, Starts
 _NOTE = "_torchlint_note"
 _GATED_VISITS = (4, 6, 8, 10, 12)
 _MOST_VISITS = 4000
-_RUNTIME = os.path.dirname(os.path.dirname(__file__))
 
 
 @dataclass
@@ -194,7 +192,7 @@ class EventTimers(Hook):
 
 def _caller(frame: FrameType) -> FrameType:
     """Only the project's own calls count, and not those of `do_bench` or `wait_stream`."""
-    outside = (each for each in outwards(frame) if not each.f_code.co_filename.startswith(_RUNTIME))
+    outside = (each for each in outwards(frame) if not each.f_code.co_filename.startswith(RUNTIME))
     return next((each for each in outside if each.f_code.co_name != "record_event"), frame)
 
 

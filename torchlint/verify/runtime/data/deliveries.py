@@ -129,14 +129,13 @@ class _Loader(Recorder[Delivery], Listener):
         if self._copy and is_kept and (changes := list(self._copy.new_changes(loader))):
             record.changes += changes
             self.update()
-        has_trained = any(each.trains for each in record.passes)
-        if record.workers and record.epochs <= _WATCHED_STARTS and not is_kept and not has_trained:
+        if record.workers and record.epochs <= _WATCHED_STARTS and not is_kept and not record.trains:
             epoch.begin = functools.partial(self._begin, loader, epoch.begin)
         if self.latest:
             self.latest.end()
         wants_more = record.is_shuffled_by_epoch and record.repeats_its_order is None
         self.latest = None
-        if len(record.passes) < _MOST_PASSES and (wants_more or not has_trained):
+        if len(record.passes) < _MOST_PASSES and (wants_more or not record.trains):
             record.was_epoch_set = self._epochs_set not in (None, self.hook.epochs_set)
             self._epochs_set = self._epochs_set if record.passes else self.hook.epochs_set
             self.latest = _Epoch(self, epoch, self._run_of(loader))
@@ -202,7 +201,7 @@ class _Epoch:
         self._owner, self._epoch, self._loader = owner, weakref.ref(epoch), epoch.loader
         record, self._sampler = owner.record, id(epoch.loader._index_sampler)
         self.record, self._drawn, self._iterator = Pass(run), list[int](), None
-        is_compared = world_size() > 1 and not any(each.trains for each in record.passes)
+        is_compared = world_size() > 1 and not record.trains
         self._share = Share(record.key, record.rank, record.epochs) if is_compared else None
         self._has_all, self._shapes, self._looks = False, Shapes(), 0
         record.passes.append(self.record)

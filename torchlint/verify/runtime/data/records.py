@@ -60,8 +60,17 @@ class Delivery(Record):
     """Counts up while another epoch is waited for, which keeps the run going."""
 
     @property
+    def trains(self) -> bool:
+        return any(each.trains for each in self.passes)
+
+    @property
     def ordered(self) -> list[Pass]:
         return [each for each in self.passes if each.trains and len(each.head) >= FEWEST_INDICES]
+
+    @property
+    def of_last_run(self) -> list[Pass]:
+        passes = self.ordered
+        return [each for each in passes if each.run == passes[-1].run]
 
     @property
     def repeats_its_order(self) -> bool | None:
@@ -69,17 +78,17 @@ class Delivery(Record):
         passes = self.ordered
         if not all(each.has_order_of(passes[0]) and each.head != sorted(each.head) for each in passes):
             return False
-        passes = [each for each in passes if each.run == passes[-1].run]
+        passes = self.of_last_run
         is_sure = len(passes) > 2 or (len(passes) == 2 and passes[0].is_finished and not self.was_epoch_set)
         return is_sure or None
 
     @property
     def lacks_order(self) -> bool:
-        return self.is_shuffled_by_epoch and any(each.trains for each in self.passes) and self.repeats_its_order is None
+        return self.is_shuffled_by_epoch and self.trains and self.repeats_its_order is None
 
     @property
     def lacks_second_epoch(self) -> bool:
-        return self.is_persistent and self.epochs < 2 and any(each.trains for each in self.passes)
+        return self.is_persistent and self.epochs < 2 and self.trains
 
 
 @dataclass

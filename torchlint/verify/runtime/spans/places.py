@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import inspect
-import os
 from collections.abc import Iterable
 from types import CodeType, FrameType
 
@@ -14,11 +13,10 @@ from ..device import torch
 from ..job import Hook
 from ..patching import member
 from ..records import Line
-from ..sites import Sites, outwards
+from ..sites import RUNTIME, Sites, outwards
 from . import tensors
 from .profile import Place, Work
 
-_RUNTIME = os.path.dirname(os.path.dirname(__file__))
 _WRAPS = inspect.CO_NESTED | inspect.CO_VARARGS
 _OWN_WORK = {
     Hook.call.__code__: Work.OWN,
@@ -59,7 +57,7 @@ class Places:
 
     def _role(self, frame: FrameType) -> Role | Work:
         code, module = frame.f_code, _module(frame)
-        if code.co_filename.startswith(_RUNTIME):
+        if code.co_filename.startswith(RUNTIME):
             return _OWN_WORK.get(code, Role.WRAPPER)
         if self._sites.line_of(frame):
             return Role.PROJECT
