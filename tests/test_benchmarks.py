@@ -35,3 +35,49 @@ def test_sampling_lists_unlabelled_findings(tmp_path):
 def test_a_sampled_finding_names_its_cell(tmp_path):
     write(tmp_path / "one", {"a.ipynb": notebook("import time", CHAINS)})
     assert "one/a.ipynb:cell 2:2:" in script("sample.py", tmp_path, "--seed", "1").stdout
+
+
+CORRECT = """\
+import time, torch
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+
+class Photos(Dataset):
+    def __getitem__(self, index):
+        return Image.open(f"{index}.jpg")
+
+def join(samples):
+    return torch.stack(
+        samples
+    )
+
+photos = Photos()
+sampler = DistributedSampler(photos)
+loader = DataLoader(photos, sampler=sampler, num_workers=4, collate_fn=join)
+net = torch.nn.Linear(8, 8).cuda()
+for epoch in range(9):
+    sampler.set_epoch(epoch)
+    for batch in loader:
+        rows = batch[0].to("cuda", dtype=torch.half)
+        torch.cuda.synchronize()
+        start = time.time()
+        net(rows).sum().backward()
+        torch.cuda.synchronize()
+        print(time.time() - start)
+
+def redundant():
+    start = time.time()
+    net(rows).cpu()
+    torch.cuda.synchronize()
+    print(time.time() - start)
+"""
+
+
+def test_each_kind_of_mutant_is_made_and_a_miss_is_explained(tmp_path):
+    write(tmp_path / "one", {"a.py": CORRECT})
+    done = script("mutants.py", tmp_path)
+    assert done.stdout.splitlines() == [
+        "wait one/a.py:32: fine, `net(rows).cpu()` waits for the GPU",
+        "mutants found: chain 1 of 1, collate 1 of 1, set-epoch 1 of 1, wait 1 of 2, workers 1 of 1",
+    ]
+    assert done.returncode == 1
