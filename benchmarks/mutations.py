@@ -105,7 +105,7 @@ def workers(repository: Repository, script: Script) -> Iterator[Mutant]:
 
 
 def collates(repository: Repository, script: Script) -> Iterator[Mutant]:
-    """`.cuda()` is put after a `torch.stack` or the like, in a function or callable object that a loader collates with"""
+    """`.cuda()` is put after a `torch.stack` or the like, in a function or object that a loader collates with"""
     for node in script.tree.body:
         name = getattr(node, "name", None)
         users = repository.collated_in.get(name, ())
