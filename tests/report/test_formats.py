@@ -83,6 +83,25 @@ def test_paths_start_at_the_checkout(project, name, variable):
     assert re.search(r'(file=|"path": ")src/a\.py', report(project / "src", name, env={variable: str(project)}))
 
 
+@pytest.mark.parametrize(
+    ("name", "variable"), [("github", "GITHUB_WORKSPACE"), ("sarif", "GITHUB_WORKSPACE"), ("gitlab", "CI_PROJECT_DIR")]
+)
+@pytest.mark.parametrize(
+    ("workspace", "folder"),
+    [("work", "work"), ("work", "work/app/src"), ("work/app", "work/app"), ("link", "work/app"), ("other", "work")],
+)
+def test_paths_start_at_a_checkout_that_is_not_the_workspace(tmp_path, name, variable, workspace, folder):
+    write(tmp_path, {"work/app/.git/HEAD": "", "work/app/src/a.py": CHAIN})
+    (tmp_path / "link").symlink_to("work")
+    text = report(tmp_path / folder, name, env={variable: str(tmp_path / workspace)})
+    assert set(re.findall(r'(?:file=|"path": "|"uri": ")([^,"]*)', text)) == {"src/a.py"}
+
+
+def test_neither_a_submodule_nor_a_repository_around_the_workspace_is_the_checkout(tmp_path):
+    write(tmp_path, {".git/HEAD": "", "work/app/.git/HEAD": "", "work/app/lib/.git": "", "work/app/lib/a.py": CHAIN})
+    assert "file=lib/a.py," in report(tmp_path / "work/app/lib", "github", env={"GITHUB_WORKSPACE": f"{tmp_path}/work"})
+
+
 def test_sarif(project):
     document = json.loads(report(project, "sarif"))
     (run,) = document["runs"]

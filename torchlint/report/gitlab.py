@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from pathlib import Path
 
 from torchlint.engine.diagnostic import Diagnostic
@@ -25,13 +26,14 @@ def render(diagnostics: list[Diagnostic], job: Job | None = None) -> str:
         for each, fingerprint in zip(diagnostics, hosted.fingerprints(diagnostics), strict=True)
     ]
     if job and job.command and job.trouble:
+        script = Path(os.path.abspath(job.script))
         issues.append(
             {
                 "description": f"{ending.CODE} {ending.sentence(job)}",
                 "check_name": ending.NAME,
                 "fingerprint": ending.NAME,
                 "severity": "critical" if job.is_unmeasured else "info",
-                "location": {"path": hosted.repository_path(Path(job.script).absolute()), "lines": {"begin": 1}},
+                "location": {"path": hosted.repository_path(script), "lines": {"begin": 1}},
             }
         )
     return json.dumps(issues, indent=2) + "\n"

@@ -15,9 +15,17 @@ from torchlint.rule import Severity
 
 
 def repository_path(path: Path) -> str:
-    """From the checkout's root, also where a job runs in one of its folders."""
-    root = os.environ.get("GITHUB_WORKSPACE") or os.environ.get("CI_PROJECT_DIR")
-    return path.relative_to(root).as_posix() if root and path.is_relative_to(root) else shown_path(path)
+    """From the checkout's root, wherever a job has put it and whichever folder the job runs in."""
+    workspace = os.environ.get("GITHUB_WORKSPACE") or os.environ.get("CI_PROJECT_DIR")
+    root = workspace and _checkout(path, workspace)
+    return path.relative_to(root).as_posix() if root else shown_path(path)
+
+
+def _checkout(path: Path, workspace: str) -> Path | None:
+    inside = [each for each in path.parents if Path(os.path.realpath(each)).is_relative_to(os.path.realpath(workspace))]
+    # In the workspace the outermost counts, since a submodule has a `.git` too.
+    checkouts = (each for each in inside[::-1] or path.parents if os.path.exists(each / ".git"))
+    return next(checkouts, inside[-1] if inside else None)
 
 
 def severity(diagnostic: Diagnostic) -> Severity:
