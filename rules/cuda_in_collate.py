@@ -93,7 +93,8 @@ def check(module: Module, collate: GpuCollate) -> Iterator[Finding]:
         probe = Unmeasurable("no loader in the project uses this function")
         yield Finding(collate.move, message, help=HELP, severity=Severity.NOTE, probe=probe)
         return
-    severity, consequence = _consequence(loader.has_workers, loader.pins_memory, loader.has_no_workers)
+    has_processes = loader.has_workers and not loader.has_thread_workers
+    severity, consequence = _consequence(has_processes, loader.pins_memory, loader.has_no_workers)
     is_shown = collate.place is Place.GPU
     yield Finding(
         collate.move,

@@ -1,6 +1,6 @@
 """Hugging Face's datasets."""
 
-from torchlint.libraries.library import AUDIO, IMAGE, Library, Names, words
+from torchlint.libraries.library import AUDIO, IMAGE, VIDEO, Library, Names, words
 
 LIBRARY = Library(
     packages=words("datasets"),
@@ -8,6 +8,6 @@ LIBRARY = Library(
     shards_itself=Names("datasets.*"),
     tables=Names("datasets.*"),
     table_conversions=words("cast_column with_transform with_format"),
-    decoded_columns={IMAGE: Names("datasets.*Image"), AUDIO: Names("datasets.*Audio")},
-    decoded_sources={"imagefolder": IMAGE, "audiofolder": AUDIO},
+    decoded_columns={IMAGE: Names("datasets.*Image"), AUDIO: Names("datasets.*Audio"), VIDEO: Names("datasets.*Video")},
+    decoded_sources={"imagefolder": IMAGE, "audiofolder": AUDIO, "videofolder": VIDEO},
 )

@@ -217,6 +217,8 @@ class Library:
     """Those that wrap an iterable."""
     host_functions: Names = _NONE
     """They return a number or a string."""
+    core_counts: Names = _NONE
+    """They count the machine's cores."""
     array_functions: Names = _NONE
     """They return an array or one of its scalars."""
     array_makers: Names = _NONE
@@ -276,6 +278,10 @@ class Library:
     """What an iterable dataset derives from."""
     loaders: Mapping[tuple[str, ...], Names] = field(default_factory=dict)
     """By their positional parameters."""
+    thread_switches: frozenset[str] = frozenset()
+    """A loader's parameters that make its workers threads."""
+    process_contexts: Names = _NONE
+    """They stand for the start method that they are given."""
     own_collate: Names = _NONE
     """Loaders that ignore a `collate_fn`."""
     readers: Mapping[str, Names] = field(default_factory=dict)
@@ -285,6 +291,8 @@ class Library:
     """Readers that read when their instance is called."""
     shared_handles: Names = _NONE
     """Forked workers would share one file position, or one library state, through these."""
+    handle_reads: frozenset[str] = frozenset()
+    """The methods by which one of those is read."""
     costly_datasets: Mapping[str, Names] = field(default_factory=dict)
     applies_transforms: Names = _NONE
     """Datasets that call the transforms they are given."""
@@ -296,6 +304,14 @@ class Library:
     """Whatever isn't listed as costly among these is known to be cheap."""
     shards_itself: Names = _NONE
     """Streams that give each worker its own part."""
+    pipelines: Names = _NONE
+    """Streams that only run the stages they are given."""
+    stage_adders: frozenset[str] = frozenset()
+    """Their methods that give the pipeline with more stages."""
+    fixed_sources: Names = _NONE
+    """First stages that give every worker the same items."""
+    plain_stages: Names = _NONE
+    """Later ones that don't choose items by worker."""
     tables: Names = _NONE
     """Datasets of columns, whose items and conversions are tables too."""
     table_conversions: frozenset[str] = frozenset()

@@ -9,6 +9,7 @@ LIBRARY = Library(
     loads_torch=words("monai"),
     networks=Names("monai.networks.nets.*"),
     loaders={("dataset", "num_workers"): Names("monai.*DataLoader")},
+    thread_switches=words("use_thread_workers"),
     readers={IMAGE: _LOADING},
     reading_transforms=_LOADING,
     applies_transforms=Names("monai.data.* medmnist.*"),

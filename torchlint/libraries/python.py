@@ -32,6 +32,7 @@ LIBRARY = Library(
         itertools.cycle itertools.islice
     """),
     host_functions=Names("math.* random.* os.path.* statistics.*"),
+    core_counts=Names("os.cpu_count os.process_cpu_count multiprocessing.cpu_count"),
     settings_containers=Names("*.Namespace *.SimpleNamespace"),
     readers={
         FILE: Names("""
@@ -42,6 +43,8 @@ LIBRARY = Library(
     },
     reader_methods=words("read_text read_bytes"),
     shared_handles=Names("builtins.open io.open gzip.open zipfile.ZipFile tarfile.open"),
+    handle_reads=words("read readline readlines readinto read_direct open extractfile"),
+    process_contexts=Names("multiprocessing.get_context"),
     random_draws=Names("random.[a-z]* secrets.* os.urandom uuid.uuid4 !random.seed !random.shuffle"),
     random_generators=Names("random.Random"),
     live_sources=Names("*Queue socket.*"),

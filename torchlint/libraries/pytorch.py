@@ -53,6 +53,8 @@ LIBRARY = Library(
         torch.autograd.Variable torch.nn.SyncBatchNorm.convert_sync_batchnorm
     """),
     loaders={LOADER_PARAMETERS: Names("torch.*DataLoader")},
+    process_contexts=Names("torch.multiprocessing.get_context"),
+    core_counts=Names("torch.multiprocessing.cpu_count"),
     readers={FILE: Names("torch.load")},
     dataset_wrappers=Names("*.Subset *.ConcatDataset *.ChainDataset *.random_split *.StackDataset"),
     cached_datasets=Names("*.TensorDataset"),

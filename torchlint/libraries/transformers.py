@@ -10,6 +10,7 @@ _TRAINER = LoaderBuilder(
         ("dataset", "train_dataset"),
         ("collate_fn", "data_collator"),
         ("num_workers", "dataloader_num_workers"),
+        ("multiprocessing_context", "dataloader_multiprocessing_context"),
         ("pin_memory", "dataloader_pin_memory"),
         ("persistent_workers", "dataloader_persistent_workers"),
     ),

@@ -25,7 +25,7 @@ from torchlint.libraries.library import LoaderBuilder, role_of
 from torchlint.libraries.registry import known
 
 _STANDARD = "torch.utils.data.DataLoader"
-_OPTIONS = ("dataset", "collate_fn", "num_workers", "pin_memory")
+_OPTIONS = ("dataset", "collate_fn", "num_workers", "pin_memory", "multiprocessing_context")
 
 
 def built_by(value: Value, call: Ref) -> Loader | None:

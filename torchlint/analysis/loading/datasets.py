@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.loading import generators, reach, streams
+from torchlint.analysis.loading import generators, handles, reach, streams
 from torchlint.analysis.loading.moves import Move, moves_in
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
@@ -34,7 +34,7 @@ from torchlint.analysis.values.kinds import (
 )
 from torchlint.libraries.library import AUGMENTS, FILE, IMAGE, VIDEO, role_of
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import brief, last_name, literal, method_call, path_of, walk, words_in
+from torchlint.source.nodes import brief, last_name, literal, path_of, walk, words_in
 
 _SAMPLE_METHODS = ("__getitem__", "__iter__", "get", "__getitems__", "__next__")
 _CHEAP = known.harmless | known.array_functions | known.host_functions | known.plain_datasets | known.chainable
@@ -158,13 +158,15 @@ class Dataset:
     def touches_gpu(self) -> bool:
         if self.first_move is not None or any(devices.of(ref.values).is_gpu for ref in self._library_arguments):
             return True
-        operations = (ref for ref in reach.reached(self.sample_frames) if not isinstance(ref.node, cst.For))
+        operations = (ref for ref in reach.reached(self.sample_frames) if type(ref.node) in (cst.Call, cst.Subscript))
         return any(devices.of(ref.values).is_gpu for ref in operations)
 
     @cached_property
     def is_unsharded_stream(self) -> bool:
         """An iterable dataset that would give every worker the same samples."""
-        if not isinstance(self.value, Instance) or not known.stream_bases.has_any(self.library_classes):
+        if isinstance(self.value, Object):
+            return streams.is_an_unsplit_pipeline(self.value)
+        if not known.stream_bases.has_any(self.library_classes):
             return False
         return bool(self._own_frames) and not streams.asks_for_its_worker(self.value, self._own_frames)
 
@@ -186,19 +188,8 @@ class Dataset:
 
     @cached_property
     def shared_handle(self) -> Site | None:
-        """A file that `__init__` opens and the sample code reads."""
-        if not isinstance(self.value, Instance):
-            return None
-        for ref in reach.reached(self._own_frames):
-            call = method_call(ref.node)
-            if call and call[1] in ("fileno", "close"):
-                continue  # a read at a given position shares none
-            for handle in of_kind(ref.at(call[0]).values if call else reach.indexed(ref), Object):
-                opened = handle.call
-                is_early = opened and opened.frame.is_constructing
-                if handle.name in known.shared_handles and opened and is_early and not _is_closed_again(opened):
-                    return opened.site
-        return None
+        """A file that is opened during construction, and that the sample code reads."""
+        return handles.shared_by_samples(self.value, self._own_frames) if isinstance(self.value, Instance) else None
 
 
 def cost_of_calling(frames: list[Frame]) -> Cost | None:
@@ -216,7 +207,9 @@ def datasets_of(ref: Ref, within: Values = ()) -> Iterator[Dataset]:
             dataset = Dataset(value, ref)
             is_wrapper = known.dataset_wrappers.has_any(dataset.library_classes)
             if is_wrapper and not dataset._own_frames and (inner := dataset._library_arguments.first):
-                yield from datasets_of(inner, (*within, value))
+                # `part.dataset.transform = ...` changes what is wrapped.
+                altered = names.with_views(inner.values, f"{path_of(ref.node)}.dataset", ref.frame)
+                yield from datasets_of(inner.holding(altered), (*within, value))
             else:
                 yield dataset
 
@@ -252,10 +245,6 @@ def _is_dataset(value: Value) -> bool:
     return isinstance(value, Object) and ("dataset" in value.name.lower() or value.name in known.dataset_wrappers)
 
 
-def _is_closed_again(opened: Ref) -> bool:
-    return type(next(opened.frame.scope.ancestors(opened.node), None)) is cst.WithItem
-
-
 def _cost_at(ref: Ref, roots: list[Frame], within: Values) -> Cost | None:
     cost = _call_cost(ref) if type(ref.node) is cst.Call else _indexing_cost(ref, within)
     way = list(reach.way_to(ref, roots))
@@ -278,7 +267,7 @@ def _call_cost(call: Ref) -> Cost | None:
             return Cost(FILE, call.site)
         if isinstance(callee, Method) and isinstance(callee.receiver, Object) and callee.name == "__getitem__":
             return Dataset(callee.receiver, call).sample_cost
-        if isinstance(callee, Method) and isinstance(callee.receiver, Object) and callee.name.startswith("read"):
+        if isinstance(callee, Method) and isinstance(callee.receiver, Object) and callee.name in known.handle_reads:
             return Cost(FILE, call.site) if callee.receiver.name in known.shared_handles else None
         if not isinstance(callee, (Method, Super)) and (cost := _transform_cost((callee,))):
             return cost
@@ -293,7 +282,7 @@ def _opens_to_write(name: str, arguments: Arguments) -> bool:
 def _indexing_cost(ref: Ref, within: Values) -> Cost | None:
     held = of_kind(reach.indexed(ref), Object)
     if any(each.name in known.shared_handles for each in held):
-        return Cost(FILE, ref.at(ref.node.iter).site if isinstance(ref.node, cst.For) else ref.site)
+        return Cost(FILE, ref.site if type(ref.node) is cst.Subscript else (reach.subject(ref) or ref).site)
     inner = datasets_of(ref.holding(tuple(filter(_is_dataset, held))))
     return next(filter(None, (dataset._cost(within) for dataset in inner)), None)
 

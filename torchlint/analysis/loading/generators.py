@@ -9,7 +9,7 @@ import libcst as cst
 from torchlint.analysis.loading import reach
 from torchlint.analysis.values import calls, conditions
 from torchlint.analysis.values.frames import Frame, Ref
-from torchlint.analysis.values.kinds import Object, without_none
+from torchlint.analysis.values.kinds import Object, Unknown, without_none
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, method_call
 
@@ -24,7 +24,8 @@ def drawn_from(frames: list[Frame]) -> Iterator[Ref]:
     for call in called:
         method = method_call(call.node)
         source = calls.arguments_of(call).get("generator") or (method and call.at(method[0]))
-        values = without_none(source.values) if source else ()
+        # What can't be resolved, such as the argument of a setter that nothing calls, excuses nothing.
+        values = [each for each in without_none(source.values) if not isinstance(each, Unknown)] if source else []
         made = [
             each.call
             for each in values

@@ -16,7 +16,7 @@ from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.semantic.testing import is_imported_by_the_program, is_test_file
 from torchlint.analysis.values import callers, calls, classes, conditions, configs, devices, parameters
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
-from torchlint.analysis.values.kinds import Const, Instance, Object, Setting, Value, of_kind
+from torchlint.analysis.values.kinds import CORES, Const, Instance, Object, Setting, Value, of_kind
 from torchlint.libraries.library import role_of
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, literal, words_in
@@ -57,7 +57,10 @@ class Loader:
             return None if self.arguments.is_open or self.library_class is None else [Const(0)]
         values = configs.settled(given)
         counts = [each for each in of_kind(values, Const) if isinstance(each.value, int)]
-        return counts if counts and len(counts) == len(values) else None
+        needs_more_cores = any(
+            each.setting and each.setting.label == CORES and not _is_positive(each) for each in counts
+        )
+        return counts if counts and len(counts) == len(values) and not needs_more_cores else None
 
     @property
     def worker_option(self) -> str:
@@ -81,15 +84,22 @@ class Loader:
     @property
     def has_several_workers(self) -> bool:
         counts = self._worker_counts
-        return counts is not None and all(each.value not in (0, 1) for each in counts)
+        return counts is not None and all(map(_is_positive, counts)) and any(each.value != 1 for each in counts)
+
+    @property
+    def has_thread_workers(self) -> bool:
+        """Threads share the main process's CUDA context and generators."""
+        switches = (self.arguments.get(name) for name in known.thread_switches)
+        return any(each is not None and each.constant is not False for each in switches)
 
     @property
     def starts_workers_by_spawning(self) -> bool:
         """A spawned worker shares nothing with the main process, and may set CUDA up for itself."""
         context = self.option("multiprocessing_context")
-        if context is None or context.values == (Const(None),):
+        methods = {_start_method(each) for each in context.values} if context else {None}
+        if methods == {None}:
             return _is_spawned(self.call._replace(frame=self.call.evaluator.frame(self.site.scope)))
-        return context.constant != "fork"
+        return methods != {"fork"}
 
     @property
     def worker_setting(self) -> Setting | None:
@@ -167,6 +177,18 @@ def loader_of(value: Value) -> Loader | None:
         if base is not None:
             return Loader(value.call, classes.library_base_arguments(value) or Arguments(is_open=True), base)
     return None
+
+
+def _is_positive(count: Const) -> bool:
+    return isinstance(count.value, int) and count.value > 0
+
+
+def _start_method(context: Value) -> object:
+    """Its name, None for the default, or the value itself where that isn't known."""
+    if isinstance(context, Object) and context.name in known.process_contexts:
+        given = context.arguments.get("method", 0)
+        return (given.constant or context) if given else None
+    return context.value if isinstance(context, Const) else context
 
 
 @query(on_cycle=False)

@@ -14,6 +14,10 @@ from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import UNKNOWN, Function, Instance, Object, Partial, Symbol, Value, Values, of_kind
 from torchlint.libraries.python import BUILTINS_WITH_CALLBACKS
 from torchlint.libraries.registry import known
+from torchlint.source.nodes import path_of
+
+_INDEXING: dict[type, str] = {cst.Subscript: "value", cst.For: "iter", cst.CompFor: "iter", cst.From: "item"}
+"""Each with the field that holds its subject."""
 
 
 def frames_for(callable_: Ref, argument_count: int = 1) -> list[Frame]:
@@ -59,33 +63,39 @@ def reached(frames: list[Frame]) -> Iterator[Ref]:
 
 def _operations(frame: Frame) -> Iterator[Ref]:
     index = frame.scope.index
-    subscripts = [node for node in index.order if type(node) is cst.Subscript or type(node) is cst.For]
-    for node in (*index.calls, *subscripts):
+    # What `__iter__` returns is run through.
+    handed_on = index.returns if frame.scope.name == "__iter__" else ()
+    for node in (*index.calls, *(each for each in index.order if type(each) in _INDEXING), *handed_on):
         ref = Ref(node, frame)
         is_handling_error = any(type(above) is cst.ExceptHandler for above in frame.scope.ancestors(node))
         if not is_handling_error and conditions.is_live(ref):
             yield ref
 
 
-def indexed(ref: Ref) -> Values:
-    """What a subscript indexes, or a loop runs over."""
+def subject(ref: Ref) -> Ref | None:
+    """What a subscript indexes, or what is run through."""
     node = ref.node
-    return (
-        ref.at(node.value).values
-        if type(node) is cst.Subscript
-        else ref.at(node.iter).values
-        if type(node) is cst.For
-        else ()
-    )
+    if type(node) is cst.Call:
+        return ref.at(node.args[0].value) if node.args and path_of(node.func) == "next" else None
+    inner = getattr(node, _INDEXING.get(type(node), "value"))
+    return ref.at(inner) if inner else None
+
+
+def indexed(ref: Ref) -> Values:
+    found = subject(ref)
+    return found.values if found else ()
 
 
 def _entered(ref: Ref) -> Iterator[Frame]:
-    if type(ref.node) is not cst.Call:
-        name = "__getitem__" if type(ref.node) is cst.Subscript else "__iter__"
-        for owner in of_kind(indexed(ref), Instance):
+    for owner in of_kind(indexed(ref), Instance):
+        for name in ("__getitem__",) if type(ref.node) is cst.Subscript else ("__iter__", "__next__"):
             method = classes.method(owner, name)
-            if method and (frame := ref.evaluator.enter(method, Arguments((ref.holding(UNKNOWN),)), ref)):
-                yield frame
+            is_running = (
+                method is not None and method.scope is ref.frame.scope and method.receiver == ref.frame.receiver
+            )
+            if method and not (is_running and name == "__iter__"):
+                yield from filter(None, [ref.evaluator.enter(method, Arguments((ref.holding(UNKNOWN),)), ref)])
+    if type(ref.node) is not cst.Call:
         return
     for callee, arguments, _ in calls.invocations(ref):
         for each in calls.invoking(tuple(stages((callee,))), arguments, ref):

@@ -8,9 +8,10 @@ import libcst as cst
 
 from torchlint.analysis.loading import reach
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.values import calls, classes
+from torchlint.analysis.values import calls, classes, containers
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Instance, Method, Object, Symbol, Unknown, of_kind
+from torchlint.libraries.library import Names
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, words_in
 
@@ -22,6 +23,21 @@ def asks_for_its_worker(stream: Instance, frames: list[Frame]) -> bool:
         return True
     unresolved = (ref for ref in reached if type(ref.node) is cst.Call and not calls.entered(ref))
     return any(hints.SHARDING.fits(last_name(ref.node)) for ref in unresolved)
+
+
+def is_an_unsplit_pipeline(stream: Object) -> bool:
+    """It starts from a fixed list, and each later stage is known not to split that."""
+    if stream.name not in known.pipelines or stream.arguments.is_open or not stream.arguments.positional:
+        return False
+    source, *stages = stream.arguments.positional
+    later = [*stages, *containers.added_to(stream)]
+    return _is_among(source, known.fixed_sources) and all(_is_among(each, known.plain_stages) for each in later)
+
+
+def _is_among(stage: Ref, names: Names) -> bool:
+    return bool(stage.values) and all(
+        isinstance(each, (Object, Symbol)) and each.name in names for each in stage.values
+    )
 
 
 def differs_between_workers(frames: list[Frame]) -> bool:

@@ -88,7 +88,7 @@ def _caused_by(file: File) -> list[Hazard]:
         evaluator = Evaluator(file)
         for loader in find_loaders(file.scope, evaluator):
             with evaluator.question(loader):
-                yield from _of(loader) if loader.has_workers else ()
+                yield from _of(loader) if loader.has_workers and not loader.has_thread_workers else ()
 
     return file.remember("worker hazards", lambda: [] if is_test_file(file) else list(find()))
 

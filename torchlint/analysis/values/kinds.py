@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from torchlint.project.configuration import Entry, Table
 
 SOME_INDEX = -1
+CORES = "the number of cores"
+"""The label of the one setting that the machine decides."""
 
 
 class Place(IntEnum):

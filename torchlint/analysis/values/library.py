@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import takewhile
+from itertools import product, takewhile
+from math import prod
 
 import libcst as cst
 
+from torchlint.analysis import limits
 from torchlint.analysis.values import attributes, calls, classes, composition, configs, containers, devices
 from torchlint.analysis.values.frames import Arguments, Ref
 from torchlint.analysis.values.kinds import (
     ANY_KEY,
+    CORES,
     CPU,
     GPU,
     NUMBER,
@@ -30,6 +33,7 @@ from torchlint.analysis.values.kinds import (
     Partial,
     Place,
     Sequence,
+    Setting,
     Symbol,
     Tensor,
     Unknown,
@@ -233,16 +237,26 @@ def _same_if_constant(*kinds: type) -> Callable[[Arguments, Ref], Values]:
 
 
 def _extreme(pick: Callable[[list[int]], int]) -> Callable[[Arguments, Ref], Values]:
+    def among(numbers: tuple[tuple[int, Const], ...]) -> Const:
+        best = pick([number for number, _ in numbers])
+        winner_first = sorted(numbers, key=lambda each: each[0] != best)
+        return Const(best, next((each.setting for _, each in winner_first if each.setting), None))
+
     def choose(arguments: Arguments, call: Ref) -> Values:
         refs = arguments.positional
-        constants = [v for ref in refs for v in of_kind(ref.values, Const) if isinstance(v.value, int)]
-        if len(refs) > 1 and len(constants) == len(refs) and all(len(ref.values) == 1 for ref in refs):
-            setting = next((each.setting for each in constants if each.setting), None)
-            return (Const(pick([each.value for each in constants if isinstance(each.value, int)]), setting),)
+        sides = [[(v.value, v) for v in of_kind(ref.values, Const) if isinstance(v.value, int)] for ref in refs]
+        are_numbers = all(len(side) == len(ref.values) for side, ref in zip(sides, refs, strict=True))
+        if len(refs) > 1 and are_numbers and 0 < prod(map(len, sides)) <= limits.ALTERNATIVES:
+            return union((among(each),) for each in product(*sides))
         held = [tensor for ref in refs for tensor in containers.tensors_in(ref.values)]
         return (replace(held[0], rank=0),) if held else UNKNOWN
 
     return choose
+
+
+def _cores(arguments: Arguments, call: Ref) -> Values:
+    """Like a default, the figure says what is usual and decides no branch."""
+    return (Const(_USUAL_CORES, Setting(CORES, call)),)
 
 
 def _summed(arguments: Arguments, call: Ref) -> Values:
@@ -285,6 +299,7 @@ def _constant(*values: Value) -> Callable[[Arguments, Ref], Values]:
     return lambda arguments, call: values
 
 
+_USUAL_CORES = 16
 _NOT_TENSORS = frozenset({"torch.no_grad", "torch.enable_grad", "torch.inference_mode", "torch.autocast"})
 _ITERATORS = frozenset({"builtins.enumerate", "builtins.zip", "builtins.range"})
 _ROLES: dict[Callable[[Arguments, Ref], Values], Names] = {
@@ -293,6 +308,7 @@ _ROLES: dict[Callable[[Arguments, Ref], Values], Names] = {
     lambda arguments, call: composition.instantiated(arguments, call): known.instantiators,
     _from_the_command_line: known.record_parsers,
     deferred: known.lazy_calls,
+    _cores: known.core_counts,
 }
 _HANDLERS: dict[str, Callable[[Arguments, Ref], Values]] = {
     "torch.device": _device,

@@ -145,6 +145,8 @@ def _of_other(receiver: Value, name: str, arguments: Arguments, call: Ref) -> Va
         if receiver.name in known.tables and name in known.table_conversions:
             converted = f"{receiver.name.partition('.')[0]}.{name}"
             return (Object(converted, call, Arguments((call.holding((receiver,)),)).then(arguments), CPU),)
+        if receiver.name in known.pipelines and name in known.stage_adders:
+            return (replace(receiver, arguments=receiver.arguments.then(arguments)),)
         if receiver.name in known.chainable or name in _KEEPS_OBJECT:
             return (receiver,)
         if receiver.name in known.array_generators:
