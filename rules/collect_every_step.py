@@ -33,9 +33,10 @@ for step in range(500):
 
 ## Details
 
-The call must run on every step of a training loop, or of a loop over a loader. A call once an epoch, under a
-condition, after running out of memory, between models or in code that measures memory is left alone. So are the cheap
-ones: `gc.collect(0)`, `gc.collect(1)`, and any in a file that calls `gc.freeze()`.
+The call must run on every step of a training loop, or of a loop over a loader. A call once an epoch, under a condition,
+after running out of memory, between models, between a benchmark's timed rounds, in a test or in code that measures
+memory is left alone. So are the cheap ones: `gc.collect(0)`, `gc.collect(1)`, and any in a file that calls
+`gc.freeze()`.
 
 The fix removes the call. It is unsafe: what a reference cycle holds is then freed later, so its finalizers run later,
 and a step that leaves GPU tensors in a cycle may run out of memory. Break that cycle. In a file that calls
@@ -79,10 +80,9 @@ def _observed(module: Module, seen: Collection) -> Iterator[Finding]:
 )
 @for_each(lambda module: module.calls_to({"gc.collect"}))
 def check(module: Module, call: Ref) -> Iterator[Finding]:
-    from torchlint.analysis.execution.repetition import needless_cleaning
     from torchlint.repair.transfers import without_call
 
-    if _is_full(call) and (repetition := needless_cleaning(call)) and not any(module.calls_to({"gc.freeze"})):
+    if _is_full(call) and (repetition := module.needless_cleaning(call)) and not any(module.calls_to({"gc.freeze"})):
         is_the_only_one = any(module.calls_to({"gc.disable"}))
         yield Finding(
             call.site,

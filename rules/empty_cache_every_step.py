@@ -35,10 +35,10 @@ benchmarks/effects.py TL304` reproduces it.
 
 ## Details
 
-The call must run on every step of a training loop, or of a loop over a loader. A call once an epoch, under a
-condition, after running out of memory, between models or in code that measures memory is left alone. The fix removes
-it. It is unsafe in timed code, since the call can wait, and where other code would go with it, as in
-`backend().empty_cache()`.
+The call must run on every step of a training loop, or of a loop over a loader. A call once an epoch, under a condition,
+after running out of memory, between models, between a benchmark's timed rounds, in a test or in code that measures
+memory is left alone. The fix removes it. It is unsafe in timed code, since the call can wait, and where other code
+would go with it, as in `backend().empty_cache()`.
 
 A command's run [tries the job without it](../step.md), also where static analysis can't see it.
 """
@@ -76,10 +76,9 @@ def _observed(module: Module, seen: EmptiedCache) -> Iterator[Finding]:
 )
 @for_each(lambda module: module.calls_to({"torch.cuda.empty_cache", "torch.accelerator.empty_cache"}))
 def check(module: Module, call: Ref) -> Iterator[Finding]:
-    from torchlint.analysis.execution.repetition import needless_cleaning
     from torchlint.repair.transfers import without_call
 
-    if repetition := needless_cleaning(call):
+    if repetition := module.needless_cleaning(call):
         yield Finding(
             call.site,
             _MESSAGE,

@@ -45,8 +45,9 @@ benchmarks/effects.py TL205` reproduces it.
 
 ## Details
 
-One batch drawn for a look, once an epoch or after a `StopIteration` is left alone. The fix keeps one endless
-iterator. It is unsafe, since the steps then get other batches.
+One batch drawn for a look, once an epoch or after a `StopIteration` is left alone. So is a loop that doesn't
+train, such as a preview, over a shuffled loader with no workers. The fix keeps one endless iterator. It is unsafe,
+since the steps then get other batches.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Checks for a large tensor that is made on the CPU and moved at once, on every step.
+"""Checks for a large tensor that is made on the CPU and then moved, on every step.
 
 ## Why it matters
 
@@ -37,15 +37,23 @@ runs a model, in a `forward`, in what those call, or in a timed interval that do
 values that are cached, the set-up for many calls of one model (as in a benchmark over batch sizes), a model that its
 project never uses, test files, and a self-test of up to ten steps in a `__main__` block are left alone.
 
-A tensor is large from 65,536 elements, or 8,192 random ones. Smaller ones are left to TL309, which is opt-in. A
-dimension that the code doesn't give counts as 64: as 32 for a batch, 4 for layers or heads, and 10,000 for a
-vocabulary, a graph's nodes, or any tensor's rows in a file that uses a graph library.
-An unknown whole shape counts as 16,384 elements.
+The tensor may be reshaped, repeated, stacked, filled with numbers or put through arithmetic before it is moved, also in
+a helper. One that is filled with the host's data or in a loop, or that the host uses too, is left alone.
+
+The code must show that it is large, by literals, defaults or settings. The rest is left to TL309, which is opt-in.
+
+| Sizes | Large |
+|---|---|
+| All known | From 250,000 elements |
+| Some unknown | If the known ones multiply to 10,000 |
+| Some unknown, in four dimensions or more | If three of them, or the last two, are unknown or at least 16 |
+
 `--verify` measures the real tensor, and a command's run also reports the smaller ones whose fix shortens the step.
 
-The fix is unsafe for random factories, since the GPU has another stream of numbers, for fractional steps, for a
-float64 that is cast away (MPS has none), and in timed code, where the upload may be the subject. So is one that would
-drop or reorder an argument that may have an effect. There is none where a timer relies on the upload's wait.
+The fix is unsafe for random factories, since the GPU has another stream of numbers, for fractional steps, for a float64
+that is cast away (MPS has none), and in timed code, where the upload may be the subject. So is one that would drop or
+reorder an argument that may have an effect. So is one where other operations come before the move. There is none where
+a timer relies on the upload's wait, or where a helper makes the tensor.
 """
 
 from __future__ import annotations
@@ -64,8 +72,8 @@ if TYPE_CHECKING:
 
 
 def _suspected(module: Module, seen: Suspicion) -> Iterator[Finding]:
-    """Static analysis has only guessed that these are small."""
-    return for_each(lambda module: module.moved_factories(large=False))(moved_at_once)(module)
+    """The code doesn't show that these are large."""
+    return for_each(lambda module: module.moved_factories(large=False))(made_then_moved)(module)
 
 
 @rule(
@@ -77,24 +85,31 @@ def _suspected(module: Module, seen: Suspicion) -> Iterator[Finding]:
 )
 @for_each(lambda module: module.moved_factories(large=True))
 def check(module: Module, upload: Upload) -> Iterator[Finding]:
-    return moved_at_once(module, upload)
+    return made_then_moved(module, upload)
 
 
-def moved_at_once(module: Module, upload: Upload) -> Iterator[Finding]:
+def made_then_moved(module: Module, upload: Upload) -> Iterator[Finding]:
     from torchlint.analysis.execution.repetition import repetition_of
     from torchlint.repair.transfers import made_on_device
 
     site, repetition = upload.call.site, repetition_of(upload.call, always=False, only_hot=True)
     if repetition is None and not module.is_timed_apart_from_loading(site):
         return
+    assert upload.fresh is not None
+    elsewhere = [each.site for each in upload.fresh.factories if each.site.statement != site.statement]
+    related = [Related(repetition.cause, repetition.description)] if repetition else []
+    if upload.factory is None:
+        related += [Related(each, "made here") for each in elsewhere[:1]]
     fix, rewrite = made_on_device(upload, is_timed=module.is_timed(site))
     yield Finding(
         site,
         f"this tensor is made on the CPU and then moved, {'on every step' if repetition else 'in timed code'}",
         help=f"make it on the device, with `device={upload.link.device_text}`",
-        related=[Related(repetition.cause, repetition.description)] if repetition else [],
+        related=related,
         fix=None if module.is_awaited_for_a_timer(site) else fix,
         probe=ExpressionProbe(rewrite)
         if rewrite
-        else Unmeasurable("the device can't be named where the tensor is made"),
+        else Unmeasurable(
+            "the device can't be named where the tensor is made" if upload.factory else "it is made in several steps"
+        ),
     )

@@ -32,7 +32,8 @@ For the example on an H100 with PyTorch 2.11, the copy is on `cuda:0`, and the c
 
 ## Details
 
-The receiver must be shown to be a tensor. Modules, tests, a copy that is being timed and a notebook cell's last
+The receiver must be shown to be a tensor, which a test such as `torch.is_tensor(x)` also does.
+Modules, tests, a copy that is being timed and a notebook cell's last
 expression are left alone. The fix assigns the result. It is unsafe, since the code after it then runs on the other
 device.
 """

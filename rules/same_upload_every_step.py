@@ -1,4 +1,4 @@
-"""Checks for an unchanged host tensor that is uploaded again on every step.
+"""Checks for a large, unchanged host tensor that is uploaded again on every step.
 
 ## Why it matters
 
@@ -36,8 +36,9 @@ benchmarks/effects.py TL308` reproduces it.
 ## Details
 
 This covers a variable that is made before the loop, and a plain tensor attribute that `__init__` sets and `forward`
-uploads, which should be a buffer. A tensor that the loop may write to is left alone. The fix uploads a variable once,
-before the loop. It is unsafe, since the steps then share one copy.
+uploads, which should be a buffer. A tensor that the loop may write to is left alone, and so is one that the code
+doesn't show to be large, in TL302's sense. The fix uploads a variable once, before the loop. It is unsafe, since the
+steps then share one copy.
 """
 
 from __future__ import annotations

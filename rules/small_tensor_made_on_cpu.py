@@ -1,4 +1,4 @@
-"""Checks for a small tensor that is made on the CPU and moved at once, on every step.
+"""Checks for a small tensor that is made on the CPU and then moved, on every step.
 
 ## Why it matters
 
@@ -32,8 +32,8 @@ benchmarks/effects.py TL309` reproduces it.
 
 ## Details
 
-This reports the tensors that TL302 takes to be too small, and that rule's page says which those are. Where it guesses
-a size too low, a large tensor ends up here. The fix is the same as TL302's.
+This reports the tensors that the code doesn't show to be large, and TL302's page says which those are. Some of them
+are large all the same, which a command's run finds. The fix is the same as TL302's.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ from typing import TYPE_CHECKING
 from torchlint.analysis import triggers
 from torchlint.rule import Finding, Severity, for_each, rule
 
-from .made_on_cpu_then_moved import moved_at_once
+from .made_on_cpu_then_moved import made_then_moved
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
@@ -54,4 +54,4 @@ if TYPE_CHECKING:
 @rule("TL309", "small-tensor-made-on-cpu", Severity.NOTE, trigger=triggers.moved_factories, opt_in=True)
 @for_each(lambda module: module.moved_factories(large=False))
 def check(module: Module, upload: Upload) -> Iterator[Finding]:
-    return moved_at_once(module, upload)
+    return made_then_moved(module, upload)

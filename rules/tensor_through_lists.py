@@ -33,8 +33,9 @@ benchmarks/effects.py TL303` reproduces it.
 
 ## Details
 
-Lists of numbers, NumPy's scalars among them, are left alone. The fix goes through `numpy.array`, which makes a
-copy with its rows in order, as the lists did. It is safe when NumPy is imported already and the code shows all of this:
+Lists of numbers, NumPy's scalars among them, are left alone, and so is a function that its project never calls. The fix
+goes through `numpy.array`, which makes a copy with its rows in order, as the lists did. It is safe when NumPy is
+imported already and the code shows all of this:
 
 | Needed | Or else |
 |---|---|

@@ -33,7 +33,10 @@ For the example on an H200 with PyTorch 2.11, it takes 2.1 ms as written, and 0.
 ## Details
 
 The same file must show that the data is uint8. Non-blocking uploads, which cast on the GPU, are left alone, as is a
-dataset's own code. Widening by NumPy's arithmetic, as in `image / 255.0`, isn't followed. The fix is safe, unless it
+dataset's own code. Widening by NumPy's arithmetic, as in `image / 255.0`, isn't followed. It is a note when nothing
+shows that the upload is repeated or timed.
+
+The fix is safe, unless it
 would reorder arguments that may have an effect, or move the cast past a `.view(dtype)`.
 """
 
@@ -54,13 +57,16 @@ if TYPE_CHECKING:
 @rule("TL306", "widened-before-upload", Severity.WARNING, trigger=triggers.widened_bytes)
 @for_each(lambda module: module.widened_uploads)
 def check(module: Module, upload: Upload) -> Iterator[Finding]:
+    from torchlint.analysis.execution.repetition import is_in_any_loop
     from torchlint.repair.transfers import widened_on_device
 
     fix, rewrite = widened_on_device(upload)
+    matters = is_in_any_loop(upload.call) or module.is_timed_apart_from_loading(upload.call.site)
     yield Finding(
         upload.call.site,
         "uint8 data is widened on the CPU, and then uploaded",
         help="upload the bytes first, and cast them on the GPU",
+        severity=None if matters else Severity.NOTE,
         fix=fix,
         probe=rewrite and ExpressionProbe(rewrite),
     )

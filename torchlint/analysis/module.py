@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import TypeVar
 
+from torchlint.analysis.execution import cleaning
+from torchlint.analysis.execution.repetition import Repetition
 from torchlint.analysis.files import File
 from torchlint.analysis.limits import LimitReached
 from torchlint.analysis.loading import collation, iteration, loaders, samplers, workers
@@ -141,6 +143,12 @@ class Module:
         """Whether some timer is only right because the call at `site` waits for the GPU."""
         is_awaited = any(site.node in each.awaited_nodes for each in self._every_timer)
         return is_awaited or any(each.is_back_to_back for each in self._timers_of(site))
+
+    def needless_cleaning(self, call: Ref) -> Repetition | None:
+        def other_timers(site: Site) -> Iterator[Site]:
+            return (each.start for each in self._every_timer if site.node not in each.timed_nodes)
+
+        return cleaning.needless_cleaning(call, other_timers)
 
     def _timers_of(self, site: Site) -> Iterator[Interval]:
         for interval in self._every_timer:

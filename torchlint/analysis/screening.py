@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.semantic import hints
@@ -20,7 +19,6 @@ _CAST = re.compile(rf"\.{_GAP}({'|'.join(['to', *CAST_METHODS])}){_GAP}\(")
 _NEXT_METHOD = re.compile(rf"(?:[\s\\)]|#[^\n]*\n)*\.{_GAP}(\w+){_GAP}\(")
 _REASSIGNMENT = re.compile(rf"(?:[\s\\);]|#[^\n]*\n)*([^=\n#]+?){_GAP}=[\s\\(]*\1{_GAP}\.{_GAP}(?:to|cuda){_GAP}\(")
 _BRACKET = re.compile(r"""[()]|"[^"\n]*"|'[^'\n]*'|#[^\n]*""")
-_OPENING = re.compile(rf"{_GAP}\(")
 _RECEIVER = re.compile(rf"((?:self\.)?\w+){_GAP}$")
 _MAKERS = "|".join(sorted({*SHAPE_FACTORIES, *DATA_FACTORIES, "Tensor", "from_numpy", "stack", "cat"}))
 _MADE = re.compile(rf"[ )]*(?::[^=\n]+|,[\w,. ()]+)?=(?!=)[^\n]*(?:{_MAKERS}){_GAP}\(")
@@ -71,13 +69,6 @@ def has_chained_conversion(text: str) -> bool:
     return has_repeated_move(text) or any(
         _is_converted_next(text, each.end(), at_once=True) for each in _CONVERSION.finditer(text)
     )
-
-
-def has_moved_factory(text: str, factories: Collection[str]) -> bool:
-    if not has_conversion(text):
-        return False
-    openings = (_OPENING.match(text, end) for name in factories for end in ends_of(name, text))
-    return any(each and _is_converted_next(text, each.end(), at_once=False) for each in openings)
 
 
 def has_cast_upload(text: str) -> bool:

@@ -9,8 +9,8 @@ from pathlib import Path
 from torchlint.analysis import limits, screening
 from torchlint.analysis.files import File
 from torchlint.analysis.timing.clock_names import may_read_clock
+from torchlint.analysis.transfers.makers import has_moved_factory
 from torchlint.libraries.registry import known
-from torchlint.libraries.tensors import SHAPE_FACTORIES
 
 Trigger = Callable[[File], bool]
 
@@ -125,7 +125,7 @@ def chains(file: File) -> bool:
 
 
 def moved_factories(file: File) -> bool:
-    return screening.has_moved_factory(file.source.code, file.spellings(SHAPE_FACTORIES))
+    return has_moved_factory(file.source.code, file)
 
 
 def widened_bytes(file: File) -> bool:

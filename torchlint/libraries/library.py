@@ -130,8 +130,6 @@ class Library:
     other_frameworks: frozenset[str] = frozenset()
     lazy_backends: frozenset[str] = frozenset()
     """Code that uses one runs on a device with no queue to wait for."""
-    graph_packages: frozenset[str] = frozenset()
-    """In code that uses one, a tensor's rows are nodes or edges."""
     conventional_names: Mapping[str, str] = field(default_factory=dict)
     """What a name means in code that was pasted without its imports."""
 

@@ -38,6 +38,14 @@ VIEWS = words("""
     requires_grad_ retain_grad record_stream register_hook share_memory_ values items get pop
 """)
 """These launch nothing, or at most a copy."""
+RESHAPES = words("""
+    view view_as reshape reshape_as flatten unflatten squeeze squeeze_ unsqueeze unsqueeze_ permute transpose t movedim
+    swapaxes expand_as detach detach_ contiguous clone flip
+""")
+"""These keep every element."""
+FILLS = words("fill_ zero_ fill_diagonal_ uniform_ normal_ bernoulli_ random_")
+ELEMENTWISE = words("triu tril add sub mul div pow neg abs exp log sqrt sin cos floor round clamp masked_fill")
+"""Some of the operations whose result has their operands' shape."""
 KEEPS_DTYPE = VIEWS | words("clone repeat flip roll cat stack concat index_select gather tile pin_memory")
 ONLY_ON_TENSORS = words("unsqueeze permute contiguous detach pin_memory view_as expand_as softmax sigmoid clamp")
 REDUCTIONS = words("sum mean max min norm std var any all argmax argmin prod median")

@@ -27,6 +27,7 @@ from torchlint.source.nodes import (
     keyword_argument,
     last_name,
     literal,
+    path_of,
     statements,
     walk,
     words_in,
@@ -38,7 +39,8 @@ Repair = tuple[Fix | None, Rewrite | None]
 def made_on_device(upload: Upload, *, is_timed: bool) -> Repair:
     """There is none where the device can't be named at the factory."""
     link, factory = upload.link, upload.factory
-    assert factory is not None
+    if factory is None:
+        return _all_made_on_device(upload), None
     move, made = upload.call.site, factory.site
     index = link.asks.device_argument if last_name(link.node) == "cuda" else None
     is_own_device = upload.spans_statements and last_name(link.receiver.node) in words_in(link.node)[2:]
@@ -65,6 +67,29 @@ def made_on_device(upload: Upload, *, is_timed: bool) -> Repair:
     is_safe = is_safe and (len(moved) == 1 or effects.are_inert(moved))
     fix = layout.fix_of("make the tensor on the device", [*edits, removal], move, is_safe=is_safe)
     return fix, rewrite._replace(is_random=name in RANDOM_FACTORIES | {"empty"})
+
+
+def _all_made_on_device(upload: Upload) -> Fix | None:
+    """Unsafe: what is done between the factories and the move then runs on the device, which may round differently."""
+    link, move, fresh = upload.link, upload.call.site, upload.fresh
+    assert fresh is not None
+    device, made = link.asks.device_argument, [each.site for each in fresh.factories]
+    is_plain = not device or (path_of(device.node) and last_name(link.node) == "to") or isinstance(device.constant, str)
+    if fresh.has_other_operands or not is_plain or not all(names.runs_whenever(move, each) for each in made):
+        return None
+    if device and (of_kind(device.values, Tensor) or not all(names.holds_at(device.site, each) for each in made)):
+        return None
+    statement = move.statement.node
+    targets = [code_of(each.target) for each in statement.targets] if type(statement) is cst.Assign else []
+    if link.dtype_text:
+        removal: Edit | None = Edit(method_span(move), f".to({link.dtype_text})")
+    elif targets == [code_of(link.receiver.node)] and getattr(statement, "value", None) is move.node:
+        is_in_the_same_block = all(names.runs_whenever(each, move) for each in made)
+        removal = layout.without_statement(move.statement) if is_in_the_same_block else None
+    else:
+        removal = without_method(move)
+    edits = [edit for each in made for edit in layout.with_keywords(each, {"device": link.device_text})]
+    return layout.fix_of("make the tensor on the device", [*edits, removal], move, is_safe=False)
 
 
 def _arguments_between(inner: Ref, upload: Upload) -> list[Ref]:

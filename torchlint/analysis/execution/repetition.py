@@ -22,7 +22,7 @@ from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Instance, Sequence, of_kind
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import always_jumps, code_of, last_name, path_of, walk, words_in
+from torchlint.source.nodes import COMPREHENSIONS, always_jumps, code_of, last_name, path_of, walk, words_in
 
 _STEPS_OF_A_SELF_TEST = 10
 
@@ -82,6 +82,19 @@ def _repetition_of(ref: Ref, always: bool, only_hot: bool, depth: int) -> Repeti
     found = next(filter(None, (_repetition_of(call, always, only_hot, depth + 1) for call in calls)), None)
     own = timeline_of(ref.frame) if found and only_hot else None
     return None if own and any(_repeats_a_model(each, own) for each in own.loops) else found
+
+
+def is_in_any_loop(ref: Ref, depth: int = 0) -> bool:
+    """Whatever the loop does, and also by way of a caller or a framework."""
+    scope = ref.frame.scope
+    if any(type(each) in COMPREHENSIONS for each in scope.ancestors(ref.node)) or any(loops_around(ref)):
+        return True
+    if not isinstance(scope, FunctionScope):
+        return False
+    if scope.owner and scope.name in known.step_methods | {"__call__", "__next__"}:
+        return True
+    frames = callers.frames_of(scope, ref.evaluator) if depth < limits.CALLERS_UP else []
+    return any(is_in_any_loop(each.call, depth + 1) for each in frames if each.call)
 
 
 def loops_around(ref: Ref) -> Iterator[cst.For | cst.While]:
@@ -212,6 +225,12 @@ def _repeats_a_model(loop: Loop, timeline: Timeline) -> bool:
     return not _is_over_a_handful(loop.ref) and any(not is_rebound_in(each, loop.ref.node) for each in called)
 
 
+def is_over_epochs(loop: Ref) -> bool:
+    timeline = timeline_of(loop.frame)
+    own = (each for each in timeline.loops if each.ref.node is loop.node) if timeline else ()
+    return timeline is not None and any(_holds_an_epoch(each, timeline) for each in own)
+
+
 def _holds_an_epoch(loop: Loop, timeline: Timeline) -> bool:
     return bool(_inner_runs(loop, timeline)) or any(map(_calls_a_run, queue.steps_of(loop, timeline)))
 
@@ -227,20 +246,6 @@ def _as_steps(loop: Loop, timeline: Timeline) -> Repetition | None:
     if not work or (Work.TRAINING not in work and _holds_an_epoch(loop, timeline)):
         return None
     return Repetition(header_of(loop.ref).site, loop.ref, Work.TRAINING in work, queue.is_over_batches(loop))
-
-
-def needless_cleaning(call: Ref) -> Repetition | None:
-    """What repeats a call that frees memory on every step over data, unless the memory is being measured."""
-    repetition = repetition_of(call, always=True)
-    return repetition if repetition and is_over_data(repetition) and not measures_memory(call) else None
-
-
-def measures_memory(ref: Ref) -> bool:
-    """Whether the function around `ref` resets the allocator's statistics, to measure what its work needs."""
-    return any(
-        last_name(call.func).startswith(("reset_peak_memory", "reset_max_memory"))
-        for call in ref.frame.scope.index.calls
-    )
 
 
 def is_over_data(repetition: Repetition) -> bool:

@@ -62,8 +62,15 @@ def find_restarts(module: ModuleScope, evaluator: Evaluator) -> Iterator[Restart
                 loader = _operand(opening, "iter")
                 if loader is None or not _may_repeat(draw) or not is_data_loader(loader) or _is_made_anew(loader):
                     continue
-                if found := repetition_of(draw, always=True):
+                found = repetition_of(draw, always=True)
+                if found and (found.is_training or not _is_quick_to_restart(loader)):
                     yield Restart(draw, opening, loader, found)
+
+
+def _is_quick_to_restart(loader: Ref) -> bool:
+    """It has no workers to start, and gives other samples each time. That will do for a preview."""
+    found = [(each, each.option("shuffle")) for each in loaders_in(loader)]
+    return bool(found) and all(each.has_no_workers and shuffle and shuffle.constant for each, shuffle in found)
 
 
 def _operand(call: Ref, builtin: str) -> Ref | None:

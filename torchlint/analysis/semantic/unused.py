@@ -1,4 +1,4 @@
-"""Classes that a project holds and never uses, as in a copied file of models."""
+"""Classes and functions that a project holds and never uses, as in a copied file of models."""
 
 from __future__ import annotations
 
@@ -20,8 +20,16 @@ def is_never_used(cls: ClassScope) -> bool:
     )
     if file.words[name] > 1 + in_super or cls.node.decorators or cls.parent is not module:
         return False
+    return is_out_of_reach(module) and not any(
+        not holds_tests(project, each) for each in project.importers_naming(file.path, name)
+    )
+
+
+def is_out_of_reach(module: ModuleScope) -> bool:
+    """The program imports the file, and only gets at what it defines by writing the name out."""
+    file, project = module.file, module.file.project
     importers = [each for each in project.importers(file.path) if not holds_tests(project, each)]
-    if not importers or set(importers).intersection(project.importers_naming(file.path, name)):
+    if not importers:
         return False
     if any(type(getattr(each.node, "func", None)) is cst.Name for each in module.calls_named({"globals", "eval"})):
         return False

@@ -8,20 +8,28 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.analysis.execution import queue
+from torchlint.analysis.execution.dead_code import may_run
 from torchlint.analysis.execution.events import Enter, Launch, Opaque
 from torchlint.analysis.execution.regularity import is_occasional
-from torchlint.analysis.execution.repetition import is_rebound_in, is_within, loops_around, repetition_of
+from torchlint.analysis.execution.repetition import (
+    is_over_epochs,
+    is_rebound_in,
+    is_within,
+    loops_around,
+    repetition_of,
+)
 from torchlint.analysis.execution.timeline import timeline_of
 from torchlint.analysis.screening import reads_elements
 from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.semantic.testing import is_test_file
-from torchlint.analysis.values import conditions, devices
+from torchlint.analysis.transfers import sizes
+from torchlint.analysis.values import conditions, devices, names
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.analysis.values.kinds import Device, Object, Tensor, of_kind
+from torchlint.analysis.values.kinds import Device, Tensor, of_kind
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, method_call, path_of, walk, words_in
 
-_A_HANDFUL = 8
+_FEWEST_ROUNDS = 16
 
 
 class ElementRead(NamedTuple):
@@ -33,8 +41,10 @@ class ElementRead(NamedTuple):
 
     @property
     def is_repeated(self) -> bool:
-        """One pass over a batch is over in a millisecond."""
-        return any(loops_around(self.loop)) or repetition_of(self.loop, always=False) is not None
+        """One pass over a batch is over in a millisecond, and so is one an epoch."""
+        outer = next(loops_around(self.loop), None)
+        is_in_a_loop = outer is not None and not is_over_epochs(self.loop.at(outer))
+        return is_in_a_loop or repetition_of(self.loop, always=False) is not None
 
 
 def find_element_reads(module: ModuleScope, evaluator: Evaluator) -> Iterator[ElementRead]:
@@ -58,13 +68,16 @@ def _element_read(call: Ref) -> ElementRead | None:
     if tensor is None or path_of(tensor.node) is None or _may_change_in(tensor, loop):
         return None
     values, device = tensor.values, devices.of(tensor.values)
-    if not device.is_gpu or not all(isinstance(each, Tensor) for each in values) or _is_short(call.at(clause.iter)):
+    if not device.is_gpu or not all(isinstance(each, Tensor) for each in values) or _may_be_a_list(tensor, element):
+        return None
+    is_by_row = type(element) is not cst.Subscript or (element.value is tensor.node and len(element.slice) == 1)
+    if any(_is_short(each) for each in (call.at(clause.iter), *[tensor] * is_by_row)):
         return None
     is_regular = all(
         not is_within(each.test, loop) or each.test.node in walk(call.site.statement.node)
         for each in conditions.guards(call)
     )
-    is_live = conditions.is_live(call) and not any(map(is_occasional, conditions.guards(call)))
+    is_live = may_run(call) and not any(map(is_occasional, conditions.guards(call)))
     return (
         ElementRead(call, tensor, call.at(loop), device)
         if is_regular and is_live and _does_little_else(call, loop, clause)
@@ -119,13 +132,17 @@ def _without_indices(node: cst.CSTNode) -> cst.CSTNode:
     return _without_indices(node.value) if type(node) is cst.Subscript else node
 
 
+def _may_be_a_list(tensor: Ref, element: cst.CSTNode) -> bool:
+    """What a model returns, or a part of that, may be a list of losses. Only a tensor takes two indices."""
+    if all(each.is_certain for each in of_kind(tensor.values, Tensor)):
+        return False
+    nodes = (element, *(each.node for each in names.definitions(tensor)))
+    return not any(type(each) is cst.Subscript and len(each.slice) > 1 for each in nodes)
+
+
 def _is_short(over: Ref) -> bool:
-    counts = (
-        each.arguments.positional[-1].constant
-        for each in of_kind(over.values, Object)
-        if each.name in known.ranges and each.arguments.positional
-    )
-    return any(isinstance(each, int) and each <= _A_HANDFUL for each in counts)
+    rounds = sizes.rounds_of(over)
+    return rounds.is_known and rounds.shown < _FEWEST_ROUNDS
 
 
 def _does_little_else(read: Ref, loop: cst.CSTNode, clause: cst.CSTNode) -> bool:

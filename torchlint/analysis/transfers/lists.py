@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.execution.dead_code import may_run
 from torchlint.analysis.queries import query
 from torchlint.analysis.screening import may_build_from_lists
 from torchlint.analysis.semantic.scopes import ModuleScope
-from torchlint.analysis.values import calls, conditions, containers, names
+from torchlint.analysis.values import calls, containers, names
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Host, Sequence, Tensor
 from torchlint.libraries.registry import known
@@ -47,7 +48,7 @@ def find_list_detours(module: ModuleScope, evaluator: Evaluator) -> Iterator[Lis
                 if array is None and not _is_list_of_arrays(data):
                     continue
                 builder = next((name for name in calls.library_names(call) if name.startswith("torch.")), None)
-                if builder and conditions.is_live(call):
+                if builder and may_run(call):
                     yield ListDetour(call, builder, data, array)
 
 

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from torchlint.analysis.execution.dead_code import may_run
 from torchlint.analysis.screening import has_bare_move
 from torchlint.analysis.semantic.bindings import How
 from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.semantic.testing import is_test_file
 from torchlint.analysis.transfers.links import Link, is_conversion, link_at
-from torchlint.analysis.values import conditions, devices, names
+from torchlint.analysis.values import calls, conditions, devices, names
 from torchlint.analysis.values.frames import Evaluator, Ref
-from torchlint.analysis.values.kinds import Object, Tensor, without_none
+from torchlint.analysis.values.kinds import Object, Place, Symbol, Tensor, without_none
 from torchlint.source.nodes import path_of
 
 
@@ -36,15 +37,46 @@ def find_lost_moves(module: ModuleScope, evaluator: Evaluator) -> Iterator[LostM
             with evaluator.question(call):
                 receiver = call.at(cst.ensure_type(node.func, cst.Attribute).value)
                 link = link_at(call) if path_of(receiver.node) and _is_a_tensor(receiver) else None
-                if link and _changes_something(link) and conditions.is_live(call):
+                if link and _changes_something(link) and may_run(call):
                     yield LostMove(link)
 
 
 def _is_a_tensor(ref: Ref) -> bool:
+    if _is_tested_to_be_one(ref):
+        return True
     values = without_none(ref.values)
     if not values or not all(isinstance(each, Tensor) for each in values):
         return False
     return all(isinstance(each, Tensor) and each.is_certain for each in values) or _is_part_of_a_batch(ref)
+
+
+def _is_tested_to_be_one(ref: Ref) -> bool:
+    """Under `torch.is_tensor(x)` or `isinstance(x, torch.Tensor)`, with no assignment since."""
+    path = path_of(ref.node) or ""
+    for test in (each for guard in conditions.guards(ref) for each in _that_hold(guard.test, guard.outcome)):
+        given = [test.at(arg.value) for arg in test.node.args] if isinstance(test.node, cst.Call) else []
+        if not given or path_of(given[0].node) != path:
+            continue
+        called = calls.library_names(test)
+        is_asked = called == ["torch.is_tensor"] or (
+            called == ["builtins.isinstance"] and given[-1].values == (Symbol("torch.Tensor"),)
+        )
+        if is_asked and names.bindings_at(path, ref.frame, given[0].node) == names.bindings_at(
+            path, ref.frame, ref.node
+        ):
+            return True
+    return False
+
+
+def _that_hold(test: Ref, outcome: bool) -> Iterator[Ref]:
+    node = test.node
+    if type(node) is cst.UnaryOperation and isinstance(node.operator, cst.Not):
+        yield from _that_hold(test.at(node.expression), not outcome)
+    elif type(node) is cst.BooleanOperation and isinstance(node.operator, cst.And) is outcome:
+        for side in (node.left, node.right):
+            yield from _that_hold(test.at(side), outcome)
+    elif outcome:
+        yield test
 
 
 def _is_part_of_a_batch(ref: Ref) -> bool:
@@ -69,4 +101,6 @@ def _drawn_from(ref: Ref) -> Iterator[Object]:
 
 def _changes_something(link: Link) -> bool:
     target, source = link.asks.device, devices.of(link.receiver.values)
-    return link.asks.dtype is not None or (target is not None and target.is_gpu != source.is_gpu)
+    if link.asks.dtype is not None or target is None:
+        return link.asks.dtype is not None
+    return target.is_gpu != source.is_gpu or target.place is source.place is Place.UNKNOWN

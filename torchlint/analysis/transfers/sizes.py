@@ -1,29 +1,26 @@
-"""How many elements a factory's tensor is likely to have. What the code doesn't show is guessed from its role."""
+"""How large a tensor is shown to be, by literals, defaults and settings. Nothing is guessed from names."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import libcst as cst
 
 from torchlint.analysis.queries import query
-from torchlint.analysis.semantic import hints
-from torchlint.analysis.semantic.scopes import FunctionScope
-from torchlint.analysis.transfers.links import factory_name
-from torchlint.analysis.values import names
+from torchlint.analysis.values import calls, names
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Sequence, of_kind
 from torchlint.libraries.registry import known
-from torchlint.libraries.tensors import RANDOM_FACTORIES
-from torchlint.source.nodes import keyword_argument, last_name, literal, method_call, sole_index, walk
+from torchlint.libraries.tensors import CAST_METHODS, DATA_FACTORIES, SHAPE_FACTORIES, TYPED_CONSTRUCTORS
+from torchlint.source.nodes import keyword_argument, last_name, literal, method_call, path_of, sole_index
 
-LARGE = 65_536
-_COST_OF_A_RANDOM_ELEMENT = 8
-"""Drawing a number takes the CPU several times as long as filling and copying one."""
-
-_FEW, _BATCH, _ANY_LENGTH, _POPULATION, _ANY_SHAPE = 4, 32, 64, 10_000, 16_384
-"""The guesses are low, since a wrong finding costs more than a missed one."""
-
+_LARGE = 250_000
+_LARGE_PART = 10_000
+"""For the known sizes, where others are unknown."""
+_DIMENSIONS_OF_PICTURES = 4
+_SHORTEST_SIDE = 16
 _HIGHEST_POWER = 32
 _LENGTH_ARGUMENTS = {
     "randperm": ("n", 0),
@@ -33,154 +30,253 @@ _LENGTH_ARGUMENTS = {
 }
 
 
-def is_large(factory: Ref, moved: Ref) -> bool:
-    """`moved` is the factory's tensor as it is uploaded, which may repeat it."""
-    name = factory_name(factory) or ""
-    weight = _COST_OF_A_RANDOM_ELEMENT if name in RANDOM_FACTORIES else 1
-    return _elements(name, factory) * max(weight, _copies(moved)) >= LARGE
+class Length(NamedTuple):
+    shown: float = 1
+    is_known: bool = False
+    """If not, it is `shown` times some number."""
+    is_one_dimension: bool = True
+    """If not, it stands for any number of them, as `*x.shape[:-3]` does."""
+
+    @property
+    def may_be_long(self) -> bool:
+        return self.is_one_dimension and (not self.is_known or self.shown >= _SHORTEST_SIDE)
 
 
-def _elements(name: str, factory: Ref) -> float:
+_ANY_SHAPE = (Length(is_one_dimension=False),)
+
+
+class Size(NamedTuple):
+    lengths: tuple[Length, ...]
+    """They multiply to the number of elements."""
+    rank: int
+    """The least number of dimensions. Those of length one that a view adds don't count."""
+
+    @classmethod
+    def of(cls, shape: Iterable[Length]) -> Size:
+        lengths = tuple(shape)
+        return cls(lengths, sum(each.is_one_dimension for each in lengths))
+
+    @property
+    def shown(self) -> float:
+        return math.prod(each.shown for each in self.lengths)
+
+    @property
+    def is_large(self) -> bool:
+        if all(each.is_known for each in self.lengths):
+            return self.shown >= _LARGE
+        # Four dimensions don't make `(n, 1, 1, 1)` or `(n, k, 3, 3)` large.
+        long = [each.may_be_long for each in self.lengths]
+        is_like_pictures = self.rank >= _DIMENSIONS_OF_PICTURES and (sum(long) > 2 or all(long[-2:]))
+        return self.shown >= _LARGE_PART or (is_like_pictures and self.shown > 0)
+
+
+def made_by(name: str, factory: Ref) -> tuple[Length, ...]:
+    """The shape that `torch.<name>(...)` makes."""
     call = cst.ensure_type(factory.node, cst.Call)
     positional = [arg for arg in call.args if arg.keyword is None]
 
-    def length(keyword: str, position: int, default: float) -> float:
+    def given(keyword: str, position: int, default: Length) -> Length:
         arg = keyword_argument(call, keyword) or next(iter(positional[position:]), None)
-        return _length(factory.at(arg.value)) if arg else default
+        return default if arg is None else Length() if arg.star else length_of(factory.at(arg.value))
 
     if name in _LENGTH_ARGUMENTS:
-        return length(*_LENGTH_ARGUMENTS[name], _ANY_LENGTH)
+        return (given(*_LENGTH_ARGUMENTS[name], Length()),)
     if name == "arange":
-        has_start = len(positional) > 1
-        start = min(_numbers(factory.at(positional[0].value)), default=0) if has_start else 0
-        return (length("end", int(has_start), _ANY_LENGTH) - start) / length("step", 2, 1)
+        return (range_length(factory),)
     if name == "eye":
-        rows = length("n", 0, _ANY_LENGTH)
-        return rows * length("m", 1, rows)
-    size = keyword_argument(call, "size")
-    shape = (
-        [size] if size else positional[:1] if name == "full" else positional[-1:] if name == "randint" else positional
-    )
-    return math.prod(_volume(factory.at(arg.value), is_shape=bool(arg.star) or arg is size) for arg in shape)
+        rows = given("n", 0, Length())
+        return rows, given("m", 1, rows)
+    if size := keyword_argument(call, "size"):
+        return shape_of(factory.at(size.value))
+    if name in ("full", "randint") and positional:
+        return shape_of(factory.at(positional[0 if name == "full" else -1].value))
+    return shape_given_to(factory)
 
 
-def _copies(moved: Ref) -> float:
-    """Only counts that the code shows: grids are repeated over so many small dimensions that guesses would run away."""
-    counts: list[float] = []
-    node = moved.node
-    while call := method_call(node):
-        if call[1] == "repeat":
-            counts += (max(_numbers(moved.at(arg.value)), default=1) for arg in cst.ensure_type(node, cst.Call).args)
-        node = call[0]
-    return math.prod(counts)
+def range_length(call: Ref) -> Length:
+    """Of `range(...)` or `arange(...)`."""
+    node = cst.ensure_type(call.node, cst.Call)
+    positional = [arg for arg in node.args if arg.keyword is None]
+    order = ("end",) if len(positional) == 1 and not keyword_argument(node, "end") else ("start", "end", "step")
+    given = dict(zip(order, positional, strict=False)) | {arg.keyword.value: arg for arg in node.args if arg.keyword}
+    if "end" not in given or any(arg.star for arg in node.args):
+        return Length()
+    start, step = (call.at(given[name].value).constant if name in given else usual for name, usual in _RANGE_DEFAULTS)
+    end = length_of(call.at(given["end"].value))
+    if not isinstance(start, (int, float)) or not isinstance(step, (int, float)) or step <= 0:
+        return Length()
+    shown = (end.shown - start) / step
+    return Length(max(math.ceil(shown), 0), is_known=True) if end.is_known else Length(max(shown, 1))
 
 
-@query(on_cycle=1)
-def _volume(ref: Ref, *, is_shape: bool) -> float:
-    """The product of a shape, or the length of one dimension: factories take either."""
+_RANGE_DEFAULTS = (("start", 0), ("step", 1))
+
+
+def shape_given_to(call: Ref) -> tuple[Length, ...]:
+    """By a call that takes either one shape or its lengths, as `zeros` and `repeat` do."""
+    given = [arg for arg in cst.ensure_type(call.node, cst.Call).args if arg.keyword is None]
+    if len(given) == 1:
+        return shape_of(call.at(given[0].value))
+    return _joined((call.at(arg.value), bool(arg.star)) for arg in given)
+
+
+def _joined(parts: Iterable[tuple[Ref, bool]]) -> tuple[Length, ...]:
+    return tuple(each for ref, is_starred in parts for each in (shape_of(ref) if is_starred else [length_of(ref)]))
+
+
+@query(on_cycle=_ANY_SHAPE)
+def shape_of(ref: Ref) -> tuple[Length, ...]:
+    """The lengths in an expression that is used as a shape. A number is a shape of one dimension."""
     node = ref.node
-    if ref.known is not None:
-        return _ANY_SHAPE if is_shape else _length(ref)
-    if literal(node) == 0:
-        return 0
     if isinstance(node, (cst.Tuple, cst.List)):
-        parts = ((ref.at(each.value), type(each) is cst.StarredElement) for each in node.elements)
-        return math.prod(_volume(part, is_shape=is_starred) for part, is_starred in parts)
+        return _joined((ref.at(each.value), type(each) is cst.StarredElement) for each in node.elements)
     if type(node) is cst.Call and last_name(node) in ("tuple", "list", "Size") and len(node.args) == 1:
-        return _volume(ref.at(node.args[0].value), is_shape=True)
+        return shape_of(ref.at(node.args[0].value))
     if type(node) is cst.BinaryOperation and type(node.operator) is cst.Add and _joins_shapes(node):
-        return math.prod(_volume(ref.at(side), is_shape=True) for side in (node.left, node.right))
-    if _is_sliced(node):
-        return _ANY_LENGTH**2
-    if _is_a_shape(node):
+        return shape_of(ref.at(node.left)) + shape_of(ref.at(node.right))
+    if type(node) is cst.Subscript and type(part := node.slice[0].slice) is cst.Slice:
+        return _sliced(shape_of(ref.at(node.value)), part)
+    if (tensor := measured_tensor(node)) is not None:
+        return _unpacked_shape(ref.at(tensor))
+    if len(written := names.definitions(ref)) == 1:
+        return shape_of(written[0])
+    if listed := [each.items for each in of_kind(ref.values, Sequence) if each.is_exact]:
+        return max((tuple(map(length_of, items)) for items in listed), key=lambda each: Size.of(each).shown)
+    length = length_of(ref)
+    return (length._replace(is_one_dimension=length.is_known),)
+
+
+def _sliced(shape: tuple[Length, ...], part: cst.Slice) -> tuple[Length, ...]:
+    lower, upper = (None if each is None else signed_literal(each) for each in (part.lower, part.upper))
+    if part.step or not isinstance(lower, (int, type(None))) or not isinstance(upper, (int, type(None))):
         return _ANY_SHAPE
-    if written := names.definitions(ref):
-        return max(_volume(each, is_shape=is_shape) for each in written)
-    if given := [each.items for each in of_kind(ref.values, Sequence) if each.is_exact]:
-        return max(math.prod(_length(item) for item in items) for items in given)
-    is_named_so = type(node) in (cst.Name, cst.Attribute) and any(map(hints.SHAPE.fits, _lasting_words(ref)[:1]))
-    return _ANY_SHAPE if is_shape or is_named_so else _length(ref)
+    if all(each.is_one_dimension for each in shape):
+        return shape[lower:upper]
+    is_from_one_end = (lower or 0) < 0 if (upper or -1) < 0 else (lower or 0) >= 0
+    return (Length(),) * min((upper or 0) - (lower or 0), _HIGHEST_POWER) if is_from_one_end else _ANY_SHAPE
 
 
-@query(on_cycle=1)
-def _length(ref: Ref) -> float:
+def _unpacked_shape(tensor: Ref) -> tuple[Length, ...]:
+    """`n, c, h, w = x.shape` shows how many dimensions `x` has."""
+    path, frame = path_of(tensor.node), tensor.frame
+    for statement in frame.scope.index.order if path else ():
+        if type(statement) is not cst.Assign or not isinstance(target := statement.targets[0].target, cst.Tuple):
+            continue
+        other = measured_tensor(statement.value)
+        if other is None or path_of(other) != path or any(type(each) is cst.StarredElement for each in target.elements):
+            continue
+        if names.bindings_at(path or "", frame, other) == names.bindings_at(path or "", frame, tensor.node):
+            return (Length(),) * len(target.elements)
+    return _ANY_SHAPE
+
+
+@query(on_cycle=Length())
+def length_of(ref: Ref) -> Length:
+    """The greatest, where callers or settings differ."""
     node, values = ref.node, ref.values
-    numbers = _numbers(ref.holding(values))
-    if numbers and len(numbers) == len(values):
-        return max(numbers)
-    if ref.known is not None:
-        return max([*numbers, _ANY_LENGTH])
+    if literal(node) == 0:
+        return Length(0, is_known=True)
+    # A default of 0 or -1 stands for a size that is set later.
+    constants = (each.value for each in of_kind(values, Const))
+    numbers = [float(each) for each in constants if isinstance(each, (int, float)) and 0 < each < 2**63]
+    if numbers:
+        return Length(max(numbers), is_known=len(numbers) == len(values))
     if type(node) is cst.BinaryOperation:
-        sides = [ref.at(node.left), ref.at(node.right)]
-        computed = _computed(sides[0], node.operator, sides[1])
-        # Guesses that are multiplied together run away.
-        return computed if any(map(_numbers, sides)) else min(computed, max(_ANY_SHAPE, *map(_length, sides)))
+        return _computed(length_of(ref.at(node.left)), node.operator, length_of(ref.at(node.right)))
     if type(node) is cst.Call and last_name(node.func) in ("int", "round", "ceil", "floor") and node.args:
-        return _length(ref.at(node.args[0].value))
-    if written := names.definitions(ref):
-        return max(_length(each) for each in written)
-    return max([*numbers, _guessed(ref)])
+        return length_of(ref.at(node.args[0].value))
+    if counted := _counted(ref):
+        return rounds_of(counted)
+    written = names.definitions(ref)
+    return length_of(written[0]) if len(written) == 1 and _is_only_assigned(ref) else Length()
 
 
-def _computed(left: Ref, operator: cst.BaseBinaryOp, right: Ref) -> float:
-    first = _length(left)
+def _counted(ref: Ref) -> Ref | None:
+    """`x` in `len(x)`, `x.size(0)` or `x.shape[0]`."""
+    node, tensor = ref.node, None
+    if type(node) is cst.Subscript and (index := sole_index(node)) and literal(index) == 0:
+        tensor = measured_tensor(node.value)
+    elif type(node) is cst.Call and len(node.args) == 1:
+        given, method = node.args[0].value, method_call(node)
+        is_first = method is not None and method[1] == "size" and literal(given) == 0
+        tensor = method[0] if method and is_first else given if path_of(node.func) == "len" else None
+    return ref.at(tensor) if tensor else None
+
+
+@query(on_cycle=Length())
+def rounds_of(ref: Ref) -> Length:
+    """How many items a loop over a range, a list or a tensor gets."""
+    node = ref.node
+    if isinstance(node, (cst.Tuple, cst.List)):
+        is_open = any(type(each) is cst.StarredElement for each in node.elements)
+        return Length() if is_open else Length(len(node.elements), is_known=True)
+    if type(node) is cst.ListComp and not node.for_in.ifs and not node.for_in.inner_for_in:
+        return rounds_of(ref.at(node.for_in.iter))
+    if type(node) is cst.Subscript and type(part := node.slice[0].slice) is cst.Slice and not part.step:
+        if part.upper is None:
+            return Length() if part.lower else rounds_of(ref.at(node.value))
+        return Length() if part.lower else length_of(ref.at(part.upper))
+    if type(node) is cst.Call:
+        return _rounds_of_result(ref, node)
+    if type(node) is not cst.Name or node.value in ref.frame.scope.index.growth or not _is_only_assigned(ref):
+        return Length()
+    return next(map(rounds_of, names.definitions(ref)), Length())
+
+
+def _rounds_of_result(call: Ref, node: cst.Call) -> Length:
+    name, method = last_name(node), method_call(node)
+    if name in known.ranges.endings:
+        return range_length(call)
+    if name in SHAPE_FACTORIES:
+        first = next(iter(made_by(name, call)), Length())
+        return first if first.is_one_dimension and f"torch.{name}" in calls.library_names(call) else Length()
+    if name in _KEEP_THE_COUNT and node.args:
+        return rounds_of(call.at(node.args[0].value))
+    return rounds_of(call.at(method[0])) if method and name in _METHODS_THAT_KEEP_IT else Length()
+
+
+_KEEP_THE_COUNT = frozenset({"enumerate", "stack", *DATA_FACTORIES, *TYPED_CONSTRUCTORS})
+_METHODS_THAT_KEEP_IT = frozenset({"to", "cuda", "detach", "clone", *CAST_METHODS})
+
+
+def _is_only_assigned(name: Ref) -> bool:
+    """A counter's first value says nothing of its later ones."""
+    return len(names.bindings_at(last_name(name.node), name.frame, name.node)[0]) <= 1
+
+
+def _computed(left: Length, operator: cst.BaseBinaryOp, right: Length) -> Length:
+    is_known = left.is_known and right.is_known
     if type(operator) is cst.Multiply:
-        return first * _length(right)
+        return Length(min(left.shown * right.shown, 2.0**63), is_known)
     if type(operator) is cst.Add:
-        return first + _length(right)
-    if type(operator) is cst.Power:
-        return math.pow(min(first, LARGE), min(max(_numbers(right), default=2), _HIGHEST_POWER))
-    if type(operator) in (cst.Divide, cst.FloorDivide):
-        return first / min(_numbers(right), default=1)
-    return first
+        return Length(left.shown + right.shown, True) if is_known else Length(max(left.shown, right.shown))
+    if type(operator) is cst.Subtract and is_known:
+        return Length(max(left.shown - right.shown, 0), True)
+    if type(operator) is cst.Power and right.is_known:
+        return Length(math.pow(min(left.shown, _LARGE), min(right.shown, _HIGHEST_POWER)), is_known)
+    if type(operator) in (cst.Divide, cst.FloorDivide) and right.is_known and right.shown:
+        return Length(max(left.shown / right.shown, 1), is_known)
+    return Length()
 
 
-def _guessed(ref: Ref) -> float:
-    words = _lasting_words(ref)
-    is_graph_code = not known.graph_packages.isdisjoint(ref.frame.scope.module.file.used_packages)
-    if any(map(hints.POPULATION.fits, words)) or (is_graph_code and _counts_rows(ref.node)):
-        return _POPULATION
-    if _counts_rows(ref.node):
-        return _BATCH
-    return _FEW if any(map(hints.HANDFUL.fits, words[:1])) else _ANY_LENGTH
+def signed_literal(node: cst.CSTNode) -> object:
+    is_negative = type(node) is cst.UnaryOperation and isinstance(node.operator, cst.Minus)
+    value = literal(cst.ensure_type(node, cst.UnaryOperation).expression if is_negative else node)
+    return -value if is_negative and isinstance(value, int) else value
 
 
-def _numbers(ref: Ref) -> list[float]:
-    """A default of 0 or -1 stands for a size that is set later."""
-    constants = (each.value for each in of_kind(ref.values, Const))
-    return [float(each) for each in constants if isinstance(each, (int, float)) and 0 < each < 2**63]
-
-
-def _lasting_words(ref: Ref) -> list[str]:
-    """Keys, attributes and parameters, the outermost first. What a variable is called must not change a finding."""
-    scope = ref.frame.scope
-    parameters = scope.parameters if isinstance(scope, FunctionScope) else {}
-    nodes = list(walk(ref.node))
-    keys = [each.raw_value for each in nodes if type(each) is cst.SimpleString]
-    named = (
-        each for each in nodes if type(each) is cst.Attribute or (type(each) is cst.Name and each.value in parameters)
-    )
-    return [*keys, *map(last_name, named)]
-
-
-def _counts_rows(node: cst.CSTNode) -> bool:
-    """`x.size(0)` or `x.shape[0]`, which is the batch, or in a graph network all the nodes or edges."""
-    if type(node) is cst.Call:
-        return last_name(node) == "size" and [literal(arg.value) for arg in node.args] == [0]
-    index = sole_index(node) if type(node) is cst.Subscript and _is_a_shape(node.value) else None
-    return index is not None and literal(index) == 0
-
-
-def _is_a_shape(node: cst.CSTNode) -> bool:
-    if type(node) is cst.Call:
-        return last_name(node) == "size" and not node.args
-    return type(node) is cst.Attribute and node.attr.value == "shape"
-
-
-def _is_sliced(node: cst.CSTNode) -> bool:
-    return type(node) is cst.Subscript and type(node.slice[0].slice) is cst.Slice
+def measured_tensor(node: cst.CSTNode) -> cst.BaseExpression | None:
+    """`x` in `x.shape` or `x.size()`."""
+    if type(node) is cst.Attribute:
+        return node.value if node.attr.value == "shape" else None
+    call = method_call(node)
+    return call[0] if call and call[1] == "size" and not cst.ensure_type(node, cst.Call).args else None
 
 
 def _joins_shapes(node: cst.BinaryOperation) -> bool:
-    sides = (node.left, node.right)
-    return any(isinstance(each, (cst.Tuple, cst.List)) or _is_a_shape(each) or _is_sliced(each) for each in sides)
+    return any(
+        isinstance(each, (cst.Tuple, cst.List))
+        or measured_tensor(each) is not None
+        or (type(each) is cst.Subscript and type(each.slice[0].slice) is cst.Slice)
+        for each in (node.left, node.right)
+    )

@@ -9,19 +9,21 @@ from functools import cached_property
 import libcst as cst
 
 from torchlint.analysis import screening
+from torchlint.analysis.execution.dead_code import may_run
 from torchlint.analysis.execution.repetition import Repetition, is_rebound_in, is_within, repetition_of
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.bindings import How
 from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope
 from torchlint.analysis.semantic.testing import is_imported_by_the_program
-from torchlint.analysis.transfers import sizes
+from torchlint.analysis.transfers.fresh import Fresh, fresh, fresh_at
 from torchlint.analysis.transfers.links import Link, factory_name, is_conversion, link_at, widens_bytes
-from torchlint.analysis.values import conditions, devices
+from torchlint.analysis.transfers.makers import has_moved_factory
+from torchlint.analysis.values import devices, names
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Place, Tensor
 from torchlint.libraries.registry import known
-from torchlint.libraries.tensors import CAST_METHODS, DTYPE_BYTES, METADATA, METADATA_METHODS, SHAPE_FACTORIES, VIEWS
-from torchlint.source.nodes import code_of, last_name, literal, method_call, path_of, statements
+from torchlint.libraries.tensors import CAST_METHODS, DTYPE_BYTES, METADATA, METADATA_METHODS, VIEWS
+from torchlint.source.nodes import last_name, literal, method_call, path_of, statements
 
 _RESHAPES = (VIEWS | {"repeat"}) - {"requires_grad_", "share_memory_", "get", "pop", "values", "items"}
 
@@ -38,9 +40,13 @@ class Upload:
     def is_real(self) -> bool:
         """It runs, and it isn't bound for the CPU."""
         device = self.link.asks.device
-        if device is None or device.place is Place.CPU or not conditions.is_live(self.call):
+        if device is None or device.place is Place.CPU or not may_run(self.call):
             return False
         return device.is_gpu or not _is_a_cpu_script(self.call.frame.scope.module)
+
+    @cached_property
+    def fresh(self) -> Fresh | None:
+        return fresh_at(self.call)
 
     @cached_property
     def factory(self) -> Ref | None:
@@ -82,16 +88,13 @@ class Upload:
 
 
 def moved_factories(module: ModuleScope, evaluator: Evaluator, *, large: bool) -> Iterator[Upload]:
-    factories = module.file.spellings(SHAPE_FACTORIES)
-
     def is_candidate(call: Ref) -> bool:
-        receiver = call.at(call.node.func.value)  # type: ignore[attr-defined]
-        factory = _factory_beneath(receiver) if _follows_factory(call) else None
-        return factory is not None and sizes.is_large(factory, _beneath(receiver, frozenset())) is large
+        above = call.frame.scope.index.parents.get(call.node)
+        is_chained = type(above) is cst.Attribute and above.attr.value in ("to", "cuda")
+        found = None if is_chained else fresh_at(call)
+        return found is not None and found.size.is_large is large
 
-    return _uploads(
-        module, evaluator, lambda text: screening.has_moved_factory(text, factories), is_candidate, lambda _: True
-    )
+    return _uploads(module, evaluator, lambda text: has_moved_factory(text, module.file), is_candidate, lambda _: True)
 
 
 def widened_uploads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Upload]:
@@ -114,8 +117,22 @@ def repeated_uploads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Uplo
         evaluator,
         in_text,
         lambda call: _moves_one_of(call, variables),
-        lambda upload: upload.needless_repetition is not None,
+        lambda upload: _is_large(upload.link.receiver) and upload.needless_repetition is not None,
     )
+
+
+def _is_large(variable: Ref) -> bool:
+    """For an attribute, as the constructor sets it."""
+    constructor = _constructor_of(variable.frame.scope)
+    sources = names.definitions(variable)
+    if constructor and type(variable.node) is cst.Attribute:
+        bindings = constructor.index.bindings.get(f"{constructor.self_name}.{last_name(variable.node)}", ())
+        sources = [Ref(each.source, variable.evaluator.frame(constructor)) for each in bindings]
+    return any(each and each.size.is_large for each in map(fresh, sources))
+
+
+def _constructor_of(scope: Scope) -> FunctionScope | None:
+    return scope.owner.methods.get("__init__") if isinstance(scope, FunctionScope) and scope.owner else None
 
 
 def _uploads(
@@ -149,16 +166,7 @@ def _is_a_cpu_script(module: ModuleScope) -> bool:
 
 def _factory_beneath(receiver: Ref) -> Ref | None:
     made = _beneath(receiver, _RESHAPES | set(CAST_METHODS))
-    is_empty = isinstance(made.node, cst.Call) and [code_of(arg.value) for arg in made.node.args] == ["0"]
-    return made if factory_name(made) and not is_empty else None
-
-
-def _follows_factory(call: Ref) -> bool:
-    receiver = call.at(call.node.func.value)  # type: ignore[attr-defined]
-    made = _beneath(receiver, _RESHAPES | set(CAST_METHODS)).node
-    above = call.frame.scope.index.parents.get(call.node)
-    is_chained = type(above) is cst.Attribute and above.attr.value in ("to", "cuda")
-    return type(made) is cst.Call and call.frame.scope.module.imported_name(made) in SHAPE_FACTORIES and not is_chained
+    return made if factory_name(made) else None
 
 
 def _follows_cast(call: Ref) -> bool:
@@ -218,7 +226,7 @@ def _may_change_in(name: Ref, loop: cst.CSTNode) -> bool:
 def _is_set_once(attribute: Ref) -> bool:
     """Only `__init__` assigns it, and nothing in the file writes to it or registers it as a buffer."""
     scope, name = attribute.frame.scope, last_name(attribute.node)
-    constructor = scope.owner.methods.get("__init__") if isinstance(scope, FunctionScope) and scope.owner else None
+    constructor = _constructor_of(scope)
     if constructor is None or constructor is scope:
         return False
     bindings = constructor.index.bindings.get(f"{constructor.self_name}.{name}", ())
