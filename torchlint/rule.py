@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torchlint.analysis.semantic.scopes import Site
     from torchlint.analysis.triggers import Trigger
     from torchlint.observations import Observation
-    from torchlint.project.configuration import Entry
+    from torchlint.project.tables import Entry
 
 T = TypeVar("T")
 

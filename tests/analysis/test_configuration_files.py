@@ -127,6 +127,122 @@ def test_typer_s_option_is_a_flag(tmp_path):
     assert "`--workers` defaults to 0" in finding.message
 
 
+def decorated(arguments, before="", parameter="cfg", count="cfg.data.workers"):
+    return f"{before}\n@hydra.main({arguments})\ndef main({parameter}):\n    " + LOOP.format(count)
+
+
+CURRENT = "'conf', 'top', version_base=None"
+NO_WORKERS = {"conf/top.yaml": "data: {workers: 0}"}
+GROUP = {"conf/data/a.yaml": "workers: 0", "conf/data/b.yaml": "workers: 8"}
+TOP_AGAINST_GROUP = {**GROUP, "conf/top.yaml": "defaults: [{data: b}]\ndata: {workers: 0}"}
+OPTIONAL = "defaults: [{data: a}, {optional local: mine}]\n"
+STORE = "from hydra.core.config_store import ConfigStore as Store\nStore.instance().store('mine', {}, 'local')"
+PLUGIN = "from hydra.plugins.search_path_plugin import SearchPathPlugin\nclass More(SearchPathPlugin): ..."
+SCHEMA = "@dataclass\nclass Data:\n    workers: int = 0\n@dataclass\nclass Run:\n    data: Data\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "code", "deciding"),
+    [
+        (TOP_AGAINST_GROUP, decorated(CURRENT), "top.yaml"),
+        ({**GROUP, "conf/top.yaml": "defaults: [{data: b}, {override data: a}]"}, decorated(CURRENT), "a.yaml"),
+        ({**GROUP, "conf/top.yaml": "defaults: [{data: a}]\ndata:\n  workers: ???"}, decorated(CURRENT), "a.yaml"),
+        ({**GROUP, "conf/top.yaml": OPTIONAL}, decorated(CURRENT), "a.yaml"),
+        (
+            {**GROUP, "conf/top.yaml": OPTIONAL, "test_a.py": f"{STORE}\ndef test_a(): ..."},
+            decorated(CURRENT),
+            "a.yaml",
+        ),
+        ({**GROUP, "conf/top.yaml": "defaults: [{data: '???'}]\ndata: {workers: 0}"}, decorated(CURRENT), "top.yaml"),
+        (
+            {"conf/top.yaml": "defaults: [{override hydra/launcher: of_a_plugin}]\ndata: {workers: 0}"},
+            decorated(CURRENT),
+            "top.yaml",
+        ),
+        (NO_WORKERS, decorated("'conf', version_base='1.2'"), "top.yaml"),
+        (NO_WORKERS, decorated("'conf/top.yaml'"), "top.yaml"),
+        ({"top.yaml": "data: {workers: 0}"}, decorated("config_name='top'"), "top.yaml"),
+        ({"conf/top.yml": "data: {workers: 0}"}, decorated("'conf', 'top.yml', '1.1'"), "top.yml"),
+    ],
+)
+def test_hydra_s_deciding_file_is_shown(tmp_path, files, code, deciding):
+    (finding,) = found(tmp_path, files, code)
+    assert finding.related[-1].path.name == deciding
+
+
+NOT_UNDERSTOOD = {
+    "the order depends on the release": (TOP_AGAINST_GROUP, decorated("'conf', 'top'")),
+    "the version isn't known": (NO_WORKERS, decorated("'conf', 'top', input()")),
+    "the folder isn't known": ({"top.yaml": "data: {workers: 0}"}, decorated("input(), 'top'")),
+    "no folder is searched": ({"top.yaml": "data: {workers: 0}"}, decorated("config_name='top', version_base=None")),
+    "the primary file is missing": ({"conf/other.yaml": "data: {workers: 0}"}, decorated(CURRENT)),
+    "a file is missing": ({"conf/top.yaml": "defaults: [_self_, base]\ndata: {workers: 0}"}, decorated(CURRENT)),
+    "an optional file is broken": (
+        {**GROUP, "conf/top.yaml": OPTIONAL, "conf/local/mine.yaml": "["},
+        decorated(CURRENT),
+    ),
+    "a file includes itself": ({"conf/top.yaml": "defaults: [top, top]\ndata: {workers: 0}"}, decorated(CURRENT)),
+    "the options disagree": ({**GROUP, "conf/top.yaml": "defaults: [{data: '???'}]"}, decorated(CURRENT)),
+    "the primary files disagree": (
+        {**NO_WORKERS, **GROUP, "conf/big.yaml": "defaults: [{data: b}]"},
+        decorated("'conf', version_base=None"),
+    ),
+    "its own list is replaced": ({**NO_WORKERS, "conf/hydra/config.yaml": "defaults: []"}, decorated(CURRENT)),
+    "a store": ({**GROUP, "conf/top.yaml": OPTIONAL, "store.py": STORE}, decorated(CURRENT)),
+    "a store by its full name": (
+        {**GROUP, "conf/top.yaml": OPTIONAL},
+        decorated(CURRENT, "hydra.core.config_store.ConfigStore.instance().store('mine', {}, 'local')"),
+    ),
+    "a plugin": ({**GROUP, "conf/top.yaml": OPTIONAL, "hydra_plugins/more.py": PLUGIN}, decorated(CURRENT)),
+    "a search path": ({**GROUP, "conf/top.yaml": OPTIONAL + "hydra: {searchpath: ['pkg://x']}"}, decorated(CURRENT)),
+    "an annotation": ({}, decorated(CURRENT, SCHEMA, "cfg: Run")),
+    "a fallback": ({}, decorated(CURRENT, count="cfg.data.get('workers', 0)")),
+    "a merge": ({"a.yaml": "n: 0"}, decorated(CURRENT, count="OmegaConf.merge(OmegaConf.load('a.yaml'), cfg.data).n")),
+    "a merge with a part": (
+        {"a.yaml": "n: 0", "conf/top.yaml": "data: {n: 8}"},
+        decorated(CURRENT, count="OmegaConf.merge(OmegaConf.load('a.yaml'), cfg.data).n"),
+    ),
+    "a table behind a resolver": (
+        {
+            "conf/top.yaml": "defaults: [base]\nloader:\n  _target_: torch.utils.data.DataLoader\n"
+            "  dataset: {_target_: torchvision.datasets.ImageFolder}",
+            "conf/base.yaml": "loader: ${usual:}",
+        },
+        HYDRA.replace("'top'", "'top', version_base=None")
+        + "[len(each) for each in hydra.utils.instantiate(cfg.loader)]",
+    ),
+}
+
+
+@pytest.mark.parametrize("reason", NOT_UNDERSTOOD)
+def test_what_hydra_may_compose_otherwise_is_unknown(tmp_path, reason):
+    assert found(tmp_path, *NOT_UNDERSTOOD[reason]) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "data.workers: COUNT",
+        "fit.data.workers: COUNT\nfit.data.root: x\nfit.trainer.max_epochs: 1",
+        "data: {root: x, workers: 3}\ndata.workers: COUNT",
+        "data.workers: 3\ndata: {workers: COUNT}",
+        "data: {class_path: a.Data, init_args.workers: COUNT}",
+        "data.class_path: a.Data\ndata.init_args.workers: COUNT\ndata.init_args.of_a_base_class: 1",
+        "data: {class_path: Data, init_args: {workers: COUNT, of_a_base_class: 1}}",
+    ],
+)
+def test_lightning_s_command_line_reads_dotted_keys_and_init_args(tmp_path, text):
+    code = (
+        "import lightning\nclass Data(lightning.LightningDataModule):\n"
+        "    def __init__(self, root='x', workers={}, **more):\n        self.workers = workers\n"
+        f"    def train_dataloader(self):\n        {LOOP.format('self.workers')}\n"
+        "lightning.pytorch.cli.LightningCLI(datamodule_class=Data)"
+    )
+    assert found(tmp_path, {"run.yaml": text.replace("COUNT", "8")}, code.format(0)) == []
+    (finding,) = found(tmp_path, {"run.yaml": text.replace("COUNT", "0")}, code.format(8))
+    assert finding.related[-1].path.name == "run.yaml"
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(
     f"a{n + 1}: &a{n + 1} {{<<: *a{n}, b: *a{n}, c: [*a{n}, *a{n}]}}\n" for n in range(200)
 )
@@ -152,3 +268,9 @@ def test_a_hostile_file_is_only_data(tmp_path, monkeypatch, text, count):
     monkeypatch.chdir(tmp_path)
     assert len(found(tmp_path, {"a.yaml": text}, WAYS["picked"][1])) == count
     assert not (tmp_path / "ran").exists()
+
+
+def test_composing_stays_quick_with_aliases_and_references_that_multiply(tmp_path):
+    doubling = "".join(f"t{n}: ${{t{n + 1}}}${{t{n + 1}}}\n" for n in range(60)) + "t60: x\n"
+    files = {"conf/base.yaml": BOMB, "conf/top.yaml": f"defaults: [base]\n{BOMB}{doubling}workers: 0"}
+    assert len(found(tmp_path, files, HYDRA + LOOP.format("cfg.workers") + ";" + LOOP.format("cfg.t0"))) == 1

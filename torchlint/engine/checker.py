@@ -17,7 +17,7 @@ from torchlint.engine.settings import Configuration
 from torchlint.engine.suppression import Directive
 from torchlint.errors import UsageError
 from torchlint.observations import Observation, Suspicion
-from torchlint.project.configuration import Entry
+from torchlint.project.tables import Entry
 from torchlint.rule import Finding, Fix, Rule
 from torchlint.source.file import SourceError, SourceFile, Span
 

@@ -243,10 +243,14 @@ class Library:
     """What the command line adds to a configuration."""
     composers: Names = _NONE
     """Decorators that compose their function's argument from `config_path`, `config_name` and lists of defaults."""
+    config_providers: Names = _NONE
+    """With these a program gives a composer settings that are in none of its files."""
     instantiators: Names = _NONE
     """They make the object that a table describes."""
     target_keys: tuple[str, ...] = ()
     """The keys under which such a table names its class."""
+    argument_keys: tuple[str, ...] = ()
+    """Those under which it holds that class's arguments, if they aren't beside the name."""
     lazy_calls: Names = _NONE
     option_decorators: Names = _NONE
     """Each declares a flag, as `add_argument` does, for a parameter of its function."""

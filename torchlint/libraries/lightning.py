@@ -27,4 +27,5 @@ LIBRARY = Library(
     saved_arguments=words("hparams"),
     moving_methods=words("to_device"),
     target_keys=("class_path",),
+    argument_keys=("init_args",),
 )

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from torchlint.project.tables import MAX_DEPTH, UNREADABLE, Entry, Table
 from torchlint.source.discovery import project_files
 from torchlint.source.file import Position, SourceError, SourceFile, Span
 from torchlint.source.reading import read_bytes
@@ -17,65 +18,55 @@ from torchlint.source.reading import read_bytes
 SUFFIXES = (".yaml", ".yml", ".json", ".toml")
 MAX_BYTES = 200_000
 """A larger file holds data, not settings."""
-MAX_DEPTH = 40
-UNREADABLE = object()
-"""A value with a tag of its own, which only the program can make."""
-
-
-class Entry(NamedTuple):
-    value: Any
-    """A table, a list of entries, a scalar or UNREADABLE."""
-    source: SourceFile
-    span: Span
-
-
-@dataclass(eq=False)
-class Table:
-    entries: dict[str, Entry] = field(default_factory=dict)
-
-    def within(self) -> Iterator[Table]:
-        """It and the tables below it, each once however many aliases lead there."""
-        seen = {id(self)}
-        pending: list[Table | list[Entry]] = [self]
-        for each in pending:
-            for value, _, _ in each.entries.values() if isinstance(each, Table) else each:
-                if isinstance(value, (Table, list)) and id(value) not in seen:
-                    seen.add(id(value))
-                    pending.append(value)
-        return (each for each in pending if isinstance(each, Table))
+_START = Span(Position(1, 1), Position(1, 1))
+_EXPONENT = re.compile(r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+")
+"""`1e-3` is a number to OmegaConf and in JSON, and a text to PyYAML."""
 
 
 class ConfigurationFiles:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._tables: dict[Path, Table | None] = {}
-        self._contents: dict[Path, bytes] = {}
+        self._documents: dict[Path, Entry | None] = {}
+        self._contents: dict[Path, bytes | None] = {}
+        self._derived: dict[Hashable, Table] = {}
 
     @cached_property
     def paths(self) -> list[Path]:
         return list(project_files(self._root, SUFFIXES))
 
-    def content(self, path: Path) -> bytes:
+    def _content(self, path: Path) -> bytes | None:
         if path not in self._contents:
             try:
                 self._contents[path] = read_bytes(path, limit=MAX_BYTES)
             except SourceError:
-                self._contents[path] = b""
+                self._contents[path] = None
         return self._contents[path]
+
+    def exists(self, path: Path) -> bool:
+        return self._content(path) is not None or os.path.isfile(path)
 
     def paths_read(self) -> list[Path]:
         return list(self._contents)
 
-    def table(self, path: Path) -> Table | None:
-        if path not in self._tables:
-            raw = self.content(path)
+    def document(self, path: Path) -> Entry | None:
+        """All that the file holds."""
+        if path not in self._documents and (raw := self._content(path)) is not None:
             source = SourceFile(path, raw, "utf-8", raw.decode("utf-8-sig", "replace"))
-            found = (_from_toml if path.suffix == ".toml" else _from_yaml)(source) if raw else None
-            self._tables[path] = found if isinstance(found, Table) else None
-        return self._tables[path]
+            self._documents[path] = (_from_toml if path.suffix == ".toml" else _from_yaml)(source)
+        return self._documents.get(path)
+
+    def table(self, path: Path) -> Table | None:
+        document = self.document(path)
+        return document.value if document and isinstance(document.value, Table) else None
+
+    def derived(self, key: Hashable, make: Callable[[], Table]) -> Table:
+        """A table that is made of others. It is made once, since tables are compared by identity."""
+        if key not in self._derived:
+            self._derived[key] = make()
+        return self._derived[key]
 
     def mentioning(self, key: str) -> list[Path]:
-        return [path for path in self.paths if key.encode() in self.content(path)]
+        return [path for path in self.paths if key.encode() in (self._content(path) or b"")]
 
     def named(self, written: str, user: Path) -> Path | None:
         """The file that a path in `user` means: beside it, in a folder above it, or the only one that ends so."""
@@ -85,7 +76,7 @@ class ConfigurationFiles:
         return next((path for path in near if path in fitting), fitting[0] if len(fitting) == 1 else None)
 
 
-def _from_yaml(source: SourceFile) -> object:
+def _from_yaml(source: SourceFile) -> Entry | None:
     """JSON is read as YAML too, which gives the lines of its values."""
     import yaml
 
@@ -105,6 +96,8 @@ def _from_yaml(source: SourceFile) -> object:
         if isinstance(node, yaml.SequenceNode):
             return [entry(each) for each in node.value]
         if isinstance(node, yaml.ScalarNode):
+            if node.tag.endswith(":str") and not node.style and _EXPONENT.fullmatch(node.value):
+                return UNREADABLE
             is_plain = node.tag.removeprefix("tag:yaml.org,2002:") in ("str", "int", "float", "bool", "null")
             return scalars.construct_object(node) if is_plain else UNREADABLE
         own = {key.value: entry(held) for key, held in node.value if isinstance(key, yaml.ScalarNode)}
@@ -120,12 +113,12 @@ def _from_yaml(source: SourceFile) -> object:
             if depth > MAX_DEPTH:
                 return None
         root = yaml.compose(text, loader_class)
-        return root and entry(root).value
+        return entry(root) if root else Entry(Table(), source, _START)
     except (yaml.YAMLError, ValueError, KeyError, IndexError):  # the last three, for a tag that its value doesn't fit
         return None
 
 
-def _from_toml(source: SourceFile) -> object:
+def _from_toml(source: SourceFile) -> Entry | None:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
@@ -142,6 +135,7 @@ def _from_toml(source: SourceFile) -> object:
         return Entry(value if isinstance(value, (Table, str, int, float)) else UNREADABLE, source, span)
 
     try:
-        return Table({key: entry(key, value, 0) for key, value in tomllib.loads(source.text).items()})
+        table = Table({key: entry(key, value, 0) for key, value in tomllib.loads(source.text).items()})
+        return Entry(table, source, _START)
     except (ValueError, RecursionError):
         return None

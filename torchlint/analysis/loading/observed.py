@@ -19,7 +19,8 @@ from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Instance, Object
 from torchlint.libraries.registry import known
 from torchlint.observations import Row, SlowLoader
-from torchlint.project.configuration import SUFFIXES, Table
+from torchlint.project.configuration import SUFFIXES
+from torchlint.project.tables import Table
 from torchlint.source.nodes import last_name, literal
 
 if TYPE_CHECKING:

@@ -78,7 +78,7 @@ def spread_keywords(ref: Ref) -> Arguments:
     """The arguments that `**ref` gives."""
     mapping = containers.as_mapping(ref)
     named = tuple((key, value) for key, value in mapping.entries if isinstance(key, str))
-    picked = [each for each in of_kind(ref.values, Config) if each.layers is None and not each.views]
+    picked = [each for each in of_kind(ref.values, Config) if each.root is None and not each.views]
     return Arguments((), named, not mapping.is_exact, picked[0] if picked and len(ref.values) == 1 else None)
 
 

@@ -3,86 +3,61 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 
+from torchlint.analysis.queries import query
+from torchlint.analysis.semantic.testing import holds_tests
 from torchlint.analysis.values import attributes, calls, configs, imports
 from torchlint.analysis.values.frames import Arguments, Ref
-from torchlint.analysis.values.kinds import UNKNOWN, Config, Layer, Values, of_kind, union
+from torchlint.analysis.values.kinds import UNKNOWN, Config, Const, Values, of_kind, union
 from torchlint.libraries.registry import known
-from torchlint.project.configuration import ConfigurationFiles, Table
+from torchlint.project import defaults_lists
+from torchlint.project.defaults_lists import Version
+from torchlint.project.tables import NOTHING_KNOWN, Table
 from torchlint.source.outline import Import
 
-_PACKAGE = re.compile(rb"^#\s*@package\s+([\w.]+)", re.MULTILINE)
+_PARAMETERS = ("config_path", "config_name", "version_base")
 
 
 def composed(decorator: Ref) -> Values:
     """What a function is given under a decorator that names the folder and the file."""
+    return (Config(decorator, _composed(decorator) or NOTHING_KNOWN),)
+
+
+def _composed(decorator: Ref) -> Table | None:
     arguments, file = calls.arguments_of(decorator), decorator.frame.scope.module.file
-    folder, name = (
-        each and each.constant for each in (arguments.get("config_path", 0), arguments.get("config_name", 1))
-    )
-    if isinstance(folder, str) and folder.endswith(".yaml"):  # older versions name the file there
-        folder, name = os.path.split(folder)
-    if not isinstance(name, str):
-        return (Config(decorator, None),)
-    top = Path(os.path.normpath(file.path.parent / str(folder or ".")))
-    layers = _Composer(file.project.configuration, top).layers(top / name, ())
-    return (Config(decorator, tuple(layers) or None),)
+    given = {name: ref for at, name in enumerate(_PARAMETERS) if (ref := arguments.get(name, at))}
+    if arguments.is_open or any(len(each.values) != 1 or not of_kind(each.values, Const) for each in given.values()):
+        return None
+    written = {name: ref.constant for name, ref in given.items()}
+    versions: tuple[Version, ...] = (Version.FIRST, Version.LEGACY)  # either may be installed
+    if "version_base" in written:
+        versions = (Version.LEGACY if str(written["version_base"]).split(".")[:2] == ["1", "1"] else Version.CURRENT,)
+    folder, name = written.get("config_path", "." if Version.LEGACY in versions else None), written.get("config_name")
+    if not isinstance(folder, str) or not isinstance(name, str | None) or _has_other_sources(decorator):
+        return None
+    files = file.project.configuration
+    top = Path(os.path.normpath(file.path.parent / folder))
+    if folder.endswith((".yaml", ".yml")):  # the first versions name the file there, and place its defaults otherwise
+        table = files.table(top)
+        return table if table and "defaults" not in table.entries else None
+    return defaults_lists.composed(files, top, name, versions)
 
 
-class _Composer:
-    def __init__(self, files: ConfigurationFiles, top: Path) -> None:
-        self._files = files
-        self._top = top
-        self._seen: set[tuple[Path, tuple[str, ...]]] = set()
-        self._open: list[Path] = []
-
-    def layers(self, stem: Path, package: tuple[str, ...]) -> list[Layer]:
-        path = stem if stem.suffix == ".yaml" else Path(f"{stem}.yaml")
-        table = self._files.table(path)
-        if (
-            table is None
-            or path in self._open
-            or (path, package) in self._seen
-            or len(self._seen) > len(self._files.paths)
-        ):
-            return []
-        self._seen.add((path, package))
-        if header := _PACKAGE.search(self._files.content(path)):
-            package = _package(header[1].decode(), (), package)
-        own, found = Layer(table, package), []
-        defaults = table.entries.get("defaults")
-        self._open.append(path)
-        for entry in defaults.value if defaults and isinstance(defaults.value, list) else ():
-            if entry.value == "_self_":
-                found.append(own)
-            elif isinstance(entry.value, str):
-                group, _, option = entry.value.rpartition("/")
-                found += self._chosen(group, option, path.parent, package)
-            elif isinstance(entry.value, Table):
-                for key, (option, _, _) in entry.value.entries.items():
-                    found += (
-                        self._chosen(key.rpartition(" ")[2], option, path.parent, package)
-                        if isinstance(option, str)
-                        else []
-                    )
-        self._open.pop()
-        return found if own in found else [*found, own]
-
-    def _chosen(self, group: str, option: str, folder: Path, package: tuple[str, ...]) -> list[Layer]:
-        group, _, placed = group.partition("@")
-        option, _, placed_too = option.partition("@")
-        usual = (*package, *filter(None, group.split("/")))
-        stem = (self._top if group.startswith("/") else folder) / group.strip("/") / option
-        return self.layers(Path(os.path.normpath(stem)), _package(placed or placed_too, package, usual))
-
-
-def _package(written: str, above: tuple[str, ...], usual: tuple[str, ...]) -> tuple[str, ...]:
-    first, *rest = written.split(".")
-    if first in ("", "_group_"):
-        return (*usual, *rest)
-    return tuple(rest) if first == "_global_" else (*above, *rest) if first == "_here_" else (*above, first, *rest)
+@query(on_cycle=False)
+def _has_other_sources(decorator: Ref) -> bool:
+    """Whether the program registers settings, or folders for them, in code."""
+    project, providers = decorator.evaluator.project, known.config_providers
+    for path in dict.fromkeys(each for word in sorted(providers.packages) for each in project.mentioning(word)):
+        if not any(word in project.text(path) for word in providers.endings) or holds_tests(project, path):
+            continue
+        if providers.has_any(".".join(filter(None, each[:2])) for each in project.scanned_imports(path)):
+            return True
+        scope = project.scope(path)
+        for node, inner in scope.calls_named(providers.endings) if scope else ():
+            if providers.has_any(calls.library_names(Ref(node, decorator.evaluator.frame(inner)))):
+                return True
+    return False
 
 
 def instantiated(arguments: Arguments, call: Ref) -> Values:
@@ -92,7 +67,8 @@ def instantiated(arguments: Arguments, call: Ref) -> Values:
 
 
 def _made(config: Config, given: Arguments, call: Ref, within: tuple[Config, ...] = ()) -> Values:
-    entries = dict(configs.as_mapping(config, call).entries)
+    described = configs.as_mapping(config, call)
+    entries = dict(described.entries)
     target = next((entries[key].constant for key in known.target_keys if key in entries), None)
     if not isinstance(target, str) or "_partial_" in entries or config in within:
         return UNKNOWN
@@ -103,9 +79,8 @@ def _made(config: Config, given: Arguments, call: Ref, within: tuple[Config, ...
         )
         made = union(_made(each, Arguments(), call, (*within, config)) for each in inner)
         keywords += [(str(key), ref.holding(made) if made else ref)] * (not str(key).startswith("_"))
-    return union(
-        map(calls.result_of, calls.invoking(_imported(target, call), Arguments((), tuple(keywords)).then(given), call))
-    )
+    arguments = Arguments((), tuple(keywords), not described.is_exact or "_args_" in entries).then(given)
+    return union(map(calls.result_of, calls.invoking(_imported(target, call), arguments, call)))
 
 
 def _imported(dotted: str, at: Ref) -> Values:

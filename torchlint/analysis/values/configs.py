@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 import libcst as cst
 
@@ -15,7 +13,6 @@ from torchlint.analysis.values.kinds import (
     UNKNOWN,
     Config,
     Const,
-    Layer,
     Mapping,
     Object,
     Setting,
@@ -26,10 +23,11 @@ from torchlint.analysis.values.kinds import (
     union,
 )
 from torchlint.libraries.registry import known
-from torchlint.project.configuration import SUFFIXES, UNREADABLE, ConfigurationFiles, Entry, Table
+from torchlint.project import merging
+from torchlint.project.configuration import SUFFIXES, ConfigurationFiles
+from torchlint.project.tables import NOTHING_KNOWN, UNREADABLE, Table
 from torchlint.source.nodes import literal, walk
 
-_REFERENCE = re.compile(r"\$\{([\w.]+)\}")
 _SHARE_OF_KNOWN_KEYS = 0.6
 """A table with more foreign keys than that is meant for something else."""
 
@@ -42,7 +40,7 @@ def loaded(arguments: Arguments, call: Ref) -> Values:
         return (Config(call, None),)
     files = file.project.configuration
     tables = [(path := files.named(each, file.path)) and files.table(path) for each in written]
-    return union((Config(call, (Layer(each),)),) if each else UNKNOWN for each in tables)
+    return union((Config(call, each),) if each else UNKNOWN for each in tables)
 
 
 @query(on_cycle=())
@@ -72,63 +70,47 @@ def _paths_in(ref: Ref) -> tuple[str, ...]:
 def merged(arguments: Arguments, call: Ref) -> Values:
     parts = [each.values for each in arguments.positional]
     parts = [each for each in parts if not known.overrides.has_any(value.name for value in of_kind(each, Object))]
-    layers: list[Layer] = []
+    tables: list[Table] = []
     for values in parts:
-        if len(values) != 1 or not isinstance(values[0], Config) or values[0].layers is None or values[0].keys:
-            return (Config(call, None),)
-        layers += values[0].layers
-    return (Config(call, tuple(layers)),)
+        if len(values) != 1 or not isinstance(values[0], Config) or values[0].root is None or values[0].keys:
+            # The files that fit can't stand in for a composition, or for a table within a file.
+            every = of_kind(union(parts), Config)
+            is_picked = not any(each.root is NOTHING_KNOWN or (each.root and each.keys) for each in every)
+            return (Config(call, None if is_picked else NOTHING_KNOWN),)
+        tables.append(values[0].root)
+    try:
+        return (
+            Config(call, call.evaluator.project.configuration.derived(tuple(tables), lambda: merging.merged(tables))),
+        )
+    except merging.Conflict:
+        return UNKNOWN
 
 
 def item(config: Config, key: str) -> Values:
     """Empty if the files don't set it."""
-    below = replace(config, keys=(*config.keys, key), default=(), views=())
-    return (below,) if config.layers is None else _value(below, ())
+    if config.root is NOTHING_KNOWN:
+        return (Config(config.origin, NOTHING_KNOWN),)
+    if config.root is None:
+        return (Config(config.origin, None, (*config.keys, key)),)
+    return _value(config.origin, config.root, (*config.keys, key))
 
 
-def _value(config: Config, within: tuple[tuple[str, ...], ...]) -> Values:
-    entry = _entry(config.layers or (), config.keys)
-    if entry is None:
-        is_a_group = any(each.keys[: len(config.keys)] == config.keys for each in config.layers or ())
-        return (config,) if is_a_group else ()
-    value = entry.value
-    if isinstance(value, Table):
-        return (config,)
-    if isinstance(value, str) and (match := _REFERENCE.fullmatch(value)) and config.keys not in within:
-        target = match[1].lstrip(".")
-        levels = len(match[1]) - len(target)
-        keys = (*(config.keys[:-levels] if levels else ()), *target.split("."))
-        return _value(replace(config, keys=keys), (*within, config.keys)) or UNKNOWN
-    if value is UNREADABLE or isinstance(value, list) or value == "???" or "${" in str(value):
+def _value(origin: Ref, root: Table, keys: tuple[str, ...], start: Table | None = None) -> Values:
+    found = merging.look_up(root, keys, start)
+    if found is None:
+        return ()
+    if isinstance(found.value, Table) and start is None:
+        return (Config(origin, root, found.keys),)
+    if found.value is UNREADABLE or isinstance(found.value, Table):
         return UNKNOWN
-    return (Const(value, Setting(".".join(config.keys), config.origin, entry=entry)),)
-
-
-def _entry(layers: tuple[Layer, ...], keys: tuple[str, ...]) -> Entry | None:
-    for table, placed in reversed(layers):
-        entry, held = None, table
-        for key in keys[len(placed) :] if keys[: len(placed)] == placed else ():
-            entry = held.entries.get(key) if isinstance(held, Table) else None
-            if entry is None:
-                break
-            held = entry.value
-        if entry is not None:
-            return entry
-    return None
+    return (Const(found.value, Setting(".".join(found.keys), origin, entry=found.entry)),)
 
 
 def as_mapping(config: Config, at: Ref) -> Mapping:
-    if config.layers is None:
+    found = config.root and merging.look_up(config.root, config.keys)
+    if not found or not isinstance(found.value, Table):
         return Mapping((), is_exact=False)
-    keys: dict[str, None] = {}
-    for layer in config.layers:
-        entry = _entry((layer,), config.keys)
-        table = layer.table if layer.keys == config.keys else entry and entry.value
-        keys |= dict.fromkeys(table.entries if isinstance(table, Table) else ())
-        keys |= dict.fromkeys(
-            layer.keys[len(config.keys) :][:1] if layer.keys[: len(config.keys)] == config.keys else ()
-        )
-    return Mapping(tuple((key, at.holding(item(config, key) or UNKNOWN)) for key in keys))
+    return Mapping(tuple((key, at.holding(item(config, key))) for key in found.value.entries), not found.is_open)
 
 
 def settled(ref: Ref) -> Values:
@@ -138,9 +120,9 @@ def settled(ref: Ref) -> Values:
 
 def _settled(value: Value, at: Ref) -> Values:
     files = at.evaluator.project.configuration
-    if isinstance(value, Config) and value.layers is None and value.keys:
+    if isinstance(value, Config) and value.root is None and value.keys:
         tables = filter(None, map(files.table, files.mentioning(value.keys[-1])))
-        given = [found for each in tables if (found := _value(replace(value, layers=(Layer(each),)), ()))]
+        given = [found for each in tables if (found := _value(value.origin, each, value.keys))]
         return _agreed(given) if given else union(_settled(each, at) for each in value.default) or (value,)
     if isinstance(value, Const) and value.setting and value.setting.shape:
         return _agreed(list(_overrides(value.setting.shape, value.setting.origin, files)) or [(value,)])
@@ -151,23 +133,27 @@ def _overrides(shape: Shape, origin: Ref, files: ConfigurationFiles) -> Iterator
     paths = files.mentioning(shape.key)
     named = [path for path in paths if path.name in origin.site.source.code]
     for root in filter(None, map(files.table, named or paths)):
-        for table in root.within():
-            if shape.key in table.entries and _fits(table, shape, is_named=bool(named)):
-                layers = (Layer(root), Layer(Table({shape.key: table.entries[shape.key]}), ("",)))
-                found = _value(Config(origin, layers, ("", shape.key)), ())
-                yield tuple(_relabelled(each) for each in found)
+        tables = list(root.within(dots_nest=True))
+        addressed = {_arguments_in(each, shape.owner) for each in tables}
+        for table in tables:
+            if shape.key in table.entries and (table in addressed or _fits(table, shape, is_named=bool(named))):
+                yield _value(origin, root, (shape.key,), table)
 
 
-def _relabelled(value: Value) -> Value:
-    if isinstance(value, Const) and value.setting:
-        return replace(value, setting=value.setting._replace(label=value.setting.label.lstrip(".")))
-    return value
+def _arguments_in(table: Table, owner: str) -> Table | None:
+    """For a table that names this class, and holds its arguments in a table of their own."""
+    held = (table.entries[key].value for key in known.argument_keys if key in table.entries)
+    return next((each for each in held if isinstance(each, Table)), None) if _target(table) == owner else None
+
+
+def _target(table: Table) -> str | None:
+    target = next((table.entries[key].value for key in known.target_keys if key in table.entries), None)
+    return target.rpartition(".")[2] if isinstance(target, str) else None
 
 
 def _fits(table: Table, shape: Shape, *, is_named: bool) -> bool:
-    target = next((table.entries[key].value for key in known.target_keys if key in table.entries), None)
-    if isinstance(target, str):
-        return target.rpartition(".")[2] == shape.owner
+    if (target := _target(table)) is not None:
+        return target == shape.owner
     shared = len(shape.siblings.intersection(table.entries))
     return (shared > 1 or is_named or len(table.entries) == 1) and shared >= _SHARE_OF_KNOWN_KEYS * len(table.entries)
 

@@ -35,7 +35,7 @@ def refine(values: Values, ref: Ref) -> Values:
     unknown = [value for value in values if isinstance(value, Unknown)]
     if not unknown or len(unknown) < len(without_none(values)) or of_kind(values, CutOff):
         return values
-    if any(each.layers for each in of_kind(values, Config)):
+    if any(each.root and each.root.entries for each in of_kind(values, Config)):
         return values
     guess = _guess(ref, unknown[0])
     return values if guess is None else (guess,)

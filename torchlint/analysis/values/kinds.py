@@ -13,7 +13,7 @@ from torchlint.analysis import limits
 if TYPE_CHECKING:
     from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope
     from torchlint.analysis.values.frames import Arguments, Frame, Ref
-    from torchlint.project.configuration import Entry, Table
+    from torchlint.project.tables import Entry, Table
 
 SOME_INDEX = -1
 CORES = "the number of cores"
@@ -82,20 +82,14 @@ class Shape(NamedTuple):
     siblings: frozenset[str]
 
 
-class Layer(NamedTuple):
-    table: Table
-    keys: tuple[str, ...] = ()
-    """Where it is placed."""
-
-
 @hashed_once
 @dataclass(frozen=True)
 class Config(Unknown):
     """A table within the settings that configuration files give."""
 
     origin: Ref
-    layers: tuple[Layer, ...] | None
-    """Later ones override earlier ones. None where the command line picks the file."""
+    root: Table | None
+    """All of the settings. None where the command line picks the file."""
     keys: tuple[str, ...] = ()
     default: Values = ()
     """What holds if the picked file doesn't set it."""

@@ -40,7 +40,7 @@ _ADD_NO_ARGUMENTS = frozenset({
 def values(param: cst.Param, frame: Frame) -> Values:
     def compute() -> Values:
         found = _passed(param, frame)
-        if not is_unknown(found) or any(each.layers for each in of_kind(found, Config)):
+        if not is_unknown(found) or any(each.root for each in of_kind(found, Config)):
             return found
         return _annotated(param, frame) or found
 
