@@ -53,9 +53,10 @@ step, time-outs and the time to build a model are left alone. The finding is a n
 on a GPU.
 
 The fix waits before the start and before the stop, with the project's own function for that if the file has one at
-hand, and still runs without a GPU wherever the code did. A timer helper in the same file is repaired once; for one in
-another file, the help names it. The fix is unsafe where it would stall every training step or a request handler (CUDA
-events don't), where a repaired helper is used by other files, and where the device can't be named at the timer.
+hand, and still runs without a GPU wherever the code did. A wait of more than two lines that the file needs several
+times, as for CUDA or MPS, is written once, as `_wait_for_gpu`. A timer helper in the same file is repaired once; for
+one in another file, the help names it. The fix is unsafe where it would stall every training step or a request handler
+(CUDA events don't), where a repaired helper is used by other files, and where the device can't be named at the timer.
 An attribute, or a variable that other code may rebind, is tested as `str(device)`, which suits whatever it then holds.
 
 With a command, `--verify` also [finds](../verify.md#what-a-run-finds) timers whose work static analysis can't see.

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 class Machine:
     gpus: int
     environ: dict = field(default_factory=dict)
+    has_mps: bool = False
     seen: list = field(default_factory=list)
     """The environment as torch was loaded, and as CUDA was set up."""
     busy: set = field(default_factory=set)
@@ -46,7 +47,7 @@ def _torch(machine):
     class device:
         def __init__(self, name):
             text = f"cuda:{name}" if type(name) is int and name >= 0 and machine.gpus else name
-            if not isinstance(text, (str, device)) or str(text).partition(":")[0] not in ("cpu", "cuda"):
+            if not isinstance(text, (str, device)) or str(text).partition(":")[0] not in ("cpu", "cuda", "mps"):
                 raise RuntimeError(f"not a device: {name!r}")
             self.text = str(text)
             self.type, _, number = self.text.partition(":")
@@ -60,6 +61,8 @@ def _torch(machine):
             if chosen.index >= machine.gpus:
                 raise RuntimeError(f"no such GPU: {name}")
             machine.seen += [dict(machine.environ)] * (len(machine.seen) == 1)
+        if chosen.type == "mps" and not machine.has_mps:
+            raise RuntimeError("no MPS")
         return chosen
 
     def synchronize(name=None):
@@ -83,7 +86,7 @@ def _torch(machine):
             return self.to("cuda" if number is None else number)
 
         def __call__(self, rows):
-            machine.busy |= {self.device.index} if self.is_cuda else set()
+            machine.busy |= {self.device.index} if self.is_cuda else {self.device.type} - {"cpu"}
 
     namespace = types.SimpleNamespace
     return namespace(
@@ -93,6 +96,8 @@ def _torch(machine):
         cuda=namespace(
             is_available=lambda: machine.gpus > 0, device_count=lambda: machine.gpus, synchronize=synchronize
         ),
+        backends=namespace(mps=namespace(is_available=lambda: machine.has_mps)),
+        mps=namespace(is_available=lambda: machine.has_mps, synchronize=lambda: machine.busy.discard(use("mps").type)),
         accelerator=namespace(
             current_accelerator=lambda: device("cuda") if machine.gpus else None,
             is_available=lambda: machine.gpus > 0,

@@ -159,12 +159,18 @@ def _row_after(earlier: list[Site], module: ModuleScope) -> int:
     return ended[-1].span.end.row + 1 if ended else layout.first_row(every[0])
 
 
-def definition_above(at: Site, code: str) -> Edit:
+def definition_above(at: Site, code: str) -> Edit | None:
     """A new function, after the imports that come before `at`."""
     imports = [each for each in _statements_above(at) if _packages_of(each)]
-    module = at.scope.module
+    module, source = at.scope.module, at.source
     row = _row_after(imports, module)
-    following = module.file.source.lines[row - 1 : row + 1]
+    ends_a_cell = row > 1 and source.ends_cell(row - 1)
+    home = row - ends_a_cell
+    if any(each.name == "timeit" and each.span.start.row <= home <= each.last_row for each in source.timing_magics):
+        return None  # what a `%%timeit` cell defines is gone when it ends
+    if ends_a_cell:
+        return insertion(Position(home, len(source.lines[home - 1]) + 1), f"\n\n\n{code.rstrip()}")
+    following = source.lines[row - 1 : row + 1]
     blank = next((n for n, line in enumerate(following) if line.strip()), len(following))
     return insertion(Position(row, 1), "\n\n" * (row > 1) + code + "\n" * (2 - blank))
 

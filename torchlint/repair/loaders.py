@@ -81,7 +81,8 @@ def _endless(at: Site) -> tuple[str, list[Edit]] | None:
     module, code = at.scope.module, _ENDLESS.replace("    ", layout.indent_unit(at))
     found = names.resolve(_ENDLESS_NAME, at)
     if found.owner is None:
-        return _ENDLESS_NAME, [imports.definition_above(at, code)]
+        definition = imports.definition_above(at, code)
+        return (_ENDLESS_NAME, [definition]) if definition else None
     is_ours = found.owner is module and found.is_sure and len(found.bindings) == 1 and code in at.source.text
     return (_ENDLESS_NAME, []) if is_ours else None
 

@@ -14,6 +14,7 @@ from torchlint.analysis.timing.intervals import Form, Interval
 from torchlint.analysis.values.frames import Ref
 from torchlint.libraries.tensors import MODES
 from torchlint.repair import effects, layout, names
+from torchlint.repair.wait_helpers import WaitHelpers
 from torchlint.repair.waits import wait_at
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
@@ -56,6 +57,7 @@ def warmed_up(interval: Interval, launch: Launch) -> Fix | None:
     wait, unit = wait_at(first, launch), layout.indent_unit(first)
     if wait is None or not all(names.is_bound_at(call.site.at(each), first) for each in (call.node, *items)):
         return None
+    wait = WaitHelpers().shortened(wait, first)
     modes = ", ".join(call.site.at(item).text for item in reversed(items))
     lines = [f"with {modes}:", f"{unit}{call.site.text}  # warm-up"] if modes else [f"{call.site.text}  # warm-up"]
     edit = layout.lines_before(first, *lines, *wait.lines(unit))

@@ -18,6 +18,7 @@ from torchlint.analysis.timing.magics import timed_statements
 from torchlint.analysis.timing.stalls import Stall, stall_of
 from torchlint.analysis.values.kinds import SOME_INDEX
 from torchlint.repair import imports, layout
+from torchlint.repair.wait_helpers import WaitHelpers
 from torchlint.repair.waits import Wait, device_at, wait_at
 from torchlint.rule import Fix
 from torchlint.source.edits import Edit, insertion
@@ -77,7 +78,8 @@ class TimerRepair:
     def help(self) -> str:
         wait = self._placed[-1][0] if self._placed else None
         usual = f"torch.{min(self.launch.device.backends, default='cuda')}.synchronize()"
-        call, moment = wait.call if wait else usual, "reading the clock" if self.at_stop else "starting the timer"
+        call = (wait.stands_for or wait.call) if wait else usual
+        moment = "reading the clock" if self.at_stop else "starting the timer"
         if self.stall and self.stall is not Stall.UNKNOWN:
             return f"time it with CUDA events that you read later, since `{call}` would stall {self.stall.value}"
         if self.helper is None:
@@ -97,7 +99,8 @@ class TimerRepair:
         is_safe = all(wait and wait.is_safe for wait in waits) and not self.stall and not self._has_unseen_effects
         place = f" in `{self.helper.name}`" if self.helper else ""
         unique = dict.fromkeys(filter(None, edits))
-        return Fix(f"wait with `{waits[-1].call}`{place}", (*added, *unique), is_safe=is_safe)
+        defined = self._helpers.edits if any(wait and wait.stands_for for wait in waits) else []
+        return Fix(f"wait with `{waits[-1].call}`{place}", (*added, *defined, *unique), is_safe=is_safe)
 
     @property
     def _is_captured(self) -> bool:
@@ -128,6 +131,20 @@ class TimerRepair:
     def _placed(self) -> list[Placed]:
         return self.launch.ref.evaluator.within_limits(self._place, [])
 
+    @cached_property
+    def _helpers(self) -> WaitHelpers:
+        timers = [self.interval, *self.others]
+        stops = {each.closing.ref.node for each in timers if each.is_unwaited or not self.at_stop}
+        is_around = self.at_stop and self.interval.form not in (Form.CALL, Form.MAGIC)
+        if len(stops) < 2 and not (is_around and (self.helper or self._needs_first_wait())):
+            return WaitHelpers()
+        reads = (site for e in timers for site in (e.start, e.stop, e.opening.ref.site, e.closing.ref.site))
+        return WaitHelpers(min((each for each in reads if each.scope.module is self._module), key=lambda e: e.span))
+
+    def _wait_at(self, at: Site, *, is_shared: bool = False, is_after: bool = False) -> Wait | None:
+        wait = wait_at(at, self.launch, is_shared=is_shared, is_after=is_after)
+        return self._helpers.shortened(wait, at) if wait and wait.otherwise else wait
+
     def _place(self) -> list[Placed]:
         interval = self.interval
         if interval.form is Form.MAGIC:
@@ -157,18 +174,18 @@ class TimerRepair:
     def _before(self, read: Site, *, is_shared: bool = False) -> Placed:
         if isinstance(read.scope.node, cst.Lambda):
             return self._within_read(read, is_shared=is_shared)
-        wait = wait_at(read.statement, self.launch, is_shared=is_shared)
+        wait = self._wait_at(read.statement, is_shared=is_shared)
         return wait, [wait and layout.before(read.statement, wait.lines(layout.indent_unit(read)), wait.expression)]
 
     def _within_read(self, read: Site, *, is_shared: bool = False) -> Placed:
-        wait = wait_at(read, self.launch, is_shared=is_shared)
+        wait = self._wait_at(read, is_shared=is_shared)
         return wait, [wait and Edit(read.span, f"({wait.expression}, {read.text})[1]")]
 
     def _before_stop(self) -> Placed:
         stop = self.interval.stop
         if self.interval.form is Form.WITH:
             last = layout.last_statement(stop.statement)
-            wait = wait_at(last, self.launch, is_after=True)
+            wait = self._wait_at(last, is_after=True)
             return wait, [wait and layout.at_end(stop.statement, wait.lines(layout.indent_unit(stop)), wait.expression)]
         earlier = self._stops_just_before(self.interval.closing)
         if earlier and len(earlier) == 1 and earlier[0].form is Form.READS and earlier[0].closing.use is None:
@@ -178,7 +195,9 @@ class TimerRepair:
                 and first.closing.order < self.interval.closing.order
                 and self.interval.holds(first.closing)
             ):
-                return TimerRepair(first, first.unwaited_launch, self.others)._before_stop()
+                repair = TimerRepair(first, first.unwaited_launch, self.others)
+                repair._helpers = self._helpers
+                return repair._before_stop()
         launch = self.launch.ref.site
         is_in_same_statement = launch.scope is stop.scope and launch.statement == stop.statement
         return self._within_read(stop) if is_in_same_statement else self._before(stop)
@@ -187,7 +206,7 @@ class TimerRepair:
         """A wait after a last expression keeps the cell from showing its value. Nothing can go above `%%time`."""
         site = self.interval.stop
         magic, last = site.timing_magic, timed_statements(site)[-1]
-        wait = wait_at(last, self.launch, is_after=True)
+        wait = self._wait_at(last, is_after=True)
         assert magic is not None
         if wait is None:
             return []
@@ -208,7 +227,7 @@ class TimerRepair:
         if not isinstance(timed, cst.Lambda):
             return None, []
         body = Site(timed.body, call.scope.nested[timed])
-        span, wait = layout.outer_span(body), wait_at(body, self.launch)
+        span, wait = layout.outer_span(body), self._wait_at(body)
         return wait, [insertion(span.start, "("), wait and insertion(span.end, f", {wait.expression})")]
 
     def _needs_first_wait(self) -> bool:

@@ -27,6 +27,8 @@ from torchlint.repair.devices import Holding, Kind
 from torchlint.source.edits import Edit
 from torchlint.source.nodes import keyword_argument, last_name, method_call, path_of, words_in
 
+HELPER_NAME = "_wait_for_gpu"
+"""With the underscore, `import *` can't put another file's helper in its place."""
 _WAITS = frozenset({"torch.cuda.synchronize", "torch.accelerator.synchronize"})
 _NEED_CUDA = frozenset({"torch.cuda.synchronize", "torch.cuda.set_device", "torch.cuda.current_device"})
 _ASKS_ONLY = frozenset({"synchronize", "is_available", "is_initialized", "device", "startswith", "str", "hasattr"})
@@ -40,6 +42,10 @@ class Wait(NamedTuple):
 
     otherwise: Wait | None = None
     """The wait for another backend."""
+    reads: tuple[tuple[str, str], ...] = ()
+    """The code's own variables that it may read, each after the name that a helper would give it."""
+    stands_for: str | None = None
+    """For a call to a helper that a fix writes: the wait in there."""
 
     def lines(self, indent: str) -> list[str]:
         own = [f"if {self.condition}:", f"{indent}{self.call}"] if self.condition else [self.call]
@@ -101,6 +107,7 @@ def _for_backend(backend: Backend, at: Site, launch: Launch, device: Ref | None,
         f"{prefix}.{backend.name}.synchronize()",
         condition,
         is_safe=torch.is_safe and not (backend.is_numbered and launch.device.index),
+        reads=(("device", device.site.text),) if device else (),
     )
 
 
@@ -115,7 +122,7 @@ def _for_cuda(at: Site, launch: Launch, device: Ref | None, *, is_shared: bool, 
         return None
     needs_cuda, switch = _use_of_cuda(at, evaluator)
     fallback = None if needs_cuda else switch or f"{cuda.text}.is_available()"
-    argument, condition = "", fallback
+    argument, condition, operand = "", fallback, None
     if device is not None and (form := _on_device(device, at, fallback)):
         (argument, condition), is_sure = form, True
     elif not is_shared and not is_current and (operand := _operand_at(launch, at, is_after)):
@@ -126,7 +133,9 @@ def _for_cuda(at: Site, launch: Launch, device: Ref | None, *, is_shared: bool, 
         is_sure = (
             origin is not None and isinstance(origin.node, (cst.SimpleString, cst.Integer)) and _is_certain(origin)
         )
-    return Wait(f"{cuda.text}.synchronize({argument})", condition, cuda.edits, cuda.is_safe and is_sure)
+    variables = {"uses_cuda": switch, "device": device.site.text if device else None, "tensor": operand}
+    reads = tuple((name, text) for name, text in variables.items() if text)
+    return Wait(f"{cuda.text}.synchronize({argument})", condition, cuda.edits, cuda.is_safe and is_sure, reads=reads)
 
 
 def _on_device(device: Ref, at: Site, fallback: str | None) -> tuple[str, str | None] | None:
@@ -270,7 +279,8 @@ def _may_wait(file: File) -> list[str]:
             continue
         if each.alias in taught or any(b"synchronize" in text for text in file.project.star_closure(home).values()):
             candidates.append(each.alias)
-    return list(dict.fromkeys(candidates))
+    # A fix's own helper suits only the kind of device that it was written for.
+    return [each for each in dict.fromkeys(candidates) if not each.startswith(HELPER_NAME)]
 
 
 def _only_waits(function: FunctionScope, at: Site, evaluator: Evaluator) -> bool:
