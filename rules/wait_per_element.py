@@ -39,9 +39,9 @@ For the example on an H100 with PyTorch 2.11, the 1,024 reads take 8.9 ms, and 0
 ## Details
 
 The site is the loop's first such read. A loop that is known to have fewer than 16 rounds is left alone, and so is one
-that changes the tensor, slices or computes with other tensors, or runs other code. So is a model's result that may be a
-list. It is a note when nothing shows that the loop itself is repeated more than once an epoch, or that the device is a
-GPU.
+that changes the tensor, slices or computes with other tensors, or runs other code. So is an entry of a model's dict of
+results, which may be a list. It is a note when nothing shows that the loop itself is repeated more than once an epoch,
+or that the device is a GPU.
 
 The fix downloads the tensor before the loop. It is unsafe, since the loop may read only a few elements of a large
 tensor.

@@ -44,10 +44,11 @@ _LOOKUPS = ("getattr", "vars", "__dict__")
 
 
 def _looks_into_an_import(module: ModuleScope) -> bool:
-    """`getattr(models, name)` may pick any class, and `getattr(options, name)` none."""
+    """`getattr(models, name)` may pick any class, and `getattr(options, name)` or `getattr(torch, name)` none."""
     searched: list[cst.CSTNode] = []
     for index in (each.index for each in module.naming(_LOOKUPS)):
         searched += (each.args[0].value for each in index.calls if last_name(each.func) in _LOOKUPS and each.args)
         searched += (each for each in index.order if type(each) is cst.Attribute and each.attr.value == "__dict__")
-    imported = {each.alias for each in module.file.outline.imports}
+    file = module.file
+    imported = {each.alias for each in file.outline.imports if file.project.resolve(file.path, each.module)}
     return any((path_of(each) or "").partition(".")[0] in imported for each in searched)

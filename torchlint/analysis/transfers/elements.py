@@ -27,7 +27,7 @@ from torchlint.analysis.values import conditions, devices, names
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Device, Tensor, of_kind
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import last_name, method_call, path_of, walk, words_in
+from torchlint.source.nodes import last_name, method_call, path_of, sole_index, walk, words_in
 
 _FEWEST_ROUNDS = 16
 
@@ -68,7 +68,7 @@ def _element_read(call: Ref) -> ElementRead | None:
     if tensor is None or path_of(tensor.node) is None or _may_change_in(tensor, loop):
         return None
     values, device = tensor.values, devices.of(tensor.values)
-    if not device.is_gpu or not all(isinstance(each, Tensor) for each in values) or _may_be_a_list(tensor, element):
+    if not device.is_gpu or not all(isinstance(each, Tensor) for each in values) or _may_be_a_list(tensor):
         return None
     is_by_row = type(element) is not cst.Subscript or (element.value is tensor.node and len(element.slice) == 1)
     if any(_is_short(each) for each in (call.at(clause.iter), *[tensor] * is_by_row)):
@@ -132,12 +132,21 @@ def _without_indices(node: cst.CSTNode) -> cst.CSTNode:
     return _without_indices(node.value) if type(node) is cst.Subscript else node
 
 
-def _may_be_a_list(tensor: Ref, element: cst.CSTNode) -> bool:
-    """What a model returns, or a part of that, may be a list of losses. Only a tensor takes two indices."""
+def _may_be_a_list(tensor: Ref) -> bool:
+    """An entry of the dict that a model returns may as well be a list of losses, or a list of such lists."""
     if all(each.is_certain for each in of_kind(tensor.values, Tensor)):
         return False
-    nodes = (element, *(each.node for each in names.definitions(tensor)))
-    return not any(type(each) is cst.Subscript and len(each.slice) > 1 for each in nodes)
+    bindings, _ = names.bindings_at(path_of(tensor.node) or "", tensor.frame, tensor.node)
+    clauses = (each.for_in for each in _loops_around(tensor) if not isinstance(each, cst.For))  # type: ignore[attr-defined]
+    outer = (tensor.at(each.iter) for each in clauses if path_of(each.target) == path_of(tensor.node))
+    sources = (tensor.node, *(binding.source for binding in bindings))
+    return any(map(_is_an_entry, sources)) or any(map(_may_be_a_list, outer))
+
+
+def _is_an_entry(node: cst.CSTNode) -> bool:
+    if type(node) is cst.Subscript:
+        return isinstance(sole_index(node), cst.BaseString)
+    return type(node) is cst.Call and last_name(node) in ("items", "values", "get", "pop")
 
 
 def _is_short(over: Ref) -> bool:

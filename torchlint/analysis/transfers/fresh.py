@@ -134,8 +134,8 @@ def _after_method(receiver: Fresh, method: str, call: Ref) -> Fresh | None:
     if method in RESHAPES or method in CAST_METHODS:
         return receiver
     if method in ("repeat", "tile"):
-        counts = Size.of(sizes.shape_given_to(call))
-        return receiver._replace(size=Size((*size.lengths, *counts.lengths), max(size.rank, counts.rank)))
+        counts = sizes.shape_given_to(call)
+        return receiver._replace(size=Size((*size.lengths, *counts), max(size.rank, len(counts))))
     if method == "expand":  # the upload writes the copies out
         shape = Size.of(sizes.shape_given_to(call))
         if all(sizes.signed_literal(each.node) != -1 for each in arguments):

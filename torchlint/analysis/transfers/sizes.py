@@ -49,12 +49,13 @@ class Size(NamedTuple):
     lengths: tuple[Length, ...]
     """They multiply to the number of elements."""
     rank: int
-    """The least number of dimensions. Those of length one that a view adds don't count."""
+    """The least number of dimensions. A last one of length one doesn't count, nor those that a view adds."""
 
     @classmethod
     def of(cls, shape: Iterable[Length]) -> Size:
         lengths = tuple(shape)
-        return cls(lengths, sum(each.is_one_dimension for each in lengths))
+        ends_in_one = lengths[-1:] == (Length(1, is_known=True),)
+        return cls(lengths, sum(each.is_one_dimension for each in lengths) - ends_in_one)
 
     @property
     def shown(self) -> float:
