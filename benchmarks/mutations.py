@@ -117,7 +117,9 @@ def collates(repository: Repository, script: Script) -> Iterator[Mutant]:
 
 def chains(repository: Repository, script: Script) -> Iterator[Mutant]:
     """a tensor's `.to(device, dtype=...)` is split into a move and a cast"""
-    for call in _calls(script.tree, r"\.to$") if "dtype=" in script.text else ():
+    calls = _calls(script.tree, r"\.to$") if "dtype=" in script.text else []
+    in_place = {each.value for each in _statements(script.tree.body, r"\.to$")} if calls else set()  # so on a module
+    for call in (each for each in calls if each not in in_place):
         device, dtype = _keyword(call, "device") or next(iter(call.args), None), _keyword(call, "dtype")
         is_plain = device and dtype and len(call.args) + len(call.keywords) == 2 and DEVICE.match(ast.unparse(device))
         if is_plain and _is_a_tensor(call.func.value):

@@ -70,6 +70,7 @@ def redundant():
     net(rows).cpu()
     torch.cuda.synchronize()
     print(time.time() - start)
+encoders[0].to("cuda", dtype=torch.half)
 """
 
 
