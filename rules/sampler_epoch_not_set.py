@@ -43,9 +43,13 @@ For the example on an H200 with PyTorch 2.11, the second epoch starts with the s
 
 ## Details
 
-A loop that trains on the sampler for several epochs must be in sight. Any `set_epoch` in the files on the way
-silences the rule, and so does Lightning or Accelerate, which call it themselves. The fix is unsafe, since it changes
-the order of the data.
+A loop that trains on the sampler for several epochs must be in sight. It is followed through functions, generators,
+prefetchers, batch samplers and `next()`. The project's own samplers count too, if they seed their shuffle with what
+`set_epoch` stores.
+
+A `set_epoch` that may reach the sampler silences the rule. One on a dataset or on another sampler doesn't, nor does one
+in another script. Lightning and Accelerate call it themselves. The fix is unsafe, since it changes the order of the
+data.
 
 With a command, `--verify` also [compares the epochs](../data.md) of any sampler that has a `set_epoch`.
 """
@@ -60,7 +64,7 @@ from torchlint.probes import OrderProbe
 from torchlint.rule import Finding, Observer, Related, Severity, for_each, rule
 
 if TYPE_CHECKING:
-    from torchlint.analysis.loading.samplers import StuckSampler
+    from torchlint.analysis.loading.epochs import StuckSampler
     from torchlint.analysis.module import Module
     from torchlint.bad_data import RepeatedOrder
 
@@ -83,7 +87,7 @@ def _observed(module: Module, seen: RepeatedOrder) -> Iterator[Finding]:
     "TL206",
     "sampler-epoch-not-set",
     Severity.WARNING,
-    trigger=triggers.mentions_all("DistributedSampler"),
+    trigger=triggers.samplers,
     observer=Observer("torchlint.bad_data:RepeatedOrder", _observed),
 )
 @for_each(lambda module: module.stuck_samplers)
@@ -95,7 +99,10 @@ def check(module: Module, stuck: StuckSampler) -> Iterator[Finding]:
         stuck.sampler.site,
         "nothing calls `set_epoch`, so every epoch is shuffled the same way",
         help="call `sampler.set_epoch(epoch)` at the start of each epoch",
-        related=[Related(header_of(stuck.epochs).site, "this loop runs the epochs")],
+        related=[
+            Related(header_of(stuck.epochs).site, "this loop runs the epochs"),
+            Related(stuck.loader.site, "this loader draws from it"),
+        ],
         fix=set_epoch(stuck),
         probe=OrderProbe(stuck.sampler.site.location),
     )

@@ -39,8 +39,12 @@ CALLERS_UP = 2
 """Callers of callers that are searched for a loop or a request handler."""
 NAMESAKES = 3
 """With more files that define a method of one name, only the calls to it that can be resolved close by count."""
-CALLS_DOWN = 2
-"""Calls that are searched for a loop over a loader."""
+CALLS_DOWN = 6
+"""Calls that a loader is followed through, to where its batches are drawn."""
+CALLS_DOWN_UNLED = 2
+"""Calls that are searched for that although they are given no loader."""
+CALLS_TO_A_STEP = 3
+"""Calls below a loop over a loader that are searched for a training step."""
 LOADER_FILES = 8
 """The files that are searched for the loaders of one file's datasets."""
 HELPER_STATEMENTS = 50

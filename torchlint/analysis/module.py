@@ -10,7 +10,7 @@ from torchlint.analysis.execution import cleaning
 from torchlint.analysis.execution.repetition import Repetition
 from torchlint.analysis.files import File
 from torchlint.analysis.limits import LimitReached
-from torchlint.analysis.loading import collation, iteration, loaders, samplers, workers
+from torchlint.analysis.loading import changes, collation, epochs, iteration, loaders, samplers, seeds, workers
 from torchlint.analysis.loading.construction import find_loaders
 from torchlint.analysis.semantic.scopes import ModuleScope, Site
 from torchlint.analysis.semantic.testing import is_test_file
@@ -76,8 +76,16 @@ class Module:
         return iteration.find_restarts(self.scope, self._evaluator)
 
     @property
-    def stuck_samplers(self) -> Iterator[samplers.StuckSampler]:
-        return samplers.stuck_samplers(self.calls_to(samplers.SAMPLERS))
+    def stuck_samplers(self) -> Iterator[epochs.StuckSampler]:
+        return epochs.stuck_samplers(samplers.constructions(self.scope, self._evaluator))
+
+    @property
+    def rank_seeds(self) -> Iterator[seeds.RankSeed]:
+        return seeds.rank_seeds(samplers.constructions(self.scope, self._evaluator))
+
+    @property
+    def missed_changes(self) -> Iterator[changes.MissedChange]:
+        return changes.missed_changes(self.scope, self._evaluator)
 
     @cached_property
     def chains(self) -> list[chains.Chain]:

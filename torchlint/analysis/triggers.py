@@ -172,11 +172,37 @@ def sample_code(file: File) -> bool:
     return workers(file) or (("def __getitem__" in text or "def get(" in text) and "Dataset" in text and "cuda" in text)
 
 
+def samplers(file: File) -> bool:
+    """It may make a distributed sampler, or one of the project's that has a `set_epoch`."""
+    code, project = file.source.code, file.project
+    if "Sampler" not in code:
+        return False
+    if "DistributedSampler" in code or "def set_epoch" in code:
+        return True
+    defining = {*project.mentioning("def set_epoch"), *project.mentioning("DistributedSampler)")}
+    return bool(defining) and not defining.isdisjoint(project.import_closure(file.path))
+
+
+def lasting_workers(file: File) -> bool:
+    return bool(makers_of_lasting_workers(file))
+
+
+def makers_of_lasting_workers(file: File) -> list[Path]:
+    """The files whose loaders may keep their workers: itself, and if it has epochs, its neighbours by import."""
+    code, project = file.source.code, file.project
+    found = [file.path] * ("persistent_workers" in code)
+    if "epoch" in code and "dataset" in code.lower():
+        others = (each for each in project.mentioning("persistent_workers") if each != file.path)
+        found += (e for e in others if e in project.imports_of(file.path) or file.path in project.imports_of(e))
+    return found[: limits.LOADER_FILES]
+
+
 def replicas(file: File) -> bool:
     """It makes a loader, and it or a file that it imports or that imports it wraps a model for several ranks."""
     if not loaders(file):
         return False
     project = file.project
-    wrapping = {path for name in known.replicating_wrappers.endings for path in project.mentioning(name)}
+    words = (known.replicating_wrappers | known.replicating_functions).endings
+    wrapping = {path for name in words for path in project.mentioning(name)}
     is_linked = any(file.path in project.imports_of(each) or each in project.imports_of(file.path) for each in wrapping)
-    return is_linked or any(name in file.source.code for name in known.replicating_wrappers.endings)
+    return is_linked or any(name in file.source.code for name in words)

@@ -196,6 +196,9 @@ class Library:
     """They return their model, on the GPU."""
     replicating_wrappers: Names = _NONE
     """Those under which every rank trains a copy."""
+    replicating_functions: Names = _NONE
+    """They do that to the model that they are given, in place."""
+    rank_getters: Names = _NONE
     accelerators: Names = _NONE
     """Objects whose `device` is the GPU."""
     preparing_methods: frozenset[str] = frozenset()
@@ -284,6 +287,17 @@ class Library:
     """A loader's parameters that make its workers threads."""
     process_contexts: Names = _NONE
     """They stand for the start method that they are given."""
+    distributed_samplers: Names = _NONE
+    """They take `DistributedSampler`'s parameters, and shuffle and share out as it does."""
+    whole_samplers: Names = _NONE
+    """Given only a dataset, they draw each of its indices once."""
+    batch_samplers: Names = _NONE
+    shared_memory: Names = _NONE
+    """What a worker and the main process both see."""
+    joiners: Names = _NONE
+    """They go through all of their arguments."""
+    counters: Names = _NONE
+    """They count without end."""
     own_collate: Names = _NONE
     """Loaders that ignore a `collate_fn`."""
     readers: Mapping[str, Names] = field(default_factory=dict)

@@ -26,6 +26,9 @@ LIBRARY = Library(
         "builtins.* copy.* functools.* itertools.* collections.* contextlib.* gc.* os.* time time.* typing.*"
     ),
     ranges=Names("builtins.range"),
+    shared_memory=Names("multiprocessing.*"),
+    counters=Names("itertools.count"),
+    joiners=Names("builtins.zip builtins.map itertools.chain itertools.zip_longest"),
     handler_methods=words("do_GET do_POST do_PUT"),
     pass_through=Names("""
         copy.copy copy.deepcopy builtins.iter builtins.reversed builtins.sorted builtins.list builtins.tuple

@@ -6,6 +6,9 @@ LOADER_PARAMETERS = (
     "dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers", "collate_fn", "pin_memory",
     "drop_last", "timeout", "worker_init_fn",
 )  # fmt: skip
+SAMPLER_PARAMETERS = ("dataset", "num_replicas", "rank", "shuffle", "seed", "drop_last")
+RANK_VARIABLES = ("RANK", "LOCAL_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")
+"""What launchers set in each process's environment."""
 
 ACCELERATOR = Backend("accelerator", "torch.accelerator.is_available")
 """It stands for whichever backend the machine has."""
@@ -55,6 +58,7 @@ LIBRARY = Library(
     loaders={LOADER_PARAMETERS: Names("torch.*DataLoader")},
     process_contexts=Names("torch.multiprocessing.get_context"),
     core_counts=Names("torch.multiprocessing.cpu_count"),
+    distributed_samplers=Names("torch.utils.data.DistributedSampler torch.utils.data.distributed.DistributedSampler"),
     readers={FILE: Names("torch.load")},
     dataset_wrappers=Names("*.Subset *.ConcatDataset *.ChainDataset *.random_split *.StackDataset"),
     cached_datasets=Names("*.TensorDataset"),
@@ -64,7 +68,12 @@ LIBRARY = Library(
         "torch", "rand rand_like randn randn_like randint randint_like multinomial normal bernoulli"
     ),
     stream_bases=Names("*.IterableDataset *.IterDataPipe"),
-    replicating_wrappers=Names("*.DistributedDataParallel"),
+    replicating_wrappers=Names("*.DistributedDataParallel *.FullyShardedDataParallel"),
+    replicating_functions=Names("torch.distributed.*.fully_shard"),
+    rank_getters=Names("torch.distributed.get_rank"),
+    whole_samplers=Names("torch.*.RandomSampler torch.*.SequentialSampler"),
+    batch_samplers=Names("torch.*.BatchSampler"),
+    shared_memory=Names("torch.multiprocessing.*"),
     kernels=Names("torch.nn.attention.flex_attention.flex_attention"),
     collectives=Names.under(
         "torch.distributed",

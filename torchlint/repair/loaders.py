@@ -5,9 +5,9 @@ from __future__ import annotations
 import libcst as cst
 
 from torchlint.analysis.execution.repetition import is_rebound_in
+from torchlint.analysis.loading.epochs import StuckSampler
 from torchlint.analysis.loading.iteration import Restart
 from torchlint.analysis.loading.loaders import Loader
-from torchlint.analysis.loading.samplers import StuckSampler
 from torchlint.analysis.semantic.reaching import surely_reaching
 from torchlint.analysis.semantic.scopes import Site
 from torchlint.analysis.values import calls

@@ -92,6 +92,8 @@ def _is_the_same(known: Diagnostic, new: Diagnostic, seen: Observation) -> bool:
         return False
     if isinstance(seen, BadData) and seen.site == seen.loader and not known.is_from_run:  # its cause has no line
         return any(Row(each.path, each.start.row) == seen.loader for each in (known.site, *known.related))
+    if isinstance(seen, BadData) and not known.is_from_run and known.site.path == seen.site.path:  # a run knows lines
+        return known.site.start.row <= seen.site.row <= known.site.span.end.row
     if isinstance(seen, EarlyStop) and new.site.location == seen.stop and not known.is_from_run:
         is_applied = known.site.path != new.site.path or known.definition != new.definition
         if is_applied and seen.start in (each.location for each in known.related):

@@ -1,78 +1,113 @@
-"""Distributed samplers, which shuffle by the epoch that they are told."""
+"""Samplers that shuffle by the epoch that they are told: a `DistributedSampler`, or the project's own."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
-from torchlint.analysis.loading.iteration import passes_over, trains
+import libcst as cst
+
+from torchlint.analysis.loading.feeds import Feed, feeds_of
 from torchlint.analysis.loading.loaders import Loader
-from torchlint.analysis.semantic.scopes import Scope
-from torchlint.analysis.values import calls
-from torchlint.analysis.values.frames import Ref
-from torchlint.analysis.values.kinds import Object, of_kind
-from torchlint.source.nodes import words_in
+from torchlint.analysis.semantic import hints
+from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope
+from torchlint.analysis.values import classes, conditions, configs
+from torchlint.analysis.values.frames import Arguments, Evaluator, Ref
+from torchlint.analysis.values.kinds import Const, Instance, Object, Value, Values
+from torchlint.libraries.pytorch import SAMPLER_PARAMETERS
+from torchlint.libraries.registry import known
+from torchlint.source.nodes import last_name, path_of
 
-SAMPLERS = ("torch.utils.data.DistributedSampler", "torch.utils.data.distributed.DistributedSampler")
-
-
-class StuckSampler(NamedTuple):
-    sampler: Ref
-    epochs: Ref
-    """The loop that trains on it again and again."""
+_SETS_UP = frozenset({"__init__", "set_epoch", "load_state_dict"})
 
 
-def stuck_samplers(constructions: Iterator[Ref]) -> Iterator[StuckSampler]:
-    for made in constructions:
-        with made.evaluator.question(made):
-            if epochs := _epochs_without_set_epoch(made):
-                yield StuckSampler(made, epochs)
+class Sampler(NamedTuple):
+    value: Object | Instance
+    call: Ref
+    arguments: Arguments
+    is_standard: bool
+    """Whether it draws as `DistributedSampler` does."""
+
+    def option(self, name: str) -> Ref | None:
+        is_placed = self.is_standard or name == "dataset"
+        return self.arguments.get(name, SAMPLER_PARAMETERS.index(name) if is_placed else None)
+
+    @property
+    def _shuffle(self) -> Values:
+        value, given = self.value, self.option("shuffle")
+        kept = classes.stored(value, "shuffle") if isinstance(value, Instance) and not self.is_standard else ()
+        return kept or (configs.settled(given) if given else (Const(True),))
+
+    @property
+    def may_shuffle(self) -> bool:
+        return not self.arguments.is_open and any(not isinstance(each, Const) or each.value for each in self._shuffle)
+
+    @property
+    def shuffles(self) -> bool:
+        return not self.arguments.is_open and any(isinstance(each, Const) and each.value for each in self._shuffle)
 
 
-def _epochs_without_set_epoch(made: Ref) -> Ref | None:
-    arguments = calls.arguments_of(made)
-    shuffle = arguments.get("shuffle", 3)
-    if (
-        arguments.is_open
-        or (shuffle is not None and shuffle.constant is not True)
-        or _sets_epoch(made.frame.scope.module)
-    ):
+def sampler_of(value: Value) -> Sampler | None:
+    if isinstance(value, Object) and value.call and value.name in known.distributed_samplers:
+        return Sampler(value, value.call, value.arguments, True)
+    if not isinstance(value, Instance) or value.call is None or value.arguments is None:
         return None
-    for found, loader in passes_over(made):
-        epochs = found.outer_loop if _uses(loader, made) else None
-        if epochs is None or not trains(found) or _is_made_each_epoch(made, epochs):
-            continue
-        on_the_way = {ref.frame.scope.module for ref in (found.loop, loader.call, *found.way)}
-        inside = (each.scope for call in epochs.frame.scope.index.calls for each in calls.entered(epochs.at(call)))
-        return None if loader.is_prepared or any(map(_sets_epoch, chain(on_the_way, inside))) else epochs
-    return None
+    is_derived = known.distributed_samplers.has_any(classes.library_bases(value.cls))
+    draw, setter = classes.method(value, "__iter__"), classes.method(value, "set_epoch")
+    if draw is None or (is_derived and draw.scope.calls_any({"super"})):
+        is_standard = is_derived and setter is None and not _moves_on_by_itself(value, {"epoch", "seed"})
+        arguments = classes.library_base_arguments(value) if is_standard else None
+        return Sampler(value, value.call, arguments, True) if arguments else None
+    told = {"epoch"} if is_derived else set()
+    told |= set(stored_by(setter.scope)) if setter else set()
+    is_a_dataset = classes.method(value, "__getitem__") or known.stream_bases.has_any(classes.library_bases(value.cls))
+    if is_a_dataset or not _seeds_with(draw.scope, told) or _moves_on_by_itself(value, told):
+        return None
+    return Sampler(value, value.call, value.arguments, False)
 
 
-def _sets_epoch(outer: Scope) -> bool:
-    def does(scope: Scope) -> bool:
-        return "set_epoch" in words_in(scope.body) or any(
-            each.endswith("sampler.epoch") for each in scope.index.bindings
-        )
+def stored_by(method: FunctionScope) -> list[str]:
+    """The attributes of `self` that it assigns."""
+    paths = (path.partition(".") for path, bindings in method.index.bindings.items() if bindings)
+    return [name for owner, _, name in paths if owner == method.self_name and name.isidentifier()]
 
-    return outer.module.file.remember(
-        ("sets the epoch", outer), lambda: any(map(does, outer.naming(["set_epoch", "epoch"])))
+
+def _seeds_with(draw: FunctionScope, attributes: set[str]) -> bool:
+    """Whether `__iter__` seeds a generator from one of them, and has no other way to get a new order."""
+    index = draw.index
+    paths = {f"{draw.self_name}.{each}" for each in attributes}
+    reads = [node for node in index.order if type(node) is cst.Attribute and path_of(node) in paths]
+    above = [each for node in reads for each in draw.ancestors(node)]
+    if any(type(each) is cst.Comparison or type(each) is cst.While for each in above):
+        return False
+    return bool(reads) and any(hints.SEEDING.fits(last_name(each.func)) for each in index.calls)
+
+
+def _moves_on_by_itself(sampler: Instance, attributes: set[str]) -> bool:
+    methods = (each for cls in classes.lineage(sampler.cls) for each in cls.scope.methods.values())
+    return any(
+        each.calls_any({"set_epoch"}) or any(name in attributes or hints.SEEDING.fits(name) for name in stored_by(each))
+        for each in methods
+        if each.name not in _SETS_UP
     )
 
 
-def _uses(loader: Loader, made: Ref) -> bool:
-    given = [
-        each
-        for name in ("sampler", "batch_sampler")
-        if (ref := loader.option(name))
-        for each in of_kind(ref.values, Object)
-    ]
-    given += [
-        each for outer in given if outer.arguments.first for each in of_kind(outer.arguments.first.values, Object)
-    ]
-    return any(each.call and each.call.node is made.node for each in given)
+def samplers_of(loader: Loader) -> list[tuple[Sampler, Feed]]:
+    """Those that it draws from, also through a batch sampler."""
+    given = filter(None, map(loader.option, ("sampler", "batch_sampler")))
+    return [(sampler, each) for ref in given for each in feeds_of(ref) if (sampler := sampler_of(each.value))]
 
 
-def _is_made_each_epoch(made: Ref, epochs: Ref) -> bool:
-    """Then a seed can do the job of `set_epoch`."""
-    return calls.arguments_of(made).get("seed") is not None and epochs.node in made.frame.scope.ancestors(made.node)
+def constructions(module: ModuleScope, evaluator: Evaluator) -> Iterator[Ref]:
+    """The calls that make a sampler."""
+    aliases = {each.alias for each in module.file.outline.imports if "Sampler" in (each.name or "")}
+    for scope in module.search(lambda text: any(word in text for word in ("Sampler", *aliases))):
+        for node in scope.index.calls:
+            if "Sampler" in module.imported_name(node.func):
+                with evaluator.question(made := Ref(node, evaluator.frame(scope))):
+                    if made_by(made) and conditions.is_live(made):
+                        yield made
+
+
+def made_by(call: Ref) -> list[Sampler]:
+    return [each for each in map(sampler_of, call.values) if each and each.call.node is call.node]
