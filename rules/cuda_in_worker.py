@@ -52,8 +52,8 @@ benchmarks/effects.py TL202` reproduces it.
 
 The finding is at the move, in the dataset's file. If the move is in a general helper elsewhere, it is at the dataset's
 call to that helper. It is a note when the device can't be resolved. Loaders without workers are left alone, and so are
-those that ask for spawned workers. A package's dataset that no loader in the project uses is a note, since its users
-choose the workers.
+those that ask for spawned workers or for threads. A package's dataset that no loader in the project uses is a note,
+since its users choose the workers.
 """
 
 from __future__ import annotations

@@ -64,8 +64,9 @@ benchmarks/effects.py TL209` reproduces it.
 
 ## Details
 
-This covers plain, gzip, zip and tar files, `h5py.File` and `cv2.VideoCapture`. A file that `__init__` reads and
-closes is left alone, and so is a loader without workers.
+This covers plain, gzip, zip and tar files, `h5py.File`, `cv2.VideoCapture` and LMDB environments, also where
+`__init__` has another method open them. A file that `__init__` reads and closes is left alone, and so is a loader
+without workers.
 
 With a command, `--verify` also [finds](../data.md) any open file whose offset the workers move, and an LMDB environment
 or a socket that they use.

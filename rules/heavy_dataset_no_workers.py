@@ -70,6 +70,9 @@ alone. So is a loader that nothing waits for: one that is unused, gives a single
 batch, or is only printed in a notebook or a module's self-test. A literal `num_workers=0` over an unresolved dataset
 that is given a path and a transform is a note.
 
+Where the dataset may be one of several, a costly one is reported. One that is picked by name, through `eval`,
+`getattr`, an import or a registry, counts if more of the project's datasets that fit the name are costly than cheap.
+
 The fix is unsafe: where workers aren't forked, the dataset must pickle. They also need a main guard, so a script
 without one gets no fix.
 
@@ -126,9 +129,10 @@ def _source_of_the_count(loader: Loader) -> str:
 
 def _obstacle(loader: Loader) -> str | None:
     """What workers would corrupt or crash."""
-    if any(dataset.is_unsharded_stream for dataset in loader.datasets):
+    datasets = [*loader.datasets, *(loader.costly_dataset or ())[:1]]
+    if any(dataset.is_unsharded_stream for dataset in datasets):
         return "shard the dataset with `get_worker_info()`"
-    if any(dataset.shared_handle for dataset in loader.datasets):
+    if any(dataset.shared_handle for dataset in datasets):
         return "open the dataset's file in each worker instead of in `__init__`"
     return "keep the dataset's samples on the CPU" if loader.touches_gpu else None
 

@@ -15,6 +15,8 @@ CALL_DEPTH = 64
 """Calls within calls."""
 SAMPLE_DEPTH = 16
 """Calls below `__getitem__` or a collate function."""
+DATASET_FILES = 40
+"""The files that may hold a dataset that is picked by name."""
 SPLICE_DEPTH = 40
 """Timer helpers and context managers within each other."""
 

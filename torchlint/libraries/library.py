@@ -235,6 +235,10 @@ class Library:
     """Objects whose items are of their own kind, and whose slices are read into memory."""
     chainable: Names = _NONE
     """Objects whose methods return one of their own kind."""
+    name_lookups: Names = _NONE
+    """They give the module or class that a string names, or a table of them."""
+    registries: Names = _NONE
+    """Tables of classes by name."""
     settings_containers: Names = _NONE
     """Objects whose attributes are the keywords or the dictionary that they were made from."""
 

@@ -6,6 +6,7 @@ LIBRARY = Library(
     packages=words("mmcv mmengine"),
     gpu_wrappers=Names("*.MMDataParallel"),
     settings_containers=Names("*.ConfigDict"),
+    registries=Names("mmcv.*.Registry mmengine.*Registry"),
     readers={IMAGE: Names("mmcv.imread mmcv.imfrombytes")},
     described_readers={
         IMAGE: Names("LoadImageFromFile LoadMultiViewImageFromFiles RawFrameDecode"),

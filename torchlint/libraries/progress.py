@@ -2,10 +2,10 @@
 
 from torchlint.libraries.library import Library, Names, words
 
-_BARS = Names("tqdm.tqdm tqdm.*.tqdm tqdm.tqdm_notebook rich.progress.track")
+_BARS = Names("tqdm.tqdm tqdm.*.tqdm tqdm.tqdm_notebook rich.progress.track progressbar.progressbar")
 
 LIBRARY = Library(
-    packages=words("tqdm rich"),
+    packages=words("tqdm rich progressbar"),
     conventional_names={"tqdm": "tqdm.tqdm", "trange": "tqdm.trange"},
     harmless=Names("tqdm tqdm.*"),
     ranges=Names("tqdm.trange tqdm.*.trange"),

@@ -36,6 +36,7 @@ LIBRARY = Library(
     """),
     host_functions=Names("math.* random.* os.path.* statistics.*"),
     core_counts=Names("os.cpu_count os.process_cpu_count multiprocessing.cpu_count"),
+    name_lookups=Names("importlib.import_module builtins.__import__ builtins.globals pydoc.locate"),
     settings_containers=Names("*.Namespace *.SimpleNamespace"),
     readers={
         FILE: Names("""

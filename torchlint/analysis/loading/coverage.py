@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from torchlint.analysis.coverage import Verdict, fine, unknown
+from torchlint.analysis.loading import doubts
+from torchlint.analysis.loading.datasets import doubt_about_calling, unresolved_part
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.values import configs
-from torchlint.analysis.values.kinds import Const, CutOff, Host, Object, Unknown, Values, of_kind
-from torchlint.libraries.registry import known
+from torchlint.analysis.values.kinds import Const, CutOff, Host, Object, Picked, Values, of_kind
 from torchlint.source.nodes import brief
 
 
@@ -17,22 +18,12 @@ def of_loader(loader: Loader) -> Verdict:
         return fine("it has workers")
     if loader.is_only_glanced_at:
         return fine("at most one batch is drawn from it, or each is only shown")
-    given = loader.option("dataset")
     if not loader.costly_dataset:
-        if given is None or not loader.datasets or of_kind(given.values, Unknown):
-            name = f"`{brief(given.node)}`" if given else "its dataset"
-            return unknown(f"{name} {_why_unknown(given.values if given else ())}")
-        if foreign := next((each for each in loader.datasets if _is_foreign(each.value)), None):
-            return unknown(f"the code of `{foreign.name}` is not in sight")
-        if call := next(filter(None, (each.unresolved_call for each in loader.datasets)), None):
-            return unknown(
-                f"`{brief(call.node)}` is code that is not in sight", "if it reads a file, name it in `costly-readers`"
-            )
-        return fine("its samples cost little")
+        return _of_samples(loader)
     if loader.has_no_workers:
         return (
-            fine("its samples use the GPU, which rules out workers")
-            if loader.touches_gpu
+            fine("its batches are collated on the GPU, which rules out workers")
+            if loader.collates_on_gpu
             else fine("its finding is suppressed or not selected")
         )
     workers = loader.option("num_workers")
@@ -41,9 +32,20 @@ def of_loader(loader: Loader) -> Verdict:
     return unknown(f"its worker count, `{brief(workers.node)}`, {_why_unknown(configs.settled(workers))}")
 
 
-def _is_foreign(dataset: object) -> bool:
-    described = known.plain_datasets | known.cached_datasets
-    return isinstance(dataset, Object) and dataset.name not in described
+def _of_samples(loader: Loader) -> Verdict:
+    given = loader.option("dataset")
+    if given is None or not given.values:
+        return unknown("its dataset can't be resolved")
+    if part := unresolved_part(given):
+        return unknown(f"`{brief(part.node)}` {_why_unknown(part.values)}")
+    doubt = next(filter(None, (each.doubt for each in loader.datasets)), None)
+    if doubt := doubt or doubt_about_calling(loader.collate_frames):
+        is_a_call = doubt.endswith(doubts.HIDDEN_CODE)
+        return unknown(doubt, "if it reads a file, name it in `costly-readers`" if is_a_call else None)
+    collate = loader.option("collate_fn")
+    if collate and any(map(doubts.is_foreign, collate.values)):
+        return unknown(f"`{brief(collate.node)}` {doubts.HIDDEN_CODE}")
+    return fine("its samples cost little")
 
 
 def _why_unknown(values: Values) -> str:
@@ -51,6 +53,6 @@ def _why_unknown(values: Values) -> str:
         return "has more sources than are followed"
     return (
         "is chosen at run time"
-        if values and all(isinstance(each, (Host, Const, Object)) for each in values)
+        if values and all(isinstance(each, (Host, Const, Object, Picked)) for each in values)
         else "can't be resolved"
     )

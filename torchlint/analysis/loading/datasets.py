@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,23 +9,26 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from torchlint.analysis.loading import generators, handles, reach, streams
+from torchlint.analysis.loading import caches, doubts, generators, handles, picked, reach, streams
 from torchlint.analysis.loading.moves import Move, moves_in
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.values import attributes, calls, classes, containers, devices, names
-from torchlint.analysis.values.conditions import Guard, default_truth, guards
+from torchlint.analysis.values.conditions import guards
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     UNKNOWN,
     Const,
+    Host,
     Instance,
     Mapping,
     Method,
     Object,
+    Picked,
     Sequence,
     Super,
     Symbol,
+    Tensor,
     Unknown,
     Value,
     Values,
@@ -34,10 +36,9 @@ from torchlint.analysis.values.kinds import (
 )
 from torchlint.libraries.library import AUGMENTS, FILE, IMAGE, VIDEO, role_of
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import brief, last_name, literal, path_of, walk, words_in
+from torchlint.source.nodes import brief, path_of, words_in
 
 _SAMPLE_METHODS = ("__getitem__", "__iter__", "get", "__getitems__", "__next__")
-_CHEAP = known.harmless | known.array_functions | known.host_functions | known.plain_datasets | known.chainable
 
 
 class Cost(NamedTuple):
@@ -75,8 +76,12 @@ class Dataset:
     @cached_property
     def _own_frames(self) -> list[Frame]:
         value = self.value
-        methods = (classes.method(value, name) for name in _SAMPLE_METHODS) if isinstance(value, Instance) else ()
-        entries = [method for method in methods if method and (method.scope.name != "get" or self._is_graph_dataset)]
+        if not isinstance(value, Instance):
+            return []
+        declared = filter(None, (classes.method(value, name) for name in _SAMPLE_METHODS))
+        methods = (each for method in declared for each in classes.implementations(value, method))
+        written = (each for each in methods if not classes.is_left_open(each.scope))
+        entries = [each for each in written if each.scope.name != "get" or self._is_graph_dataset]
         arguments = Arguments((self.at.holding(UNKNOWN),))
         return [frame for method in entries if (frame := self.at.evaluator.enter(method, arguments, self.at))]
 
@@ -114,13 +119,22 @@ class Dataset:
         if self.value in within or known.cached_datasets.has_any(self.library_classes):
             return None
         costs = (_cost_at(ref, self.sample_frames, (*within, self.value)) for ref in reach.reached(self.sample_frames))
-        return next(filter(None, costs), None) or self._library_cost()
+        return next(filter(None, costs), None) or self._library_cost((*within, self.value))
 
-    def _library_cost(self) -> Cost | None:
-        overrides = [frame for frame in self._own_frames if frame.scope.name == "__getitem__"]
-        uses_base = not overrides or overrides[0].scope.calls_any({"super", *known.sample_loaders})
+    @property
+    def _uses_its_base(self) -> bool:
+        own = [frame for frame in self._own_frames if frame.scope.name in ("__getitem__", "__iter__", "get")]
+        return not own or own[0].scope.calls_any({"super", *known.sample_loaders})
+
+    @property
+    def _wrapped(self) -> Ref | None:
+        return self._library_arguments.first if known.dataset_wrappers.has_any(self.library_classes) else None
+
+    def _library_cost(self, within: Values) -> Cost | None:
+        if inner := self._wrapped:
+            return _cost_of(inner, within)
         made_at = (self.value.call or self.at).site
-        for name in self.library_classes if uses_base else ():
+        for name in self.library_classes if self._uses_its_base else ():
             if (
                 summary := role_of(name, known.costly_datasets)
                 or _table_cost(name, self._library_arguments)
@@ -131,17 +145,26 @@ class Dataset:
         costs = (_transform_cost(ref.values) for ref in self._transforms if is_library_dataset)
         return next(filter(None, costs), None)
 
-    @property
-    def unresolved_call(self) -> Ref | None:
-        """One in the sample code that may be costly, for all that is known."""
-        for ref in (each for each in reach.reached(self.sample_frames) if type(each.node) is cst.Call):
-            for callee, _, _ in calls.invocations(ref):
-                is_foreign = isinstance(callee, Symbol) and callee.name not in _CHEAP
-                if isinstance(callee, Unknown) or (
-                    is_foreign and getattr(callee, "name", "").partition(".")[0] not in sys.stdlib_module_names
-                ):
-                    return ref
-        return None
+    @cached_property
+    def doubt(self) -> str | None:
+        """Why it isn't shown to be cheap, where no cost is found."""
+        return self._doubt(())
+
+    def _doubt(self, within: Values) -> str | None:
+        if self.value in within or known.cached_datasets.has_any(self.library_classes):
+            return None
+        within, bases = (*within, self.value), self.library_classes
+        if self._uses_its_base:
+            if inner := self._wrapped:
+                return _doubt_about(inner, within)
+            has_code = self._own_frames or isinstance(self.value, Object) or known.applies_transforms.has_any(bases)
+            if not has_code or any(doubts.is_foreign(Symbol(each)) for each in bases):
+                return f"the code of `{self.name}` is not in sight"
+        given = (self._library_arguments.get(name) for name in ("transform", "transforms"))
+        for ref in (each for each in given if each in self._transforms):
+            if ref and any(map(doubts.is_foreign, reach.stages(ref.values))):
+                return f"`{brief(ref.node)}` holds code that is not in sight"
+        return doubt_about_calling(self.sample_frames, within)
 
     @cached_property
     def has_large_samples(self) -> bool:
@@ -197,21 +220,84 @@ def cost_of_calling(frames: list[Frame]) -> Cost | None:
     return next(filter(None, (_cost_at(ref, frames, ()) for ref in reach.reached(frames))), None)
 
 
-def datasets_of(ref: Ref, within: Values = ()) -> Iterator[Dataset]:
+def doubt_about_calling(frames: list[Frame], within: Values = ()) -> str | None:
+    for ref in reach.reached(frames):
+        if _cost_if_run(ref, within):
+            return f"`{brief(ref.node)}` is behind a cache or a setting"
+        inner = tuple(filter(_is_dataset, of_kind(reach.indexed(ref), Object)))
+        if doubt := _doubt_about(ref.holding(inner), within):
+            return doubt
+    return doubts.out_of_sight(frames)
+
+
+def datasets_of(ref: Ref) -> list[Dataset]:
+    return [each for each in _parts(ref) if isinstance(each, Dataset)]
+
+
+def costly_part(ref: Ref, within: Values = ()) -> tuple[Dataset, Cost] | None:
+    """Where the alternatives disagree, the costly one counts."""
+    for part in _parts(ref):
+        if isinstance(part, Dataset):
+            if cost := part._cost(within):
+                return part, cost
+        elif isinstance(choice := part.values[0], Picked) and choice not in within:
+            possible = [Dataset(each, part) for each in picked.candidates(choice, ref.evaluator)]
+            if found := _mostly_costly(possible, (*within, choice)):
+                return found
+    return None
+
+
+def _mostly_costly(possible: list[Dataset], within: Values) -> tuple[Dataset, Cost] | None:
+    """The project may hold some that are never picked, so the costly ones must outnumber the cheap."""
+    first, lead = None, 0
+    for number, each in enumerate(possible, 1):
+        if cost := each._cost(within):
+            first, lead = first or (each, cost), lead + 1
+        elif not each._doubt(within):
+            lead -= 1
+        if lead > len(possible) - number:
+            return first
+    return None
+
+
+def unresolved_part(ref: Ref) -> Ref | None:
+    return next((each for each in _parts(ref) if isinstance(each, Ref)), None)
+
+
+def _cost_of(ref: Ref, within: Values) -> Cost | None:
+    found = costly_part(ref, within)
+    return found[1] if found else None
+
+
+def _doubt_about(ref: Ref, within: Values) -> str | None:
+    found = (
+        each._doubt(within) if isinstance(each, Dataset) else f"`{brief(each.node)}` can't be resolved"
+        for each in _parts(ref)
+    )
+    return next(filter(None, found), None)
+
+
+def _parts(ref: Ref, within: Values = ()) -> Iterator[Dataset | Ref]:
+    """Each dataset that it is or wraps, and each value that may be one for all that is known."""
     for value in (each for each in ref.values if each not in within):
         if isinstance(value, Sequence):
-            yield from datasets_of(
-                ref.holding(tuple(filter(_is_dataset, containers.elements((value,))))), (*within, value)
-            )
+            held = (each for each in containers.elements((value,)) if _is_dataset(each) or isinstance(each, Unknown))
+            yield from _parts(ref.holding(tuple(held)), (*within, value))
         elif isinstance(value, (Instance, Object)):
             dataset = Dataset(value, ref)
-            is_wrapper = known.dataset_wrappers.has_any(dataset.library_classes)
-            if is_wrapper and not dataset._own_frames and (inner := dataset._library_arguments.first):
+            if (inner := dataset._wrapped) and not dataset._own_frames:
                 # `part.dataset.transform = ...` changes what is wrapped.
                 altered = names.with_views(inner.values, f"{path_of(ref.node)}.dataset", ref.frame)
-                yield from datasets_of(inner.holding(altered), (*within, value))
+                yield from _parts(inner.holding(altered), (*within, value))
             else:
                 yield dataset
+        elif not _is_in_memory(value):
+            yield ref.holding((value,))
+
+
+def _is_in_memory(value: Value) -> bool:
+    is_array = (isinstance(value, Tensor) and value.is_certain) or (isinstance(value, Host) and value.is_array)
+    return is_array or isinstance(value, Const)
 
 
 def unresolved_media_source(ref: Ref) -> Site | None:
@@ -246,14 +332,18 @@ def _is_dataset(value: Value) -> bool:
 
 
 def _cost_at(ref: Ref, roots: list[Frame], within: Values) -> Cost | None:
-    cost = _call_cost(ref) if type(ref.node) is cst.Call else _indexing_cost(ref, within)
+    cost = _cost_if_run(ref, within)
     way = list(reach.way_to(ref, roots))
-    if cost is None or (cost.summary != AUGMENTS and _is_done_once(way)):
+    if cost is None or (cost.summary != AUGMENTS and caches.is_done_once(way)):
         return None
     return None if any(guard.fails_by_default for step in way for guard in guards(step)) else cost
 
 
-def _call_cost(call: Ref) -> Cost | None:
+def _cost_if_run(ref: Ref, within: Values) -> Cost | None:
+    return (_call_cost(ref, within) if type(ref.node) is cst.Call else None) or _indexing_cost(ref, within)
+
+
+def _call_cost(call: Ref, within: Values) -> Cost | None:
     if calls.is_one_of(call, call.evaluator.project.taught.any_reader):
         return Cost(FILE, call.site)
     for callee, arguments, _ in calls.invocations(call):
@@ -265,8 +355,12 @@ def _call_cost(call: Ref) -> Cost | None:
             return Cost(role_of(callee.name, known.readers) or FILE, call.site)
         if isinstance(callee, Method) and callee.name in known.reader_methods:
             return Cost(FILE, call.site)
-        if isinstance(callee, Method) and isinstance(callee.receiver, Object) and callee.name == "__getitem__":
-            return Dataset(callee.receiver, call).sample_cost
+        if (
+            isinstance(callee, Method)
+            and isinstance(callee.receiver, (Object, Picked))
+            and callee.name == "__getitem__"
+        ):
+            return _cost_of(call.holding((callee.receiver,)), within)
         if isinstance(callee, Method) and isinstance(callee.receiver, Object) and callee.name in known.handle_reads:
             return Cost(FILE, call.site) if callee.receiver.name in known.shared_handles else None
         if not isinstance(callee, (Method, Super)) and (cost := _transform_cost((callee,))):
@@ -280,11 +374,20 @@ def _opens_to_write(name: str, arguments: Arguments) -> bool:
 
 
 def _indexing_cost(ref: Ref, within: Values) -> Cost | None:
-    held = of_kind(reach.indexed(ref), Object)
-    if any(each.name in known.shared_handles for each in held):
+    held = reach.indexed(ref)
+    if any(each.name in known.shared_handles for each in of_kind(held, Object)):
         return Cost(FILE, ref.site if type(ref.node) is cst.Subscript else (reach.subject(ref) or ref).site)
-    inner = datasets_of(ref.holding(tuple(filter(_is_dataset, held))))
-    return next(filter(None, (dataset._cost(within) for dataset in inner)), None)
+    # The project's own `__getitem__` is entered like any other function.
+    inner = (each for each in held if isinstance(each, Picked) or (_is_dataset(each) and not _has_own_samples(each)))
+    return _cost_of(ref.holding(tuple(inner)), within)
+
+
+def _has_own_samples(value: Value) -> bool:
+    return isinstance(value, Instance) and not any(map(_is_served_by_a_library, classes.library_bases(value.cls)))
+
+
+def _is_served_by_a_library(base: str) -> bool:
+    return base in known.dataset_wrappers or role_of(base, known.costly_datasets) is not None
 
 
 def _transform_cost(values: Values) -> Cost | None:
@@ -321,29 +424,3 @@ def _described_cost(arguments: Arguments, within: Values = ()) -> str | None:
         if wrapped and table not in within:
             found.append(_described_cost(calls.spread_keywords(wrapped.holding((table,))), (*within, table)))
     return next(filter(None, found), None)
-
-
-def _is_done_once(way: list[Ref]) -> bool:
-    """Whether a read is behind a cache, or opens something for later samples to use."""
-    scopes = [ref.frame.scope for ref in way]
-    if any(isinstance(s, FunctionScope) and any("cache" in name for name in s.decorator_names) for s in scopes):
-        return True
-    return any(_is_cache_test(guard) for ref in way for guard in guards(ref))
-
-
-def _is_cache_test(guard: Guard) -> bool:
-    if default_truth(guard.test.node, guard.test.frame) is guard.outcome and not _tests_own_state(guard):
-        return False
-    return any(map(hints.CACHE.fits, words_in(guard.test.node))) or _tests_own_state(guard)
-
-
-def _tests_own_state(guard: Guard) -> bool:
-    """`if self.x is None` or `if key not in self.seen`, where the same function then fills that attribute."""
-    index = guard.test.frame.scope.index
-    for node in walk(guard.test.node):
-        path = path_of(node) if type(node) is cst.Attribute else None
-        if type(node) is cst.Call and last_name(node) == "hasattr" and len(node.args) == 2:
-            path = f"{brief(node.args[0].value)}.{literal(node.args[1].value)}"
-        if path and (index.bindings.get(path) or path in index.altered):
-            return True
-    return False

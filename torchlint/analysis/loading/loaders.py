@@ -9,7 +9,14 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.analysis.loading import consumption, reach
-from torchlint.analysis.loading.datasets import Cost, Dataset, cost_of_calling, datasets_of, unresolved_media_source
+from torchlint.analysis.loading.datasets import (
+    Cost,
+    Dataset,
+    cost_of_calling,
+    costly_part,
+    datasets_of,
+    unresolved_media_source,
+)
 from torchlint.analysis.loading.moves import Move, moves_in
 from torchlint.analysis.queries import query
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
@@ -78,6 +85,9 @@ class Loader:
 
     @property
     def _implies_workers(self) -> bool:
+        """Options that need workers show that a default is overridden, but can't change a count that is written."""
+        if self._worker_counts == [Const(0)] and self.option("num_workers"):
+            return False
         persistent, prefetch = self.option("persistent_workers"), self.option("prefetch_factor")
         return bool(persistent and persistent.constant is True) or bool(prefetch and isinstance(prefetch.constant, int))
 
@@ -119,11 +129,12 @@ class Loader:
     @cached_property
     def datasets(self) -> list[Dataset]:
         given = self.option("dataset")
-        return list(datasets_of(given)) if given else []
+        return datasets_of(given) if given else []
 
     @cached_property
     def costly_dataset(self) -> tuple[Dataset, Cost] | None:
-        found = next(((each, cost) for each in self.datasets if (cost := each.sample_cost)), None)
+        given = self.option("dataset")
+        found = costly_part(given) if given else None
         collating = cost_of_calling(self.collate_frames) if found is None and self.datasets else None
         return (self.datasets[0], collating) if collating else found
 

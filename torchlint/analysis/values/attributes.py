@@ -15,12 +15,14 @@ from torchlint.analysis.values import (
     fields,
     guesses,
     imports,
+    lookups,
     names,
     options,
     summaries,
 )
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
+    CPU,
     GPU,
     NUMBER,
     SOME_INDEX,
@@ -36,6 +38,7 @@ from torchlint.analysis.values.kinds import (
     Mapping,
     Mutable,
     Object,
+    Picked,
     Place,
     ProjectModule,
     Super,
@@ -45,6 +48,7 @@ from torchlint.analysis.values.kinds import (
     Values,
     View,
     placed,
+    says_nothing,
     union,
     without_none,
 )
@@ -64,7 +68,7 @@ def read(node: cst.Attribute, frame: Frame) -> Values:
         owners = without_none(frame.values(node.value))
         skipped = View(path_of(node.value) or "", frame)
         found = union([found, *(of(owner, node.attr.value, ref, skipped) for owner in owners)])
-        if path and found == UNKNOWN:
+        if path and says_nothing(found):
             found = names.set_by_other_functions(path, frame) or found
         if not owners and frame.values(node.value):
             found = UNKNOWN
@@ -93,6 +97,8 @@ def _own(owner: Value, name: str, at: Ref) -> Values:
         return configs.item(owner, name)
     if isinstance(owner, Symbol):
         return _of_symbol(owner.name, name)
+    if isinstance(owner, Picked) or (isinstance(owner, ProjectModule) and name == "__dict__"):
+        return lookups.member(owner, None if name == "__dict__" else at.holding((Const(name),)))
     if isinstance(owner, ProjectModule):
         return imports.member(owner.path, name, at.evaluator) or ()
     if isinstance(owner, Instance):
@@ -112,6 +118,8 @@ def _own(owner: Value, name: str, at: Ref) -> Values:
         return _of_object(owner, name, at)
     if isinstance(owner, Mapping):
         return containers.entry(owner, name)
+    if isinstance(owner, Host) and name == "device":  # as a number, it would name a GPU
+        return (replace(CPU, is_assumed=True, is_borrowed=True),)
     return (Host(owner.is_array and name == "T", owner.dtype),) if isinstance(owner, Host) else ()
 
 
@@ -140,7 +148,8 @@ def _of_tensor(tensor: Tensor, name: str, at: Ref) -> Values:
 def _of_instance(instance: Instance, name: str, at: Ref) -> Values:
     function = classes.method(instance, name)
     if function is not None:
-        return _property(function, at) if function.scope.decorator_names & _PROPERTIES else (function,)
+        meant = classes.implementations(instance, function)
+        return union(_property(each, at) if each.scope.decorator_names & _PROPERTIES else (each,) for each in meant)
     found = classes.stored(instance, name)
     if not found and name in known.saved_arguments:
         return classes.saved_hyperparameters(instance)

@@ -16,7 +16,7 @@ from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, Module
 from torchlint.analysis.semantic.testing import holds_tests, is_test_file
 from torchlint.analysis.values import calls, classes, conditions
 from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
-from torchlint.analysis.values.kinds import Class, Function, Instance, Symbol, of_kind
+from torchlint.analysis.values.kinds import SOMEWHERE, Class, Function, Instance, Symbol, of_kind
 from torchlint.source.nodes import last_name, path_of
 
 _INDIRECT = frozenset({"partial", "spawn", "Process", "Thread"})
@@ -47,7 +47,8 @@ def search(frame: Frame) -> Callers:
     searched = _worth_searching(others, function, evaluator) if others and evaluator.may_look_far() else []
     places = chain([outer], filter(None, map(evaluator.project.scope, searched)))
     found: dict[Frame, None] = {}
-    for entry in (each for place in places for each in _entries(function, name, place, evaluator)):
+    written = (each for place in places for each in _entries(function, name, place, evaluator))
+    for entry in chain(written, _entered_by_a_base(function, evaluator)):
         if entry not in found and len(found) == limits.CALLERS:
             return Callers(list(found), are_all=False)
         found[entry] = None
@@ -144,6 +145,20 @@ def _entered_by_subclass(
         return []
     frames = classes.constructor_frames(Instance(cls, None, None, classes.initial_device(None)))
     return [frame for frame in frames if frame.scope is constructor and frame.arguments is not None]
+
+
+def _entered_by_a_base(function: FunctionScope, evaluator: Evaluator) -> Iterator[Frame]:
+    """A base class calls `self.method(...)`, and gets the one that its subclass defines."""
+    owner = function.owner
+    if owner is None or not owner.node.bases or function.name == "__init__" or not evaluator.may_look_far():
+        return
+    cls = Class(owner, evaluator.frame(owner.parent))
+    for base in classes.lineage(cls)[1:]:
+        for scope in (each for each in base.scope.methods.values() if f".{function.name}" in each.code):
+            frame = evaluator.within(scope, classes.class_frame(base), Instance(cls, None, None, SOMEWHERE))
+            for node in scope.index.calls_named({function.name}):
+                if path_of(node.func) == f"{scope.self_name}.{function.name}" and conditions.is_live(Ref(node, frame)):
+                    yield from (each for each in calls.entered(Ref(node, frame)) if each.scope is function)
 
 
 def _other_files(function: FunctionScope, name: str) -> list[Path]:

@@ -10,7 +10,17 @@ import libcst as cst
 from torchlint.analysis import limits
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope
-from torchlint.analysis.values import classes, conditions, containers, devices, library, methods, parameters, summaries
+from torchlint.analysis.values import (
+    classes,
+    conditions,
+    containers,
+    devices,
+    library,
+    lookups,
+    methods,
+    parameters,
+    summaries,
+)
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     CUT_OFF,
@@ -35,6 +45,7 @@ from torchlint.analysis.values.kinds import (
     Value,
     Values,
     of_kind,
+    says_nothing,
     union,
     without_none,
 )
@@ -214,12 +225,14 @@ def result_of(invocation: Invocation) -> Values:
     if is_model_call(invocation):
         return _model_output(invocation)
     if (function := body_of(invocation)) is None:
-        return library.derived_from(arguments, callee)
+        derived = library.derived_from(arguments, callee)
+        return lookups.called(callee, call) if derived == UNKNOWN else derived
     if function.scope.code_lines > limits.SHORT_FUNCTION_LINES and not call.evaluator.may_look_far():
         return CUT_OFF
     frame = summary_of(invocation)
     found = returned(frame) if frame else UNKNOWN
-    return library.derived_from(arguments) if found == UNKNOWN else found
+    derived = library.derived_from(arguments) if says_nothing(found) else UNKNOWN
+    return found if derived == UNKNOWN else derived
 
 
 def is_model_call(invocation: Invocation) -> bool:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
+from itertools import islice
 
 import libcst as cst
 
+from torchlint.analysis import limits
 from torchlint.analysis.semantic.bindings import How
 from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope
+from torchlint.analysis.semantic.testing import holds_tests
 from torchlint.analysis.values import calls, devices, fields, names, parameters
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
@@ -26,12 +30,16 @@ from torchlint.analysis.values.kinds import (
     union,
 )
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import last_name, literal, path_of
+from torchlint.source.nodes import last_name, literal, path_of, words_in
 
 
 def bases(cls: Class) -> Values:
-    nodes = (base.value.value if type(base.value) is cst.Subscript else base.value for base in cls.scope.node.bases)
-    return union(cls.closure.values(node) for node in nodes)
+    def meant(node: cst.BaseExpression) -> Values:
+        """`Base[T]` is `Base`, and `TABLE[key]` is one of its items."""
+        owners = cls.closure.values(node.value) if type(node) is cst.Subscript else ()
+        return owners if owners and not of_kind(owners, Mapping) else cls.closure.values(node)
+
+    return union(meant(base.value) for base in cls.scope.node.bases)
 
 
 def lineage(cls: Class) -> list[Class]:
@@ -91,6 +99,43 @@ def method(receiver: Instance | Class, name: str, after: ClassScope | None = Non
             is_bound = isinstance(receiver, Instance) and scope.owner is not None
             return Function(scope, class_frame(owner), receiver if is_bound else None)
     return None
+
+
+def is_left_open(scope: FunctionScope) -> bool:
+    """Whether a method is only there to be overridden."""
+    if "abstractmethod" in scope.decorator_names:
+        return True
+    index = scope.index if "NotImplemented" in scope.code else None
+    return index is not None and index.statement_count == 1 and any(type(each) is cst.Raise for each in index.order)
+
+
+def implementations(instance: Instance, function: Function) -> list[Function]:
+    """Where an instance's construction isn't known, a method that it leaves to its subclasses is one of theirs."""
+    scope, evaluator = function.scope, function.closure.evaluator
+    if instance.arguments is not None or not is_left_open(scope) or not evaluator.may_look_far():
+        return [function]
+    found = (method(replace(instance, cls=each), scope.name) for each in _subclasses(instance.cls))
+    own = [each for each in found if each and each.scope is not scope]
+    return own[: limits.IMPLEMENTATIONS] or [function]
+
+
+def _subclasses(cls: Class) -> list[Class]:
+    """The direct ones, in its own file and the nearest others."""
+    evaluator, name, file = cls.closure.evaluator, cls.scope.name, cls.scope.module.file
+
+    def compute() -> list[Class]:
+        project, deriving = evaluator.project, re.compile(rf"class \w+\([^)]*\b{name}\b")
+        users = (each for each in project.importers_naming(file.path, name) if deriving.search(project.code(each)))
+        paths = islice((each for each in users if not holds_tests(project, each)), limits.CALLER_FILES)
+        found = (
+            Class(scope, evaluator.frame(module))
+            for module in (file.scope, *filter(None, map(project.scope, paths)))
+            for scope in module.nested.values()
+            if isinstance(scope, ClassScope) and any(name in words_in(base.value) for base in scope.node.bases)
+        )
+        return [each for each in found if cls in bases(each)]
+
+    return evaluator.remember(("subclasses", cls), compute, on_cycle=[])
 
 
 def _as_made(instance: Instance) -> Instance:

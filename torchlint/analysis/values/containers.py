@@ -7,7 +7,7 @@ from dataclasses import replace
 import libcst as cst
 
 from torchlint.analysis import limits
-from torchlint.analysis.values import attributes, calls, classes, configs, guesses, names, options, summaries
+from torchlint.analysis.values import attributes, calls, classes, configs, guesses, lookups, names, options, summaries
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     ANY_KEY,
@@ -23,12 +23,15 @@ from torchlint.analysis.values.kinds import (
     Mapping,
     Mutable,
     Object,
+    Picked,
+    ProjectModule,
     Sequence,
     Tensor,
     Value,
     Values,
     View,
     of_kind,
+    says_nothing,
     union,
     without_none,
 )
@@ -47,7 +50,7 @@ def read(node: cst.Subscript, frame: Frame) -> Values:
         owners = frame.values(node.value)
         found = union([found, *(_indexed(owner, node, ref, skipped) for owner in without_none(owners))])
         found = found or (UNKNOWN if owners else ())
-        if path and found == UNKNOWN:
+        if path and says_nothing(found):
             found = names.set_by_other_functions(path, frame) or found
     return guesses.refine(found, ref)
 
@@ -67,6 +70,8 @@ def _indexed(owner: Value, node: cst.Subscript, ref: Ref, skipped: View) -> Valu
         return (Host(is_array=True),)  # a slice is read into memory
     if index is None and isinstance(owner, Sequence):
         return (replace(owner, is_exact=False),)
+    if isinstance(owner, (Picked, ProjectModule)) and index is not None and not owner.views:
+        return lookups.member(owner, ref.at(index))
     key = ref.at(index).constant if index is not None else None
     found, is_bound = attributes.set_through_views(owner, f"[{key!r}]", skipped)
     return found if is_bound else union([found, item(owner, key, ref)])
@@ -75,7 +80,7 @@ def _indexed(owner: Value, node: cst.Subscript, ref: Ref, skipped: View) -> Valu
 def item(owner: Value, key: object, at: Ref) -> Values:
     """`owner[key]`, where a key of None is any key."""
     if isinstance(owner, Mapping):
-        return entry(owner, key) or UNKNOWN
+        return _looked_up(owner, key)
     if isinstance(owner, Config) and isinstance(key, str):
         return configs.item(owner, key) or UNKNOWN
     if isinstance(owner, Sequence):
@@ -88,6 +93,12 @@ def item(owner: Value, key: object, at: Ref) -> Values:
         if owner.device.is_gpu:
             return (Tensor(owner.device, is_certain=False),)
     return union(ref.values for ref in added_to(owner)) or UNKNOWN
+
+
+def _looked_up(mapping: Mapping, key: object) -> Values:
+    """A table that starts empty, and that is filled out of sight, may be a registry."""
+    found = entry(mapping, key) or UNKNOWN
+    return lookups.REGISTERED if found == UNKNOWN and not mapping.entries else found
 
 
 def entry(mapping: Mapping, key: object) -> Values:
@@ -216,7 +227,7 @@ def _elements_of(value: Value) -> Values:
         return NUMBER
     if isinstance(value, Host):
         return (value,)
-    return _elements_of_object(value) if isinstance(value, Object) else UNKNOWN
+    return _elements_of_object(value) if isinstance(value, Object) else lookups.member(value)
 
 
 def _elements_of_object(value: Object) -> Values:
@@ -250,7 +261,7 @@ def method_result(receiver: Sequence | Mapping, name: str, arguments: Arguments,
         fallback = arguments.get("default", 1)
         if key is not None and settled.is_exact:
             return entry(settled, key) or (fallback.values if fallback else (Const(None),))
-        return entry(settled, key) or UNKNOWN
+        return _looked_up(settled, key)
     return UNKNOWN
 
 

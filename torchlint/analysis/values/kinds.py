@@ -74,6 +74,17 @@ class CutOff(Unknown):
     """Unknown only because the search for it was limited, so a name is no evidence of what it is."""
 
 
+@dataclass(frozen=True)
+class Picked(Unknown):
+    """Something that the program looks up by name as it runs, or what calling that gave."""
+
+    module: Path | None = None
+    keys: tuple[Ref, ...] = ()
+    """The expressions that name it, from the outside in."""
+    call: Ref | None = None
+    is_evaluated: bool = False
+
+
 class Shape(NamedTuple):
     """What a table looks like that sets a default: it has its key, among others of the same class or parser."""
 
@@ -279,6 +290,11 @@ def of_kind(values: Iterable[Value], kind: type[V]) -> list[V]:
 
 def is_unknown(values: Values) -> bool:
     return all(isinstance(value, Unknown) for value in values)
+
+
+def says_nothing(values: Values) -> bool:
+    """Unknown, with no setting or limit behind it."""
+    return bool(values) and all(value in UNKNOWN or isinstance(value, Picked) for value in values)
 
 
 def without_none(values: Values) -> Values:

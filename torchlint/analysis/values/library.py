@@ -10,7 +10,7 @@ from math import prod
 import libcst as cst
 
 from torchlint.analysis import limits
-from torchlint.analysis.values import attributes, calls, classes, composition, configs, containers, devices
+from torchlint.analysis.values import attributes, calls, classes, composition, configs, containers, devices, lookups
 from torchlint.analysis.values.frames import Arguments, Ref
 from torchlint.analysis.values.kinds import (
     ANY_KEY,
@@ -270,7 +270,8 @@ def _getattr(arguments: Arguments, call: Ref) -> Values:
     owner, name, *default = arguments.positional
     if not isinstance(name.constant, str):
         collections = (each.name for each in of_kind(owner.values, Symbol) if each.name in known.network_collections)
-        return tuple(Symbol(f"{each}.chosen") for each in collections) or UNKNOWN
+        chosen = tuple(Symbol(f"{each}.chosen") for each in collections)
+        return chosen or union(lookups.member(each, name) for each in owner.values) or UNKNOWN
     found = union(attributes.of(value, name.constant, call) for value in owner.values)
     return union([found, default[0].values]) if default and of_kind(found, Unknown) else found
 
@@ -309,6 +310,8 @@ _ROLES: dict[Callable[[Arguments, Ref], Values], Names] = {
     _from_the_command_line: known.record_parsers,
     deferred: known.lazy_calls,
     _cores: known.core_counts,
+    lambda arguments, call: lookups.by_name(arguments, call): known.name_lookups,
+    lambda arguments, call: lookups.REGISTERED: known.registries,
 }
 _HANDLERS: dict[str, Callable[[Arguments, Ref], Values]] = {
     "torch.device": _device,
@@ -326,6 +329,7 @@ _HANDLERS: dict[str, Callable[[Arguments, Ref], Values]] = {
     "builtins.dict": lambda arguments, call: (containers.dictionary(arguments),),
     "builtins.super": lambda arguments, call: calls.super_of(call),
     "builtins.next": lambda arguments, call: containers.iterate(arguments.first) if arguments.first else UNKNOWN,
+    "builtins.eval": lambda arguments, call: lookups.evaluated(arguments, call),
     "builtins.vars": _first_argument,
     "builtins.getattr": _getattr,
     "builtins.isinstance": _isinstance,

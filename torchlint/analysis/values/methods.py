@@ -12,6 +12,7 @@ from torchlint.analysis.values import (
     devices,
     fields,
     library,
+    lookups,
     operators,
     options,
     parameters,
@@ -170,4 +171,4 @@ def _of_other(receiver: Value, name: str, arguments: Arguments, call: Ref) -> Va
         return (Tensor(devices.of_operands(arguments, own or SOMEWHERE), is_certain=False),)
     if derived == UNKNOWN and name in facts.CAST_METHODS and arguments.first is None:
         return (Tensor(SOMEWHERE, facts.CAST_METHODS[name], is_certain=False),)
-    return derived
+    return lookups.method_result(receiver, name, arguments, call) if derived == UNKNOWN else derived

@@ -11,8 +11,8 @@ from typing import Any
 
 import libcst as cst
 
-from torchlint.analysis.values import conditions, devices
-from torchlint.analysis.values.frames import Frame, Ref
+from torchlint.analysis.values import calls, classes, conditions, devices, summaries
+from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import (
     NUMBER,
     SOME_INDEX,
@@ -88,6 +88,10 @@ def _combine(left: Ref, operation: cst.CSTNode, right: Ref, whole: Ref) -> Value
         return (Tensor(devices.of_operands([left, right]), "bool" if is_mask else None, rank, is_certain),)
     if isinstance(operation, cst.Add) and any(isinstance(value, (Instance, Object)) for value in operands):
         return (Sequence((left, right), is_exact=False),)  # datasets are concatenated with `+`
+    if isinstance(operation, cst.Multiply) and (
+        overloaded := _overloaded(left, "__mul__", right, whole) or _overloaded(right, "__rmul__", left, whole)
+    ):
+        return overloaded
     if sequences := of_kind(operands, Sequence):
         return (Sequence(tuple(item for each in sequences for item in each.items), is_exact=False),)
     if isinstance(operation, cst.Multiply):
@@ -97,6 +101,12 @@ def _combine(left: Ref, operation: cst.CSTNode, right: Ref, whole: Ref) -> Value
     if left.values and right.values and all(isinstance(value, (Const, Host)) for value in operands):
         return union(_fold(a, operation, b) for a, b in product(left.values, right.values))
     return tuple(Host(is_array=True) for value in of_kind(operands, Host) if value.is_array)[:1] or UNKNOWN
+
+
+def _overloaded(operand: Ref, name: str, other: Ref, whole: Ref) -> Values:
+    methods = (classes.method(each, name) for each in of_kind(operand.values, Instance))
+    frames = (summaries.frame_for(each, Arguments((other,)), whole) for each in methods if each)
+    return union(calls.returned(each) for each in frames if each)
 
 
 def _fold(left: Value, operation: cst.CSTNode, right: Value) -> Values:
