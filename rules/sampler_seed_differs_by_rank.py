@@ -42,8 +42,8 @@ for epoch in range(10):
 
 ## Measured effect
 
-For the example on two CPU ranks with PyTorch 2.13, 51% of the 2,048 samples that one rank draws in an epoch are drawn by
-the other too.
+For the example on two CPU ranks with PyTorch 2.13, 51% of the 2,048 samples that one rank draws in an epoch are drawn
+by the other too.
 `torchlint --verify . -- torchrun --nproc-per-node 2 example.py` reproduces it.
 
 ## Details
