@@ -13,6 +13,7 @@ from typing import NamedTuple
 CLOCK = re.compile(r"\b(time|perf_counter|monotonic|default_timer)(_ns)?\(\)")
 READER = re.compile(r"(Image\.open|imread|np\.load|torchaudio\.load|librosa\.load|read_image|VideoReader)$")
 TENSOR_MAKER = re.compile(r"^torch\.(stack|cat|from_numpy|tensor|as_tensor|(Long|Float)Tensor)$|pad_sequence$")
+MOVE = re.compile(r"\.cuda\(|(\.to\(|device=)([\w.]*\bdevice\b|'cuda)")
 DEVICE = re.compile(r"(.*\.)?device$|'cuda.*'$")
 
 
@@ -111,6 +112,8 @@ def collates(repository: Repository, script: Script) -> Iterator[Mutant]:
         users = repository.collated_in.get(name, ())
         if users and (script.path in users or len(repository.definitions[name]) == 1):
             parts = [each for each in node.body if getattr(each, "name", "__call__") == "__call__"]
+            if any(MOVE.search(ast.unparse(each)) for each in parts):
+                continue  # it has the mistake already
             for made in [call for each in parts for call in _calls(each, TENSOR_MAKER)][-1:]:
                 yield Mutant(script, made.lineno, _replaced(script, {made: f"{ast.unparse(made)}.cuda()"}))
 
@@ -166,7 +169,9 @@ def _statements(body: Iterable[ast.stmt], pattern: str) -> list[ast.Expr]:
 
 
 def _loaders(script: Script) -> list[ast.Call]:
-    return _calls(script.tree, r"\bDataLoader$") if "DataLoader" in script.text else []
+    """MXNet and Paddle have a `DataLoader` too."""
+    is_possible = "DataLoader" in script.text and not re.search(r"(?m)^(import|from) (mxnet|paddle)\b", script.text)
+    return _calls(script.tree, r"\bDataLoader$") if is_possible else []
 
 
 def _assigned(script: Script, variable: ast.expr) -> list[ast.expr]:
