@@ -45,8 +45,8 @@ benchmarks/effects.py TL208` reproduces it.
 
 A loader with a `worker_init_fn` is left alone, since that may shard. So are random streams, which differ between
 workers, and streams over libraries that shard by themselves, such as Hugging Face's `datasets` and `webdataset`.
-A `DataPipeline` that starts from a `SimpleShardList` shards only if it has `split_by_worker`. A count that is worked out
-from `os.cpu_count()` is taken for a machine with 16 cores.
+A `DataPipeline` that starts from a `SimpleShardList` shards only if it has `split_by_worker`. A count that is worked
+out from `os.cpu_count()` is taken for a machine with 16 cores.
 
 With a command, `--verify` also [compares the samples](../data.md) that the workers really deliver.
 """

@@ -5,6 +5,8 @@ from torchlint.libraries.library import AUDIO, FILE, Library, Names, words
 TIMEIT_FUNCTIONS = Names("timeit.timeit timeit.repeat")
 TIMEIT_METHODS = words("timeit repeat autorange")
 BUILTINS_WITH_CALLBACKS = words("map filter sorted min max iter")
+RUNS_THROUGH = {**dict.fromkeys(words("next iter enumerate zip islice cycle chain"), 0), "map": 1, "filter": 1}
+"""The builtins and `itertools` functions that take items from an iterable, with its position."""
 
 LIBRARY = Library(
     never_shadowed=words("time timeit datetime os sys functools itertools argparse contextlib gc"),

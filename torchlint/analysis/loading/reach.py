@@ -12,9 +12,9 @@ from torchlint.analysis.values import calls, classes, conditions, containers
 from torchlint.analysis.values.calls import Invocation
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import UNKNOWN, Function, Instance, Object, Partial, Symbol, Value, Values, of_kind
-from torchlint.libraries.python import BUILTINS_WITH_CALLBACKS
+from torchlint.libraries.python import BUILTINS_WITH_CALLBACKS, RUNS_THROUGH
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import path_of
+from torchlint.source.nodes import last_name, path_of
 
 _INDEXING: dict[type, str] = {cst.Subscript: "value", cst.For: "iter", cst.CompFor: "iter", cst.From: "item"}
 """Each with the field that holds its subject."""
@@ -76,7 +76,9 @@ def subject(ref: Ref) -> Ref | None:
     """What a subscript indexes, or what is run through."""
     node = ref.node
     if type(node) is cst.Call:
-        return ref.at(node.args[0].value) if node.args and path_of(node.func) == "next" else None
+        position = RUNS_THROUGH.get(last_name(node.func), len(node.args))
+        is_builtin = type(node.func) is cst.Name or (path_of(node.func) or "").startswith("itertools.")
+        return ref.at(node.args[position].value) if is_builtin and position < len(node.args) else None
     inner = getattr(node, _INDEXING.get(type(node), "value"))
     return ref.at(inner) if inner else None
 
