@@ -46,7 +46,7 @@ The code must show that it is large, by literals, defaults or settings. The rest
 |---|---|
 | All known | From 250,000 elements |
 | Some unknown | If the known ones multiply to 10,000 |
-| Some unknown, in four dimensions or more, apart from a last one of length 1 | If three of them, or the last two, are unknown or at least 16 |
+| Some unknown, in four dimensions | If three, or the last two, are unknown or at least 16. A final 1 is no dimension |
 
 `--verify` measures the real tensor, and a command's run also reports the smaller ones whose fix shortens the step.
 

@@ -51,7 +51,7 @@ from torchlint.analysis.values.kinds import (
 )
 from torchlint.libraries.library import Names
 from torchlint.libraries.registry import known
-from torchlint.libraries.tensors import NETWORK_SETUP
+from torchlint.libraries.tensors import METADATA_METHODS, NETWORK_SETUP, OPERATIONS
 from torchlint.libraries.waits import DOWNLOAD_METHODS
 from torchlint.source.nodes import last_name, path_of
 
@@ -133,7 +133,9 @@ def _callees(func: Ref) -> Values:
         if not _may_define(receiver, name):
             found.append(Method(receiver, name))
     if len(found) < len(receivers) or not receivers:
-        resolved = [value for value in func.values if not isinstance(value, (Unknown, Const))]
+        # An attribute of what may be a tensor passes for a submodule, but `x.size(0)` calls none.
+        skipped = (Unknown, Const, Tensor) if name in OPERATIONS or name in METADATA_METHODS else (Unknown, Const)
+        resolved = [value for value in func.values if not isinstance(value, skipped)]
         own = [receiver for receiver in receivers if _may_define(receiver, name)]
         found += resolved if resolved else [Method(receiver, name) for receiver in own] or func.values
     return union([found])
