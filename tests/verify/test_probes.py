@@ -58,7 +58,7 @@ print(total)
 
 def test_two_habits_in_one_loop_are_measured_in_turn(tmp_path):
     program = """
-prior = torch.eye(4)
+prior = torch.zeros(4, 62_500)
 for step in range(10**6):
     (net(rows) @ prior.cuda()).sum().backward()
     torch.cuda.empty_cache()

@@ -39,9 +39,9 @@ def compiled(rows):
 class Shifted(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.shift = torch.ones(1)
+        self.shift = torch.ones(250_000)
     def forward(self, rows):
-        return rows + self.shift.cuda()
+        return rows + self.shift.cuda()[0]
 def traced(rows):
     return rows.to(torch.half).to("cuda")
 def captured(rows):

@@ -72,7 +72,7 @@ def test_a_static_finding_is_judged_by_the_step(tmp_path):
     body = """
     while True:
         train()
-        torch.zeros(300, 300).cuda()
+        torch.zeros(500, 500).cuda()
         torch.zeros(len(rows), 8).new_zeros(1)
     """
     result = Report(tmp_path, body).finding("TL302")["verification"]
