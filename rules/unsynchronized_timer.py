@@ -43,14 +43,26 @@ benchmarks/effects.py TL101` reproduces it.
 
 ## Details
 
-GPU work is a model's call, a backward pass, a heavy operation or a Triton kernel's launch.
+GPU work is a model's call, a backward pass, a heavy operation or a Triton kernel's launch. A custom
+`autograd.Function`, and an extension's function that a benchmark repeats, give a note, since they may wait unseen.
 
 Where a stopwatch, decorator, context manager, wrapper or hook holds the clock, the finding is at its use. A function
 that times the step it is handed is reported at its stopping read. A wait counts only for the backend that it waits for.
-Anything that reads a result on the host counts as a wait (`.item()`, printing a tensor, a blocking copy), if it follows
-the last substantial launch on every step. Clocks around a whole epoch or run, step meters in a loop that waits once a
-step, time-outs and the time to build a model are left alone. The finding is a note when nothing shows that the model is
-on a GPU.
+The finding is a note when nothing shows that the model is on a GPU.
+
+Anything that reads a result on the host is a wait (`.item()`, printing a tensor, a blocking copy). It excuses a timer
+only where it must follow the last substantial launch:
+
+| The wait is | The timer is |
+|---|---|
+| On every path, or on the one that the defaults take on a GPU | Fine |
+| In only some of the possible models or callees | Reported |
+| On only some steps, only when distributed, or under an option or a debugging switch | Reported |
+| Under a test of the data, a `synchronize()` under an unknown condition, or out of sight | Unknown, and silent |
+
+Clocks around a whole pass over a loader or a loop that waits on every round, step meters in a loop that waits once a
+step, time-outs and the time to build a model are left alone. A loop that counts and never waits is a benchmark, and
+so is a rate "so far" in one.
 
 The fix waits before the start and before the stop, with the project's own function for that if the file has one at
 hand, and still runs without a GPU wherever the code did. A wait of more than two lines that the file needs several
@@ -111,6 +123,7 @@ def _observed(module: Module, seen: EarlyStop) -> Iterator[Finding]:
 )
 @for_each(lambda module: module.intervals)
 def check(module: Module, interval: Interval) -> Iterator[Finding]:
+    from torchlint.analysis.execution.events import Work
     from torchlint.analysis.values.kinds import Place
     from torchlint.repair.timers import TimerRepair
 
@@ -120,6 +133,8 @@ def check(module: Module, interval: Interval) -> Iterator[Finding]:
     repair = TimerRepair(interval, launch, module.intervals)
     is_shown = launch.device.place is Place.GPU
     claim = "timer stops while the GPU is" if is_shown else "if this runs on a GPU, the timer stops while it is"
+    if launch.work is Work.UNSEEN:
+        claim = "unless the call waits by itself, the timer stops while the GPU is"
     yield Finding(
         interval.stop,
         f"{claim} still running {launch.description}",

@@ -145,6 +145,8 @@ class Library:
     """Functions that may be handed GPU data without reading it."""
     kernels: Names = _NONE
     """Functions that launch substantial work on their operands' device."""
+    custom_operations: Names = _NONE
+    """Base classes whose `apply` runs a `forward` on its arguments."""
     collectives: Names = _NONE
     """They queue an exchange between ranks."""
     barriers: Names = _NONE
@@ -201,6 +203,8 @@ class Library:
     rank_getters: Names = _NONE
     accelerators: Names = _NONE
     """Objects whose `device` is the GPU."""
+    process_counts: frozenset[str] = frozenset()
+    """An accelerator's parameters that say how many processes it runs."""
     preparing_methods: frozenset[str] = frozenset()
     """An accelerator's methods that return what they are given, on the GPU and with its sampler looked after."""
 

@@ -22,6 +22,7 @@ LIBRARY = Library(
     training_runs=Names("lightning.*Trainer.fit pytorch_lightning.*Trainer.fit"),
     networks=Names("*.LightningModule"),
     accelerators=Names("*.Fabric"),
+    process_counts=words("devices num_nodes"),
     preparing_methods=words("setup setup_module setup_dataloaders"),
     saves_arguments=words("save_hyperparameters"),
     saved_arguments=words("hparams"),

@@ -45,15 +45,23 @@ LIBRARY = Library(
     },
     networks=Names("""
         torch.nn.[A-Z]* torch.nn.modules.*.[A-Z]* torch.hub.load torch.jit.load *.Module *.ScriptModule
+        torch._inductor.aoti_load_package torch._export.aot_load
         !torch.nn.Parameter* !torch.nn.*.Parameter* !torch.nn.[A-Z]*.*
     """),
     light_modules=Names("*Loss")
-    | Names.under("torch.nn", "Softmax LogSoftmax Sigmoid Flatten Identity Dropout CosineSimilarity"),
+    | Names.under(
+        "torch.nn",
+        """
+            ReLU ReLU6 LeakyReLU RReLU ELU SELU CELU GELU GLU SiLU Mish Sigmoid LogSigmoid Tanh Tanhshrink Threshold
+            Hard* Soft* LogSoftmax *Dropout* *Pad[123]d *Pool[123]d Flatten Unflatten Identity *Shuffle
+            CosineSimilarity PairwiseDistance
+        """,
+    ),
     optimizers=Names("*.optim.[A-Z]* *.optim.*.[A-Z]* *.optimizer*.[A-Z]* *.Adam *.AdamW *.SGD !*sched*"),
     gpu_wrappers=Names("*.DataParallel *.DistributedDataParallel *.FullyShardedDataParallel"),
     pass_through=Names("""
         torch.compile torch.jit.script torch.jit.trace torch.jit.freeze torch.jit.optimize_for_inference
-        torch.autograd.Variable torch.nn.SyncBatchNorm.convert_sync_batchnorm
+        torch.cuda.make_graphed_callables torch.autograd.Variable torch.nn.SyncBatchNorm.convert_sync_batchnorm
     """),
     loaders={LOADER_PARAMETERS: Names("torch.*DataLoader")},
     process_contexts=Names("torch.multiprocessing.get_context"),
@@ -74,15 +82,20 @@ LIBRARY = Library(
     whole_samplers=Names("torch.*.RandomSampler torch.*.SequentialSampler"),
     batch_samplers=Names("torch.*.BatchSampler"),
     shared_memory=Names("torch.multiprocessing.*"),
-    kernels=Names("torch.nn.attention.flex_attention.flex_attention"),
+    kernels=Names.under("torch.nn.attention", "flex_attention.flex_attention varlen.varlen_attn*"),
+    custom_operations=Names("torch.autograd.Function torch.autograd.function.Function"),
     collectives=Names.under(
         "torch.distributed",
         """
-            all_reduce all_gather all_gather_into_tensor reduce reduce_scatter reduce_scatter_tensor broadcast
-            all_to_all all_to_all_single
+            all_reduce all_reduce_coalesced all_gather all_gather_single all_gather_into_tensor all_gather_coalesced
+            reduce reduce_scatter reduce_scatter_single reduce_scatter_tensor broadcast gather scatter all_to_all
+            all_to_all_single
         """,
     ),
-    barriers=Names.under("torch.distributed", "barrier all_gather_object broadcast_object_list gather_object"),
+    barriers=Names.under(
+        "torch.distributed",
+        "barrier *gather_object broadcast_object_list scatter_object_list recv_object_list",
+    ),
     profilers=Names("torch.profiler.profile torch.autograd.profiler.profile"),
     random_generators=Names("torch.Generator"),
 )

@@ -55,7 +55,7 @@ MASK_MAKERS = words("""
 HEAVY = words("""
     matmul mm bmm baddbmm addmm einsum tensordot cdist linear bilinear conv1d conv2d conv3d conv_transpose1d
     conv_transpose2d conv_transpose3d scaled_dot_product_attention grid_sample stft fft fft2 fftn rfft rfft2
-    ifft ifft2 irfft spmm matrix_power
+    ifft ifft2 irfft spmm matrix_power grouped_mm scaled_mm scaled_grouped_mm
 """)
 OPERATIONS = (
     HEAVY
@@ -68,6 +68,8 @@ OPERATIONS = (
         log_softmax logsumexp clamp clamp_min clamp_max clip round floor ceil sign topk sort argsort cumsum amax amin
         masked_fill where scatter scatter_add index_add fill zero normal uniform lerp triu tril dot type type_as
         new new_zeros new_ones new_full new_empty repeat_interleave multinomial reciprocal minimum maximum
+        addcmul addcdiv cumprod erf expm1 fmod remainder floor_divide index_copy index_fill masked_scatter nan_to_num
+        scatter_reduce take_along_dim trunc
     """)
 )
 """Methods that show their receiver to be a tensor, and don't wait. In-place forms add an underscore."""

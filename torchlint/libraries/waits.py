@@ -18,6 +18,6 @@ LOG_METHODS = words("info warning warn error critical exception")
 
 HARMLESS_METHODS = words("""
     append extend insert add appendleft setdefault pop get items values keys clear copy debug zero_grad scale
-    unscale_ record wait query wait_stream wait_event put
+    unscale_ record wait query wait_stream wait_event put no_sync save_for_backward mark_dirty mark_non_differentiable
 """)
 """Methods that may be handed a GPU tensor without reading it."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import libcst as cst
 
@@ -11,13 +12,14 @@ from torchlint.analysis.execution.events import Enter, Event, Fetch, Launch, Opa
 from torchlint.analysis.execution.overloads import is_overloaded
 from torchlint.analysis.execution.saved_models import may_be_a_saved_detector
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.values import calls, classes, containers, devices
+from torchlint.analysis.values import calls, classes, containers, devices, summaries
 from torchlint.analysis.values.calls import Invocation
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.guesses import GUESSED_NETWORK
 from torchlint.analysis.values.kinds import (
     GPU,
     SOME_INDEX,
+    UNKNOWN,
     Class,
     Const,
     CutOff,
@@ -74,11 +76,13 @@ def of_invocation(invocation: Invocation) -> list[Event]:
         return _of_function(callee.name, arguments, call)
     if isinstance(callee, CutOff):
         return [Opaque(call)]
+    if isinstance(callee, Method) and _is_a_custom_operation(callee):
+        return _of_custom_operation(invocation, callee)
     if isinstance(callee, Method):
         return _of_method(invocation, callee)
     model = _model_launch(invocation) if calls.is_model_call(invocation) else None
     if isinstance(callee, Object) and model and callee.name in known.waits_inside:
-        return [Wait(call, is_sure=False)]
+        return [Wait(call, is_sure=False, is_known=True)]
     if isinstance(callee, Tensor) and model and hints.PIPELINE.fits(last_name(call.node)):
         return [Opaque(call)]
     if model and not isinstance(callee, (Function, Instance)) and may_be_a_saved_detector(call):
@@ -94,6 +98,39 @@ def of_invocation(invocation: Invocation) -> list[Event]:
     if frame is None:
         return [model] if model else [Opaque(call)]
     return [Enter(call, frame, model)]
+
+
+def _is_a_custom_operation(method: Method) -> bool:
+    owner = method.receiver
+    is_applied = method.name == "apply"
+    return is_applied and isinstance(owner, Class) and known.custom_operations.has_any(classes.library_bases(owner))
+
+
+def _of_custom_operation(invocation: Invocation, method: Method) -> list[Event]:
+    """Its `forward` mostly calls a kernel of an extension, which may wait by itself."""
+    _, arguments, call = invocation
+    assert isinstance(method.receiver, Class)
+    device = devices.of_operands(arguments)
+    if hints.POST_PROCESSING.fits(method.receiver.scope.name):
+        return [] if device.is_host else [Opaque(call)]
+    launch = Launch(call, replace(device, place=Place.LIKELY), Work.UNSEEN) if device.is_gpu else None
+    forward = classes.method(method.receiver, "forward")
+    given = Arguments((call.holding(UNKNOWN),)).then(arguments)
+    frame = summaries.frame_for(forward, given, call) if forward else None
+    return [Enter(call, frame, launch)] if frame else [launch] if launch else []
+
+
+def as_a_kernel(call: Ref) -> Launch | None:
+    """The launch of an unresolved call, if it is a plain function of tensors that are on the GPU."""
+    found = calls.invocations(call) if type(call.node) is cst.Call else []
+    are_functions = found and all(type(each.callee) in (Symbol, Unknown) for each in found)
+    if not are_functions or hints.POST_PROCESSING.fits(last_name(call.node)):
+        return None
+    given = [value for ref in found[0].arguments for value in ref.values]
+    tensors = tuple(each for each in of_kind(given, Tensor) if each.is_certain and each.device.is_gpu)
+    if not tensors or any(map(classes.is_network, given)):
+        return None
+    return Launch(call, replace(devices.of(tensors), place=Place.LIKELY), Work.UNSEEN)
 
 
 def of_host_read(operands: Iterable[Ref], at: Ref) -> list[Event]:
@@ -118,7 +155,7 @@ def is_loader(ref: Ref) -> bool:
     is_in_memory = values and all(
         isinstance(value, (Const, Host)) or getattr(value, "is_exact", False) for value in values
     )
-    return not is_in_memory and any(hints.LOADER.fits(word) for word in words_in(ref.node))
+    return not is_in_memory and any(word != "iter" and hints.LOADER.fits(word) for word in words_in(ref.node))
 
 
 def _decorators_of(function: Function) -> Values:
@@ -144,7 +181,11 @@ def _model_launch(invocation: Invocation) -> Launch | None:
         is_light = callee.name in known.light_modules
     else:
         is_light = hints.LOSS.fits(last_name(call.node))
-    return Launch(call, device, Work.LIGHT if is_light else Work.MODEL)
+    return Launch(call, device, Work.LIGHT if is_light else Work.MODEL, _is_guessed(callee))
+
+
+def _is_guessed(model: Value) -> bool:
+    return isinstance(model, (Tensor, Unknown)) or (isinstance(model, Object) and model.call is None)
 
 
 def _receives_gpu_data(arguments: Arguments) -> bool:
@@ -165,11 +206,11 @@ def _unresolved(invocation: Invocation) -> list[Event]:
         return []
     device = devices.of_operands(arguments)
     if hints.LOSS.fits(name):
-        return [Launch(call, device, Work.LIGHT)]
+        return [Launch(call, device, Work.LIGHT, is_guessed=True)]
     if call.frame.is_inside_forward and not hints.POST_PROCESSING.fits(name):
         # What a `forward` calls on `self` is a layer; any other call there is some operation on tensors.
         is_layer = not isinstance(invocation.callee, Symbol)
-        return [Launch(call, device, Work.MODEL if is_layer else Work.LIGHT)]
+        return [Launch(call, device, Work.MODEL if is_layer else Work.LIGHT, is_guessed=True)]
     return [Opaque(call)]
 
 
@@ -190,7 +231,7 @@ def _of_function(name: str, arguments: Arguments, call: Ref) -> list[Event]:
     if name in known.synchronizers or last == "synchronize":
         return [Wait(call, is_explicit=True, index=_index_waited_for(name, arguments), backend=_BACKENDS.get(name))]
     if name in known.waiting_functions:
-        return [Wait(call, is_sure=False)]
+        return [Wait(call, is_sure=False, is_known=True)]
     if namespace == "builtins":
         return _of_builtin(last, arguments, call)
     if namespace == "logging":
@@ -259,17 +300,20 @@ def _of_operation(name: str, arguments: Arguments, call: Ref, device: Device) ->
     if name in facts.HOST_FUNCTIONS or name in facts.VIEWS or device.is_host:
         return []
     count = len(list(arguments))
-    last = list(arguments)[-1].values if count else ()
-    sizes_its_result = (
-        (name == "where" and count == 1)
-        or (name == "one_hot" and count == 1)
-        or (name == "repeat_interleave" and bool(of_kind(last, Tensor)))
+    sizes_its_result = (name in ("where", "one_hot") and count == 1) or (
+        name == "repeat_interleave" and _has_counts_in_a_tensor(arguments, call)
     )
     if name in waits.WAITING_OPERATIONS or sizes_its_result:
         return [Wait(call, is_sure=device.is_gpu)]
     if not device.is_gpu or name.startswith(("empty", "new_empty")) or name == "load":
         return []
     return [Launch(call, device, Work.KERNEL if name in facts.HEAVY else Work.LIGHT)]
+
+
+def _has_counts_in_a_tensor(arguments: Arguments, call: Ref) -> bool:
+    is_a_function = bool(calls.library_names(call)) and len(list(arguments)) > 1
+    counts = arguments.get("repeats", int(is_a_function))
+    return counts is not None and bool(of_kind(counts.values, Tensor)) and arguments.get("output_size") is None
 
 
 def _of_method(invocation: Invocation, method: Method) -> list[Event]:
@@ -282,16 +326,16 @@ def _of_method(invocation: Invocation, method: Method) -> list[Event]:
     if name == "synchronize":
         return [] if _is_idle_stream(receiver, call) else [Wait(call, is_explicit=True)]
     if name in waits.DOWNLOAD_METHODS:
-        device = devices.of((receiver,))
-        return [] if device.is_host else [Wait(call, is_sure=device.is_gpu)]
+        device, is_a_tensor = devices.of((receiver,)), isinstance(receiver, Tensor) or name == "cpu"
+        return [] if device.is_host else [Wait(call, is_sure=device.is_gpu, is_known=is_a_tensor)]
     if name in devices.CONVERSIONS:
         return _of_conversion(receiver, devices.conversion(name, arguments), call)
     if isinstance(receiver, Object) and receiver.name in known.accelerators and name != "backward":
-        return _of_accelerator(name, arguments, call)
+        return _of_accelerator(receiver, name, arguments, call)
     if isinstance(receiver, Object) and f"{receiver.name}.{name}" in known.launching_methods:
         return [Launch(call, calls.model_device(invocation), Work.MODEL)]
     if name in known.waiting_methods:
-        return [Wait(call, is_sure=False)]
+        return [Wait(call, is_sure=False, is_known=True)]
     if name in ("backward", "step"):
         return _of_training(invocation, method)
     if name in waits.LOG_METHODS or name == "format":
@@ -300,14 +344,16 @@ def _of_method(invocation: Invocation, method: Method) -> list[Event]:
         return [Wait(call, is_sure=False)] if name == "sample" else []
     if name == "replay" or (name == "forward" and _uses_torch(call)) or _is_model_part(method):
         is_graph = isinstance(receiver, Object) and receiver.short_name == "CUDAGraph"
-        return [Launch(call, GPU if is_graph else calls.model_device(invocation), Work.MODEL)]
+        return [Launch(call, GPU if is_graph else calls.model_device(invocation), Work.MODEL, _is_guessed(receiver))]
     if name in waits.HARMLESS_METHODS or name in facts.METADATA_METHODS or name in facts.NETWORK_WEIGHTS:
         return []
     return _of_other_method(invocation, method)
 
 
-def _of_accelerator(method: str, arguments: Arguments, call: Ref) -> list[Event]:
+def _of_accelerator(accelerator: Object, method: str, arguments: Arguments, call: Ref) -> list[Event]:
     """The events of an accelerator's method. Its barriers wait only when it has several processes."""
+    if hints.WAITING.fits(method) and managers.has_several_processes(accelerator):
+        return [Wait(call, is_explicit=True)]
     return [Opaque(call)] if _receives_gpu_data(arguments) and method not in known.preparing_methods else []
 
 

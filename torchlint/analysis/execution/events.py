@@ -23,6 +23,8 @@ class Work(Enum):
     """What a module runs between two hooks."""
     KERNEL = auto()
     """A matrix product, a convolution or the like."""
+    UNSEEN = auto()
+    """A function out of sight that is taken for a kernel."""
     LIGHT = auto()
     """An element-wise operation or a non-blocking copy."""
 
@@ -32,6 +34,8 @@ class Launch:
     ref: Ref
     device: Device
     work: Work
+    is_guessed: bool = False
+    """Only its name or its use suggests that the callee is a model."""
 
     @property
     def is_substantial(self) -> bool:
@@ -52,6 +56,12 @@ class Wait:
     is_sure: bool = True
     backend: str | None = None
     """The only one that is waited for."""
+    is_known: bool = False
+    """It isn't sure to wait first or to be given GPU data, but does wait for any that it is given."""
+
+    @property
+    def is_proof(self) -> bool:
+        return self.is_sure or self.is_known or self.is_explicit
 
 
 @dataclass(frozen=True)

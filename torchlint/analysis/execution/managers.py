@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchlint.analysis.execution.events import Event, Wait
 from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Frame, Ref
-from torchlint.analysis.values.kinds import Const, Sequence, Symbol, of_kind
+from torchlint.analysis.values.kinds import Const, Object, Sequence, Symbol, Value, of_kind
 from torchlint.libraries.registry import known
 
 
@@ -17,6 +17,16 @@ def runs_under_gloo(frame: Frame) -> bool:
     )
     backends = [calls.arguments_of(each).get("backend", 0) for each in starts]
     return bool(backends) and all(each and each.values == (Const("gloo"),) for each in backends)
+
+
+def has_several_processes(accelerator: Object) -> bool:
+    def are_several(value: Value) -> bool:
+        if isinstance(value, Sequence):
+            return len(value.items) > 1
+        return isinstance(value, Const) and isinstance(value.value, int) and value.value > 1
+
+    counts = filter(None, map(accelerator.arguments.get, known.process_counts))
+    return any(each.values and all(map(are_several, each.values)) for each in counts)
 
 
 def of_leaving(manager: Ref) -> list[Event]:

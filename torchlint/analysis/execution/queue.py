@@ -3,92 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
-
-import libcst as cst
+from dataclasses import replace
 
 from torchlint.analysis.execution.call_effects import is_loader
 from torchlint.analysis.execution.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
-from torchlint.analysis.execution.regularity import is_occasional
+from torchlint.analysis.execution.routes import Backlog, Effect, Region, WaitFilter, ordinary_launches, walk_back
 from torchlint.analysis.execution.timeline import Loop, Step, Timeline, timeline_of
-from torchlint.analysis.values.conditions import Guard
-from torchlint.analysis.values.frames import Frame, Ref
-from torchlint.analysis.values.kinds import Host, Object, Place, Sequence, Tensor, of_kind
-from torchlint.libraries.registry import known
-from torchlint.source.nodes import last_name, walk, words_in
-
-Region = Callable[[Step], bool]
+from torchlint.analysis.values.frames import Frame
+from torchlint.analysis.values.kinds import Place
+from torchlint.source.nodes import last_name
 
 
-class WaitFilter(NamedTuple):
-    """Which waits count."""
-
-    given: frozenset[tuple[str, bool]] = frozenset()
-    """Conditions that are known to hold, because the measurement is taken under them too."""
-    ignored_device: int | None = None
-    ignored_backends: frozenset[str | None] = frozenset()
-
-    def ignores(self, wait: Wait) -> bool:
-        return wait.backend in self.ignored_backends or (wait.index is not None and wait.index == self.ignored_device)
-
-    def counts(self, guards: Iterable[Guard]) -> bool:
-        return not any(is_occasional(guard) and guard.text not in self.given for guard in guards)
+def backlog(at: Step, region: Region, counted: WaitFilter, start: Step | None = None) -> Backlog:
+    return walk_back(at, region, counted, lambda step: last_event(step, counted), start)
 
 
-@dataclass
-class Backlog:
-    launches: list[tuple[Step, Launch]] = field(default_factory=list)
-    """The last substantial launches, with no wait after them on any route."""
-    light: list[tuple[Step, Launch]] = field(default_factory=list)
-    barriers: list[tuple[Step, Wait | Opaque]] = field(default_factory=list)
-    """The last waits, and the calls that may be waits."""
+def last_event(step: Step, counted: WaitFilter) -> Effect | None:
+    """How a step leaves the queue. Where the things that it may call disagree, the one that doesn't wait counts."""
+    endings = _of_each_callee(step, lambda call: _ending(call, counted))
+    waits = [
+        each for each in endings if isinstance(each, Opaque) or (isinstance(each, Wait) and not counted.ignores(each))
+    ]
+    launches = [each for each in endings if isinstance(each, Launch) and each.device.place is not Place.CPU]
+    if waits:
+        launches = [each for each in launches if each.is_substantial and not each.is_guessed]
+    if launches:
+        return max(launches, key=lambda launch: (launch.is_substantial, launch.device.place))
+    return _agreed(waits, endings, counted)
 
 
-def backlog(at: Step, region: Region, counted: WaitFilter) -> Backlog:
-    found = Backlog()
-    seen, pending = {at}, [at]
-    while pending:
-        for step in pending.pop().before:
-            if step in seen or not region(step):
-                continue
-            seen.add(step)
-            event = last_event(step, counted)
-            if isinstance(event, (Wait, Opaque)):
-                found.barriers.append((step, event))
-            elif event is not None and event.is_substantial:
-                found.launches.append((step, event))
-            else:
-                found.light += [(step, event)] if event else []
-                pending.append(step)
-    if found.launches and found.barriers:
-        # Only a loop leads back to a later step, so the search can end above the first launch's loops.
-        first = min(step.loops[0].first if step.loops else step.order for step, _ in found.launches)
-        covered = set(predecessors([step for step, _ in found.barriers], lambda s: s.order >= first and region(s)))
-        found.launches = [(step, launch) for step, launch in found.launches if step not in covered]
-    found.launches.sort(key=lambda pair: -pair[0].order)
-    return found
+def _of_each_callee(step: Step, of_call: Callable[[Enter], Event | None]) -> list[Event | None]:
+    """One function may come up for objects in several states, and other code switches those. Its wait then counts."""
+    found = [(each, of_call(each) if isinstance(each, Enter) else each) for each in step.events]
+    waiting = {each.frame.scope for each, end in found if isinstance(each, Enter) and isinstance(end, (Wait, Opaque))}
+    return [
+        end
+        for each, end in found
+        if isinstance(end, (Wait, Opaque)) or not (isinstance(each, Enter) and each.frame.scope in waiting)
+    ]
 
 
-def predecessors(steps: list[Step], region: Region) -> Iterator[Step]:
-    seen, pending = set(steps), list(steps)
-    while pending:
-        for step in pending.pop().before:
-            if step not in seen and region(step):
-                seen.add(step)
-                pending.append(step)
-                yield step
+def _agreed(waits: list[Wait | Opaque], endings: list[Event | None], counted: WaitFilter) -> Wait | Opaque | None:
+    """A function that stands in for `synchronize`, and does nothing, is for machines with no GPU."""
+    is_explicit = any(isinstance(each, Wait) and each.is_explicit for each in waits)
+    others = [each for each in endings if each is None or (isinstance(each, Launch) and not each.is_guessed)]
+    if not is_explicit and (any(others) or (others and counted.needs_proof)):
+        return None
+    return _least_sure(waits)
 
 
-def last_event(step: Step, counted: WaitFilter) -> Launch | Wait | Opaque | None:
-    """How a step leaves the queue. If any of the things it may call waits, it is taken to wait."""
-    endings = [_ending(event, counted) if isinstance(event, Enter) else event for event in step.events]
-    for event in endings:
-        is_ignored = isinstance(event, Wait) and counted.ignores(event)
-        if isinstance(event, (Wait, Opaque)) and not is_ignored and counted.counts(step.guards):
-            return event
-    launches = [event for event in endings if isinstance(event, Launch) and event.device.place is not Place.CPU]
-    return max(launches, key=lambda launch: (launch.is_substantial, launch.device.place), default=None)
+def _least_sure(waits: list[Wait | Opaque]) -> Wait | Opaque | None:
+    return min(waits, key=lambda each: isinstance(each, Wait), default=None)
 
 
 def _ending(call: Enter, counted: WaitFilter) -> Event | None:
@@ -96,17 +61,64 @@ def _ending(call: Enter, counted: WaitFilter) -> Event | None:
         timeline = timeline_of(call.frame)
         if timeline is None:
             return call.at_least
-        found = backlog(timeline.exit, lambda _: True, counted)
-        # A call with several modes is mostly timed in the one that brings its results back.
-        if found.barriers:
-            return found.barriers[0][1]
-        launches = [launch for _, launch in found.launches or found.light]
+        found = backlog(timeline.exit, lambda _: True, counted, timeline.entry)
+        queued = ordinary_launches(found, counted) if found.barriers else found.launches
+        if found.barriers and not queued and not found.is_open:
+            return _least_sure([each for _, each in found.barriers])
+        launches = [launch for _, launch in queued or found.light]
         inner = max(launches, key=lambda launch: launch.device.place, default=None)
-        if call.at_least and (inner is None or inner.device.place <= call.at_least.device.place):
+        if call.at_least and inner is None:
+            return replace(call.at_least, is_guessed=True)  # its `forward` is abstract, or can't be followed
+        if (
+            call.at_least
+            and inner
+            and (call.at_least.work is Work.UNSEEN or inner.device.place <= call.at_least.device.place)
+        ):
             return call.at_least
         return inner and replace(inner, ref=call.ref, work=call.at_least.work if call.at_least else inner.work)
 
     return call.frame.evaluator.remember(("ending", call, counted), compute, on_cycle=call.at_least)
+
+
+def wait_between(start: Step, end: Step, region: Region, counted: WaitFilter) -> Wait | Opaque | None:
+    """A wait that every run passes on its way, whatever is launched after it."""
+    found = walk_back(end, region, counted, lambda step: _wait_within(step, counted), start)
+    return None if found.is_open else _least_sure([each for _, each in found.barriers])
+
+
+def wait_of_each_round(loop: Loop, timeline: Timeline, counted: WaitFilter) -> Wait | Opaque | None:
+    head = timeline.steps[loop.first]
+    return _wait_within(head, counted) or wait_between(head, head, lambda step: loop in step.loops, counted)
+
+
+def _wait_within(step: Step, counted: WaitFilter) -> Wait | Opaque | None:
+    def of(event: Event) -> Event | None:
+        if isinstance(event, Enter):
+            return _wait_of_each_call(event.frame, counted) or event.at_least
+        is_ignored = isinstance(event, Wait) and counted.ignores(event)
+        return None if is_ignored or (isinstance(event, (Wait, Opaque)) and not _is_evidence(event)) else event
+
+    found = [of(event) for event in step.events if not isinstance(event, Fetch)]
+    waits = [each for each in found if isinstance(each, (Wait, Opaque))]
+    return _agreed(waits, found, counted)
+
+
+def _wait_of_each_call(frame: Frame, counted: WaitFilter) -> Wait | Opaque | None:
+    def compute() -> Wait | Opaque | None:
+        timeline = timeline_of(frame)
+        return wait_between(timeline.entry, timeline.exit, lambda _: True, counted) if timeline else None
+
+    return frame.evaluator.remember(("waits", frame, counted), compute, on_cycle=None)
+
+
+def _is_evidence(event: Wait | Opaque) -> bool:
+    """Inside a model, where much is unresolved, only a wait that is shown counts."""
+    return not event.ref.frame.is_inside_forward or (isinstance(event, Wait) and (event.is_sure or event.is_known))
+
+
+def may_wait(steps: Iterable[Step]) -> bool:
+    """Whether these steps wait on any route."""
+    return any(isinstance(each, (Wait, Opaque)) and _is_evidence(each) for each in all_events(steps, into_models=True))
 
 
 def all_events(steps: Iterable[Step], *, into_models: bool, counted: WaitFilter | None = None) -> Iterator[Event]:
@@ -132,15 +144,6 @@ def all_events(steps: Iterable[Step], *, into_models: bool, counted: WaitFilter 
                     pending.append(iter(timeline.steps))
 
 
-def may_wait(steps: Iterable[Step], counted: WaitFilter | None) -> bool:
-    """Whether these steps may wait. Inside a model, where much is unresolved, only a sure wait counts."""
-    for event in all_events(steps, into_models=True, counted=counted):
-        is_sure = isinstance(event, Wait) and event.is_sure
-        if is_sure or (isinstance(event, (Wait, Opaque)) and not event.ref.frame.is_inside_forward):
-            return True
-    return False
-
-
 def steps_of(loop: Loop, timeline: Timeline) -> list[Step]:
     return timeline.steps[loop.first : loop.last + 1]
 
@@ -161,52 +164,3 @@ def called_loops(steps: list[Step]) -> Iterator[tuple[Loop, Timeline]]:
 
 def is_over_batches(loop: Loop) -> bool:
     return loop.over is not None and is_loader(loop.over)
-
-
-def trains_or_fetches(loop: Loop, timeline: Timeline) -> bool:
-    return is_over_batches(loop) or any(
-        isinstance(event, Fetch) or (isinstance(event, Launch) and event.work is Work.TRAINING)
-        for event in all_events(steps_of(loop, timeline), into_models=False)
-    )
-
-
-def is_run(loop: Loop, timeline: Timeline) -> bool:
-    """Whether the loop is an epoch or a run, beside which the last launch's tail is nothing."""
-    steps = steps_of(loop, timeline)
-    events = list(all_events(steps, into_models=False))
-    launches = [event for event in events if isinstance(event, Launch) and event.is_substantial]
-    if is_over_batches(loop) and (launches or isinstance(loop.ref.node, cst.For)):
-        return True
-    if not launches:
-        return False
-    if any(isinstance(event, Fetch) for event in events) or may_wait(steps, WaitFilter()):
-        return True
-    if any(launch.work is Work.TRAINING for launch in launches):
-        return not is_repetition(loop)
-    return loop.over is not None and not _is_in_memory(loop.over)
-
-
-def is_repetition(loop: Loop) -> bool:
-    """Whether it is a benchmark's loop, which counts, and does the same thing each time."""
-    node = loop.ref.node
-    if not isinstance(node, (cst.For, cst.CompFor)) or not _counts(loop.ref.at(node.iter)):
-        return False
-    counters = set(words_in(node.target))
-    body = node.body if isinstance(node, cst.For) else node
-    tests = {part for each in walk(body) if isinstance(each, cst.If) for part in walk(each.test)}
-    return not any(type(each) is cst.Name and each.value in counters and each not in tests for each in walk(body))
-
-
-def _is_in_memory(over: Ref) -> bool:
-    for value in over.values:
-        if isinstance(value, Object) and value.name in ("builtins.enumerate", "builtins.zip"):
-            return all(map(_is_in_memory, value.arguments.positional))
-        if isinstance(value, Sequence) and isinstance(value.producer, Frame):
-            return False
-        if isinstance(value, (Sequence, Tensor, Host)) or (isinstance(value, Object) and value.is_network):
-            return True
-    return _counts(over)
-
-
-def _counts(over: Ref) -> bool:
-    return known.ranges.has_any(each.name for each in of_kind(over.values, Object))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import libcst as cst
 
 from torchlint.analysis.queries import query
@@ -10,9 +12,10 @@ from torchlint.analysis.semantic.bindings import How
 from torchlint.analysis.values import calls, names
 from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Ref
-from torchlint.analysis.values.kinds import Const, of_kind
+from torchlint.analysis.values.kinds import Const, CutOff, Unknown, of_kind
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import walk, words_in
+from torchlint.libraries.tensors import METADATA
+from torchlint.source.nodes import last_name, path_of, walk, words_in
 
 
 def is_occasional(guard: Guard) -> bool:
@@ -20,11 +23,7 @@ def is_occasional(guard: Guard) -> bool:
         return (
             _is_rare(guard.test, guard.outcome)
             or excludes_gpu(guard)
-            or (
-                guard.fails_by_default
-                and _is_flag(guard.test)
-                and not excludes_gpu(guard._replace(outcome=not guard.outcome))
-            )
+            or (guard.fails_by_default and _is_flag(guard.test) and not excludes_gpu(guard.opposite))
         )
 
     return guard.test.evaluator.remember(("occasional", guard), decide, on_cycle=False)
@@ -41,6 +40,39 @@ def excludes_gpu(guard: Guard) -> bool:
         outcome = not outcome
     words = words_in(node)
     return "cpu" in words if outcome else any(word.startswith("cuda") or word == "is_cuda" for word in words)
+
+
+def is_for_debugging(guard: Guard) -> bool:
+    _, outcome = guard.text
+    return outcome and any(map(hints.DEBUGGING.fits, words_in(guard.test.node)))
+
+
+def is_an_option(test: Ref) -> bool:
+    """Whether the test only reads how the run was set up, so that a whole run may go either way."""
+    node = test.node
+    if type(node) is cst.UnaryOperation:
+        return is_an_option(test.at(node.expression))
+    if type(node) is cst.BooleanOperation:
+        return is_an_option(test.at(node.left)) and is_an_option(test.at(node.right))
+    if type(node) is cst.Comparison:
+        operator, right = node.comparisons[0].operator, node.comparisons[0].comparator
+        is_a_choice = type(operator) in (cst.Equal, cst.NotEqual, cst.In, cst.NotIn) and _are_texts(right)
+        return is_a_choice and is_an_option(test.at(node.left))
+    path = path_of(node)
+    if path is None or last_name(node) in METADATA or any(map(hints.RANK.fits, words_in(node))):
+        return False
+    bindings = test.frame.scope.index.bindings.get(re.split(r"[.[]", path)[0], ())
+    if any(type(node) is cst.Name or each.how is How.ITERATED for each in bindings):
+        return False  # it is computed here
+    values = test.values
+    # A single constant beside what is unknown is a default, which most runs keep.
+    can_differ = bool(values) and len({each.value for each in of_kind(values, Const)}) != 1
+    return can_differ and all(isinstance(each, (Const, Unknown)) for each in values) and not of_kind(values, CutOff)
+
+
+def _are_texts(node: cst.CSTNode) -> bool:
+    parts = [each.value for each in node.elements] if isinstance(node, (cst.Tuple, cst.List, cst.Set)) else [node]
+    return all(type(each) is cst.SimpleString for each in parts)
 
 
 def _is_flag(test: Ref) -> bool:

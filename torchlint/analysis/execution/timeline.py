@@ -44,6 +44,8 @@ class Step:
     """Where the body's own code called the timer helper that this step belongs to."""
     find_events: Callable[[], list[Event]] = list
     after: list[Step] = field(default_factory=list)
+    other_side: Step | None = None
+    """For the step that begins one side of a branch."""
 
     @cached_property
     def events(self) -> list[Event]:
@@ -173,14 +175,17 @@ class Timeline:
 
     def _branch(self, test: Ref, if_true: Callable[[], None], if_false: Callable[[], None]) -> None:
         known = conditions.truth(test.node, test.frame)
-        start, guards, ends = self._tips, self._guards, []
+        if known is not None:
+            (if_true if known else if_false)()
+            return
+        start, guards, sides, ends = self._tips, self._guards, [], []
         for outcome, build in ((True, if_true), (False, if_false)):
-            if known is None or known is outcome:
-                self._tips = start
-                self._guards = guards if known is not None else (*guards, Guard(test, outcome))
-                build()
-                ends += self._tips
-        self._tips, self._guards = list(dict.fromkeys(ends)), guards
+            self._tips, self._guards = start, (*guards, Guard(test, outcome))
+            sides.append(self.add(test))
+            build()
+            ends += self._tips
+        sides[1].other_side, sides[0].other_side = sides
+        self._tips, self._guards = ends, guards
 
     def _loop(self, ref: Ref, node: cst.For | cst.While) -> None:
         if isinstance(node, cst.For):

@@ -48,6 +48,7 @@ LOADER = Hint(
 DATA_LOADER = Hint("(data|train|test|val|valid|eval)?loaders?")
 MASK = Hint("masks? masked ^(keep|valid)$")
 DISTRIBUTED = Hint("distributed distrib world_?size ddp ^is_initialized$ multi_?gpus? ^dist$")
+DEBUGGING = Hint("debug(ging)? verbose vis visuali[sz](e|ation) show plot dump")
 RANK = Hint("rank")
 OWN_RANK = Hint("^((global|local|world|ddp|distributed|dist|dp)_)?rank$ ^process_index$")
 SHARE = Hint("shard replicas process_index num_processes")
@@ -69,7 +70,7 @@ POST_PROCESSING = Hint(
     """
 )
 TIME_LIMIT = Hint("sleep wait timeout deadline remaining")
-WAITING = Hint("(sync|synchronize|synchronise|barrier)$")
+WAITING = Hint("(?<!no_)(sync|synchronize|synchronise|barrier)$")
 SHARDING = Hint("worker_(info|id) split_by_worker shard(s|ed|ing)?")
 STREAM = Hint("datasets? streams? ds pipe datapipe pipeline")
 RANDOMNESS = Hint("rand random randint choice sample multinomial queue recv socket")

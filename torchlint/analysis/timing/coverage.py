@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 
 import libcst as cst
 
 from torchlint.analysis.coverage import Status, Verdict, fine, unknown
 from torchlint.analysis.execution import queue
-from torchlint.analysis.execution.events import Enter, Launch, Opaque
+from torchlint.analysis.execution.events import Enter, Launch, Opaque, Wait
 from torchlint.analysis.execution.regularity import excludes_gpu
 from torchlint.analysis.timing import starts
 from torchlint.analysis.timing.cuda_events import EventTimer
 from torchlint.analysis.timing.event_streams import missed_work
 from torchlint.analysis.timing.intervals import Interval
 from torchlint.analysis.timing.readings import ClockTimeline
-from torchlint.analysis.values import calls
+from torchlint.analysis.timing.runs import Run, Sign
+from torchlint.analysis.values import calls, classes
 from torchlint.analysis.values.frames import Frame, Ref
-from torchlint.analysis.values.kinds import CutOff, Unknown
+from torchlint.analysis.values.kinds import CutOff, Method, Object, Place, Symbol, Unknown, Value
+from torchlint.libraries.registry import known
 from torchlint.libraries.tensors import METADATA_METHODS
 from torchlint.libraries.waits import HARMLESS_METHODS, LOG_METHODS
 from torchlint.source.nodes import brief, last_name
@@ -40,27 +43,67 @@ def of_interval(interval: Interval) -> Verdict:
         return fine("it is written for a backend with no queue to wait for")
     if any(map(excludes_gpu, interval.closing.guards)):
         return fine("it only runs without a GPU")
-    return _of_its_work(interval)
+    verdict = _of_its_work(interval)
+    if verdict.status is Status.FINE and interval.may_span_rounds and not _ends_in_a_wait(interval):
+        return unknown("it is started on only some rounds of its loop, so it may also hold earlier ones")
+    return verdict
+
+
+def _ends_in_a_wait(interval: Interval) -> bool:
+    """Wherever it was started."""
+    proof = interval.counted._replace(needs_proof=True)
+    return not queue.backlog(interval.closing, lambda _: True, proof).launches
 
 
 def _of_its_work(interval: Interval) -> Verdict:
+    proof = interval.counted._replace(needs_proof=True)
+    proven = queue.backlog(interval.closing, interval.holds, proof)
+    if proven.barriers and not proven.launches and all(isinstance(each, Wait) for _, each in proven.barriers):
+        return fine(f"`{brief(proven.barriers[0][1].ref.node)}` waits for the GPU")
+    if run := interval.proven_run:
+        return _of_run(run)
     found = queue.backlog(interval.closing, interval.holds, interval.counted)
-    if interval.holds_whole_run:
-        return fine("it holds a whole epoch or run, beside which the last launch is nothing")
     if found.launches and interval.is_back_to_back:
-        return fine("the loop waits once a step, so what one reading misses, the next is charged for")
-    if found.launches and interval.with_known_place(found.launches[0][1]).device.is_gpu:
+        if interval.catches_up(proof):
+            return fine("the loop waits between readings, so what one misses, the next is charged for")
+        return unknown("the loop may wait between readings, and then what one misses, the next is charged for")
+    if found.barriers and not found.launches:
+        return _of_possible_wait(min((each for _, each in found.barriers), key=lambda each: isinstance(each, Wait)))
+    if run := interval.run:
+        return _of_run(run)
+    if interval.is_judged_elsewhere:
         return fine("it times what it is handed, and is judged where it is used")
-    if opaque := next((each for _, each in found.barriers if isinstance(each, Opaque)), None):
-        return unknown(f"{_unresolved(opaque.ref)}, and may wait", "if it waits, name it in `waiting-functions`")
-    if found.barriers:
-        return fine(f"`{brief(found.barriers[0][1].ref.node)}` waits for the GPU")
+    if any(interval.with_known_place(each).device.place is not Place.CPU for _, each in found.launches):
+        return unknown("some readings hold a loop that may be long enough to hide the last launch")
     if hidden := next(_unresolved_calls(interval), None):
         return unknown(f"{_unresolved(hidden)}, and may use the GPU")
     is_light = any(
         isinstance(each, Launch) and each.device.is_gpu for each in queue.all_events(interval.steps, into_models=False)
     )
     return fine("it launches only trivial work" if is_light else "nothing in it runs on the GPU")
+
+
+def _of_possible_wait(wait: Wait | Opaque) -> Verdict:
+    if isinstance(wait, Opaque):
+        return unknown(f"{_unresolved(wait.ref)}, and may wait", "if it waits, name it in `waiting-functions`")
+    doubt = "not every run is shown to get there" if wait.is_proof else "what it reads isn't shown to be on the GPU"
+    return unknown(f"`{brief(wait.ref.node)}` may wait, but {doubt}")
+
+
+def _of_run(run: Run) -> Verdict:
+    if run.sign is Sign.BATCHES:
+        return fine("it holds a whole pass over batches, beside which the last launch is nothing")
+    if run.wait is not None:
+        return _of_waiting_loop(run, run.wait)
+    what = "a training loop" if run.sign is Sign.TRAINS else "a loop over something unknown"
+    return unknown(f"it holds {what}, and is right only if that is long")
+
+
+def _of_waiting_loop(run: Run, wait: Wait | Opaque) -> Verdict:
+    shown = f"`{brief(wait.ref.node)}`"
+    if run.is_proven:
+        return fine(f"it holds a loop in which {shown} waits on every round, so at most the last round is missed")
+    return unknown(f"it holds a loop in which {shown} may wait on every round")
 
 
 def _unresolved(ref: Ref) -> str:
@@ -77,10 +120,26 @@ def _unresolved_calls(interval: Interval) -> Iterator[Ref]:
         if (
             isinstance(ref.node, cst.Call)
             and last_name(ref.node) not in HARMLESS_METHODS | LOG_METHODS | METADATA_METHODS
+            and _is_unresolved(ref)
         ):
-            callees = (getattr(each.callee, "receiver", None) or each.callee for each in calls.invocations(ref))
-            if any(isinstance(each, Unknown) for each in callees):
-                yield ref
+            yield ref
+
+
+def _is_unresolved(call: Ref) -> bool:
+    found = calls.invocations(call)
+    return not found or any(_is_out_of_sight(each.callee) for each in found)
+
+
+def _is_out_of_sight(callee: Value) -> bool:
+    owner = callee.receiver if isinstance(callee, Method) else callee
+    if not isinstance(owner, (Symbol, Object)) or classes.is_network(owner):
+        return isinstance(owner, Unknown)
+    package = owner.name.partition(".")[0]
+    if package in sys.stdlib_module_names:
+        return owner.name in ("builtins.exec", "builtins.eval")
+    if isinstance(callee, Object):  # what a library made, and can be called, may be a model
+        return owner.name not in known.host_transforms
+    return package not in known.packages and owner.name not in known.harmless
 
 
 def of_events(timer: EventTimer) -> Verdict:

@@ -9,6 +9,7 @@ import libcst as cst
 
 from torchlint.analysis.execution import queue, streams
 from torchlint.analysis.execution.events import Enter, Event, Launch, Wait, Work
+from torchlint.analysis.execution.routes import predecessors
 from torchlint.analysis.execution.streams import Run, Streams
 from torchlint.analysis.execution.timeline import Step, timeline_of
 from torchlint.analysis.timing.cuda_events import EventTimer, is_event, stream_given
@@ -165,7 +166,7 @@ class _Search:
     def _runs_before_the_end(self, run: Run, step: Step) -> bool:
         timed = run.steps_up_from(step)[-1]
         excluded = {(text, not outcome) for text, outcome in (each.text for each in self._end.guards)}
-        leads_there = timed in queue.predecessors([self._end], lambda each: each.order >= timed.order)
+        leads_there = timed in predecessors([self._end], lambda each: each.order >= timed.order)
         return leads_there and not any(each.text in excluded for each in timed.guards)
 
     def _quiet_step_passes(self, run: Run, step: Step) -> bool:

@@ -49,6 +49,15 @@ def uses(figure: Ref, seen: set[Ref] | None = None) -> list[Ref]:
     return [figure]
 
 
+def is_a_rate(figure: Ref) -> bool:
+    """Whether the figure divides, or is divided by, something other than a unit."""
+    carriers: set[Ref] = set()
+    uses(figure, carriers)
+    above = (node for each in carriers for node in each.frame.scope.ancestors(each.node))
+    divisions = (each for each in above if type(each) is cst.BinaryOperation and type(each.operator) is cst.Divide)
+    return any(not isinstance(each.right, cst.BaseNumber) for each in divisions)
+
+
 def _is_only_added_to(call: Ref) -> bool:
     """`times.append(...)`, where `times` is a function's own list that nothing reads."""
     receiver, method = method_call(call.node) or (call.node, "")

@@ -10,14 +10,14 @@ from operator import attrgetter
 
 import libcst as cst
 
-from torchlint.analysis.execution import queue
+from torchlint.analysis.execution import call_effects, queue
 from torchlint.analysis.execution.events import Enter, Fetch, Launch, Opaque, Wait, Work
-from torchlint.analysis.execution.queue import WaitFilter
 from torchlint.analysis.execution.regularity import excludes_gpu, is_occasional
+from torchlint.analysis.execution.routes import Backlog, WaitFilter, predecessors
 from torchlint.analysis.execution.timeline import Loop, Step, Timeline, timeline_of
 from torchlint.analysis.files import File
 from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope, Site
-from torchlint.analysis.timing import figures
+from torchlint.analysis.timing import figures, runs
 from torchlint.analysis.timing.readings import ClockTimeline
 from torchlint.analysis.values import calls, conditions
 from torchlint.analysis.values.classes import is_network
@@ -28,6 +28,7 @@ from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, literal, path_of, walk, words_in
 
 _BLOCKING = "CUDA_LAUNCH_BLOCKING"
+_EVALUATING = frozenset({"eval", "no_grad", "inference_mode"})
 _ORDER = attrgetter("order")
 
 
@@ -89,6 +90,14 @@ class Interval:
         """One start is read against on every iteration, as in an "elapsed so far" log."""
         return any(loop not in self.opening.loops for loop in self.closing.loops)
 
+    @property
+    def may_span_rounds(self) -> bool:
+        loop = self.shared_loop
+        if loop is None or self.is_back_to_back:
+            return False
+        conditions_of_start = self.opening.guards[len(self.timeline.steps[loop.first].guards) :]
+        return any(each.text not in self.counted.given for each in conditions_of_start)
+
     def holds(self, step: Step) -> bool:
         if step is self.opening or step is self.closing:
             return False
@@ -99,7 +108,7 @@ class Interval:
 
     @cached_property
     def steps(self) -> list[Step]:
-        return sorted(queue.predecessors([self.closing], self.holds), key=lambda step: step.order)
+        return sorted(predecessors([self.closing], self.holds), key=lambda step: step.order)
 
     @cached_property
     def timed_nodes(self) -> set[cst.CSTNode]:
@@ -115,38 +124,69 @@ class Interval:
     @cached_property
     def counted(self) -> WaitFilter:
         around_uses = [{guard.text for guard in conditions.guards(use)} for use in self.uses]
-        return WaitFilter(frozenset({guard.text for guard in self.closing.guards} | set.intersection(*around_uses)))
+        around_stop = {guard.text for guard in self.closing.guards} | set.intersection(*around_uses)
+        return WaitFilter(frozenset(around_stop | _mode_of(self.stop.scope)))
+
+    @property
+    def holds_whole_run(self) -> bool:
+        return self.run is not None
 
     @cached_property
-    def holds_whole_run(self) -> bool:
-        return any(queue.is_run(*each) for each in self._held_loops())
+    def run(self) -> runs.Run | None:
+        """An epoch or a run that every reading holds."""
+        return self._run_among([step for step in self.steps if self.counted.counts(step.guards)], self.counted)
 
-    def _held_loops(self) -> Iterator[tuple[Loop, Timeline]]:
-        inside, timeline = set(self.steps), self.timeline
+    @cached_property
+    def proven_run(self) -> runs.Run | None:
+        proof = self.counted._replace(needs_proof=True)
+        found = (runs.as_run(*each, proof) for each in self._held_loops(self.steps))
+        return next((each for each in found if each and each.is_proven), None)
+
+    def _run_among(self, steps: list[Step], counted: WaitFilter) -> runs.Run | None:
+        return next(filter(None, (runs.as_run(*each, counted) for each in self._held_loops(steps))), None)
+
+    def _held_loops(self, steps: list[Step]) -> Iterator[tuple[Loop, Timeline]]:
+        inside, timeline = set(steps), self.timeline
         loops = (loop for loop in timeline.loops if loop not in self.closing.loops)
         yield from ((loop, timeline) for loop in loops if timeline.steps[loop.first] in inside)
-        yield from queue.called_loops(self.steps)
+        yield from queue.called_loops(steps)
+
+    def _is_in_a_run(self, step: Step) -> bool:
+        """Also one that only some readings hold."""
+        heads = [self.timeline.steps[loop.first] for loop in step.loops]
+        return self.holds_whole_run or self._run_among([*filter(self.holds, heads), step], self.counted) is not None
 
     def _is_one_training_step(self, launch: Launch) -> bool:
         """The forward pass may loop over scales or frames, but one backward pass for all of them is no small tail."""
         loop = self.shared_loop
         if launch.work is not Work.TRAINING or loop is None or not queue.is_over_batches(loop):
             return False
-        return not any(queue.trains_or_fetches(*each) for each in self._held_loops())
+        return not any(runs.trains_or_fetches(*each) for each in self._held_loops(self.steps))
 
     @cached_property
     def unwaited_launch(self) -> Launch | None:
         """GPU work of this interval that may still be running at its stop, where that makes the figure wrong."""
-        if self.is_cumulative or self.launches_block or self.is_lazy or any(map(excludes_gpu, self.closing.guards)):
+        if self.launches_block or self.is_lazy or any(map(excludes_gpu, self.closing.guards)):
+            return None
+        if self.is_cumulative and not self._is_a_rate_so_far():
             return None
         found = self._last_launch() or self._launch_on_another_device() or self._launch_on_another_backend()
         if found is None or not self._is_its_own_finding(found[0]):
             return None
         step, launch = found
         launch = self.with_known_place(replace(launch, ref=self._shown_for(step, launch)))
-        if launch.device.place is Place.CPU or (self.holds_whole_run and not self._is_one_training_step(launch)):
+        if launch.device.place is Place.CPU or (self._is_in_a_run(step) and not self._is_one_training_step(launch)):
             return None
-        return None if self._catches_up() else launch
+        return None if self.catches_up(self.counted) else launch
+
+    def _is_a_rate_so_far(self) -> bool:
+        """In a loop that never waits, the last such rate is a benchmark's result."""
+        if not any(map(figures.is_a_rate, self.differences)):
+            return False
+        loop = next(each for each in self.closing.loops if each not in self.opening.loops)
+        steps = queue.steps_of(loop, self.timeline)
+        fetches = any(isinstance(each, Fetch) for each in queue.all_events(steps, into_models=False))
+        return runs.counts(loop) and not (fetches or queue.is_over_batches(loop) or queue.may_wait(steps))
 
     @cached_property
     def is_unwaited(self) -> bool:
@@ -162,11 +202,24 @@ class Interval:
         found = queue.backlog(self.closing, self.holds, self.counted)
         if found.launches:
             return max(found.launches, key=lambda pair: pair[1].device.place)
+        if kernel := self._repeated_kernel(found):
+            return kernel
         # Light work matters only when it is all that the timer measures.
         light = [(step, launch) for step, launch in found.light if launch.device.place is Place.GPU]
         if not light or found.barriers or self._draws_batches() or any(self._constructors()):
             return None
         return max(light, key=lambda pair: pair[0].order)
+
+    def _repeated_kernel(self, found: Backlog) -> tuple[Step, Launch] | None:
+        """Code out of sight may wait for a result that it is given. Here it is the work that a benchmark repeats."""
+        step, call = found.barriers[0] if len(found.barriers) == 1 else (None, None)
+        if step is None or not isinstance(call, Opaque) or not (step.loops and runs.is_repetition(step.loops[-1])):
+            return None
+        events = (each for each in queue.all_events(self.steps, into_models=False) if each.ref != call.ref)
+        if any(isinstance(e, (Wait, Opaque, Fetch)) or (isinstance(e, Launch) and e.is_substantial) for e in events):
+            return None
+        launch = call_effects.as_a_kernel(call.ref)
+        return (step, replace(launch, ref=step.ref)) if launch else None
 
     def _draws_batches(self) -> bool:
         events = queue.all_events(self.steps, into_models=False)
@@ -223,6 +276,13 @@ class Interval:
         call = self.timeline.frame.call
         return call.site if call else None
 
+    @property
+    def is_judged_elsewhere(self) -> bool:
+        scope = self.timeline.frame.scope
+        is_a_manager = bool(scope.index.yields) and "contextmanager" in getattr(scope, "decorator_names", ())
+        found = self._last_launch()
+        return not self._is_its_own_finding(found[0]) if found else is_a_manager
+
     def _is_its_own_finding(self, launching: Step) -> bool:
         """A wrapper is judged where it is applied, and a function that times what it is handed, for each caller."""
         if self.form is Form.CALL and self.closing.use is not None:
@@ -253,7 +313,7 @@ class Interval:
 
     def with_known_place(self, launch: Launch) -> Launch:
         """A backward pass runs where the forward pass before it did."""
-        if launch.device.place is Place.GPU:
+        if launch.device.place is Place.GPU or launch.work is Work.UNSEEN:
             return launch
         events = queue.all_events(self.timeline.steps[: self.closing.order], into_models=False)
         others = [e.device for e in events if isinstance(e, Launch) and e.is_substantial]
@@ -261,13 +321,13 @@ class Interval:
         is_better = best is not None and (best.place > launch.device.place or launch.device.place is Place.UNKNOWN)
         return replace(launch, device=best) if best and is_better else launch
 
-    def _catches_up(self) -> bool:
+    def catches_up(self, counted: WaitFilter) -> bool:
         """What one step of a back-to-back meter misses, the next is charged for, once the loop waits."""
         if not self.is_back_to_back or self.shared_loop is None:
             return False
         if any(map(is_occasional, self.opening.guards)):
-            return queue.may_wait(queue.steps_of(self.shared_loop, self.timeline), None)
-        return queue.may_wait(self.steps, self.counted)
+            return queue.may_wait(queue.steps_of(self.shared_loop, self.timeline))
+        return queue.wait_between(self.opening, self.closing, self.holds, counted) is not None
 
 
 def intervals_of(timeline: ClockTimeline) -> Iterator[Interval]:
@@ -293,6 +353,14 @@ def intervals_of(timeline: ClockTimeline) -> Iterator[Interval]:
                 interval.uses += uses
                 interval.differences.append(step.ref)
     yield from found.values()
+
+
+def _mode_of(scope: Scope) -> set[tuple[str, bool]]:
+    """What `self.training` is in the models that a function times, where the function shows it."""
+    if scope.calls_any({"backward"}):
+        return {("self.training", True)}
+    is_evaluating = scope.calls_any(_EVALUATING) or not _EVALUATING.isdisjoint(getattr(scope, "decorator_names", ()))
+    return {("self.training", False)} if is_evaluating else set()
 
 
 def _blocks_launches(module: ModuleScope) -> bool:

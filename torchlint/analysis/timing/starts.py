@@ -15,6 +15,7 @@ from torchlint.analysis.execution.timeline import Loop, Step
 from torchlint.analysis.queries import query
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.bindings import How
+from torchlint.analysis.timing import runs
 from torchlint.analysis.timing.intervals import Form, Interval
 from torchlint.analysis.values import calls, names
 from torchlint.analysis.values.frames import Ref
@@ -143,7 +144,7 @@ def cold_call(interval: Interval) -> Launch | None:
     step, launch = next(((step, each) for step, each in timed if each.work is Work.MODEL), (None, None))
     if step is None or launch is None or not launch.device.is_gpu or not _is_made_here(launch.ref):
         return None
-    if any(each.work is Work.TRAINING for _, each in timed) or not all(map(queue.is_repetition, step.loops)):
+    if any(each.work is Work.TRAINING for _, each in timed) or not all(map(runs.is_repetition, step.loops)):
         return None
     before = interval.timeline.steps[: step.order]
     compiling = _compilations(launch.ref)  # what ran before those was another model

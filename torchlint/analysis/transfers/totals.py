@@ -11,6 +11,7 @@ import libcst as cst
 from torchlint.analysis.execution import queue
 from torchlint.analysis.execution.events import Wait
 from torchlint.analysis.execution.repetition import Repetition, is_within, loops_around, repetition_of
+from torchlint.analysis.execution.routes import WaitFilter
 from torchlint.analysis.execution.timeline import Step, timeline_of
 from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.values.frames import Evaluator, Ref
@@ -59,9 +60,9 @@ def _are_avoidable(reads: list[Ref], loop: Ref) -> bool:
     own = [step for step in steps if step.ref in reads]
     if not own or not all(any(isinstance(each, Wait) and each.is_sure for each in step.events) for step in own):
         return False
-    regular = [step for step in steps if step not in own and queue.WaitFilter().counts(step.guards)]
+    regular = [step for step in steps if step not in own and WaitFilter().counts(step.guards)]
     totals = {_total(read) for read in reads}
-    events = queue.all_events(regular, into_models=False, counted=queue.WaitFilter())
+    events = queue.all_events(regular, into_models=False, counted=WaitFilter())
     is_read_anyway = any(isinstance(each, Wait) and not _is_upload(each.ref) for each in events)
     return not is_read_anyway and not any(_uses(step, totals) for step in regular)
 

@@ -41,6 +41,8 @@ from torchlint.analysis.values.kinds import (
     Picked,
     Place,
     ProjectModule,
+    Setting,
+    Shape,
     Super,
     Symbol,
     Tensor,
@@ -86,10 +88,24 @@ def set_through_views(owner: Value, suffix: str, skipped: View | None = None) ->
     for view in reversed(owner.views) if isinstance(owner, Mutable) else ():
         if view != skipped:
             values, is_bound = names.bound_at(view.path + suffix, view.frame)
+            if values and isinstance(owner, Object) and owner.name in known.settings_containers:
+                values = _as_defaults(values, view, suffix)
             found = union([found, names.with_views(values, view.path + suffix, view.frame)])
             if is_bound and values:
                 return found, True
     return found, False
+
+
+def _as_defaults(values: Values, view: View, suffix: str) -> Values:
+    """What a module puts into a table of settings is there to be overridden, by a file or the command line."""
+    scope, key = view.frame.scope, suffix.strip(".[]'")
+    if scope is not scope.module:
+        return values
+    paths = (each.rpartition(".") for each in scope.index.bindings)
+    shape = Shape(key, "", frozenset(last for owner, _, last in paths if owner == view.path) | {key})
+    label = f"{view.path}.{key}".partition(".")[2]
+    setting = Setting(label, Ref(scope.index.bindings[view.path + suffix][-1].source, view.frame), shape=shape)
+    return tuple(replace(each, setting=each.setting or setting) if isinstance(each, Const) else each for each in values)
 
 
 def _own(owner: Value, name: str, at: Ref) -> Values:
@@ -146,6 +162,8 @@ def _of_tensor(tensor: Tensor, name: str, at: Ref) -> Values:
 
 
 def _of_instance(instance: Instance, name: str, at: Ref) -> Values:
+    if name == "__class__":
+        return (instance.cls,)
     function = classes.method(instance, name)
     if function is not None:
         meant = classes.implementations(instance, function)
@@ -159,10 +177,10 @@ def _of_instance(instance: Instance, name: str, at: Ref) -> Values:
         return _of_network(instance, name, at)
     if instance.device.place is Place.CPU:
         return found
-    return tuple(_following(value, instance.device) for value in found)
+    return tuple(following(value, instance.device) for value in found)
 
 
-def _following(part: Value, device: Device) -> Value:
+def following(part: Value, device: Device) -> Value:
     """Submodules and parameters go wherever their module is moved."""
     follows = classes.is_network(part) or (isinstance(part, Object) and part.name == "torch.nn.Parameter")
     is_behind = isinstance(part, (Object, Instance)) and part.device.place < device.place
@@ -175,7 +193,7 @@ def _property(function: Function, at: Ref) -> Values:
 
 
 def _of_network(network: Instance | Object, name: str, at: Ref) -> Values:
-    if name == "module":
+    if name == "module" or (name in ("forward", "__call__") and isinstance(network, Object)):
         return (network,)
     if name == "device" and network.device.place is not Place.UNKNOWN:
         return (replace(network.device, origin=at),) if network.device.is_gpu else ()

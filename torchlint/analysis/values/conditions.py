@@ -23,7 +23,14 @@ class Guard(NamedTuple):
 
     @property
     def text(self) -> tuple[str, bool]:
-        return "".join(code_of(self.test.node).split()), self.outcome
+        node = self.test.node
+        if type(node) is cst.UnaryOperation and isinstance(node.operator, cst.Not):
+            return Guard(self.test.at(node.expression), not self.outcome).text
+        return "".join(code_of(node).split()), self.outcome
+
+    @property
+    def opposite(self) -> Guard:
+        return Guard(self.test, not self.outcome)
 
     @property
     def never_holds(self) -> bool:

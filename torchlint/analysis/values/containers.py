@@ -88,6 +88,8 @@ def item(owner: Value, key: object, at: Ref) -> Values:
     if isinstance(owner, Object):
         if isinstance(key, str) and (owner.name == options.PARSED or owner.name in known.settings_containers):
             return attributes.of(owner, key, at)
+        if owner.name == "torch.nn.ModuleDict" and (parts := _parts_under(owner, key)):
+            return parts
         if owner.is_network or owner.short_name == "random_split" or owner.name in _HOLD_THEIR_OWN_KIND:
             return (owner,)
         if owner.device.is_gpu:
@@ -99,6 +101,13 @@ def _looked_up(mapping: Mapping, key: object) -> Values:
     """A table that starts empty, and that is filled out of sight, may be a registry."""
     found = entry(mapping, key) or UNKNOWN
     return lookups.REGISTERED if found == UNKNOWN and not mapping.entries else found
+
+
+def _parts_under(table: Object, key: object) -> Values:
+    """The modules of a `ModuleDict` under a known key. They are wherever it has been moved."""
+    given = of_kind(table.arguments.first.values, Mapping) if table.arguments.first and key is not None else []
+    parts = union(entry(each, key) for each in given)
+    return tuple(attributes.following(each, table.device) for each in parts if classes.is_network(each))
 
 
 def entry(mapping: Mapping, key: object) -> Values:

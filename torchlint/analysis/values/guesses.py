@@ -17,6 +17,7 @@ from torchlint.analysis.values.kinds import (
     DType,
     Object,
     Place,
+    Tensor,
     Unknown,
     Value,
     Values,
@@ -58,7 +59,7 @@ def _guess(ref: Ref, unknown: Unknown) -> Value | None:
         return Const(False)
     if hints.NETWORK.fits(name) or _is_used_as_network(ref):
         return Object(GUESSED_NETWORK, None, Arguments(), SOMEWHERE, is_network=True, views=unknown.views)
-    return None
+    return Tensor(SOMEWHERE) if _is_used_as_loss(ref) else None
 
 
 def _device(name: str, owner: str | None, ref: Ref) -> Device:
@@ -69,6 +70,12 @@ def _device(name: str, owner: str | None, ref: Ref) -> Device:
     if owner is None or owner == "self" or name != "device" or hints.NETWORK.fits(owner):
         return Device(Place.LIKELY, SOME_INDEX, origin=ref)
     return Device(Place.UNKNOWN, SOME_INDEX, is_borrowed=True, origin=ref)
+
+
+def _is_used_as_loss(ref: Ref) -> bool:
+    """An accelerator's or an engine's `backward` is given the loss."""
+    calls = (each for each in ref.frame.scope.index.calls_named({"backward"}) if all(arg.keyword for arg in each.args))
+    return type(ref.node) is cst.Name and any(path_of(each.func) == f"{ref.node.value}.backward" for each in calls)
 
 
 def _is_used_as_network(ref: Ref) -> bool:

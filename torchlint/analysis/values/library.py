@@ -280,6 +280,11 @@ def _first_argument(arguments: Arguments, call: Ref) -> Values:
     return arguments.first.values if arguments.first else UNKNOWN
 
 
+def _type(arguments: Arguments, call: Ref) -> Values:
+    held = arguments.positional[0].values if len(arguments.positional) == 1 else UNKNOWN
+    return union((each.cls,) if isinstance(each, Instance) else UNKNOWN for each in held)
+
+
 def _isinstance(arguments: Arguments, call: Ref) -> Values:
     if len(arguments.positional) == 2 and arguments.positional[1].values == (Symbol("torch.Tensor"),):
         values = arguments.positional[0].values
@@ -330,6 +335,7 @@ _HANDLERS: dict[str, Callable[[Arguments, Ref], Values]] = {
     "builtins.super": lambda arguments, call: calls.super_of(call),
     "builtins.next": lambda arguments, call: containers.iterate(arguments.first) if arguments.first else UNKNOWN,
     "builtins.eval": lambda arguments, call: lookups.evaluated(arguments, call),
+    "builtins.type": _type,
     "builtins.vars": _first_argument,
     "builtins.getattr": _getattr,
     "builtins.isinstance": _isinstance,

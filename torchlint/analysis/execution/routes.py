@@ -1,0 +1,152 @@
+"""The routes that lead back from a step to the last waits, and which of them an ordinary run can take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from torchlint.analysis.execution.events import Launch, Opaque, Wait
+from torchlint.analysis.execution.regularity import is_an_option, is_for_debugging, is_occasional
+from torchlint.analysis.execution.timeline import Step
+from torchlint.analysis.values.conditions import Guard
+
+Region = Callable[[Step], bool]
+Effect = Launch | Wait | Opaque
+
+
+class WaitFilter(NamedTuple):
+    """Which waits count."""
+
+    given: frozenset[tuple[str, bool]] = frozenset()
+    """Conditions that are known to hold, because the measurement is taken under them too."""
+    ignored_device: int | None = None
+    ignored_backends: frozenset[str | None] = frozenset()
+    needs_proof: bool = False
+    """A finding gives a wait the benefit of the doubt. To call a timer fine takes one that must happen."""
+
+    def ignores(self, wait: Wait) -> bool:
+        is_elsewhere = wait.index is not None and wait.index == self.ignored_device
+        return is_elsewhere or wait.backend in self.ignored_backends or (self.needs_proof and not wait.is_proof)
+
+    def counts(self, guards: Iterable[Guard]) -> bool:
+        return not any(guard.text not in self.given and is_occasional(guard) for guard in guards)
+
+    def may_avoid(self, waiting: Guard, is_explicit: bool) -> bool:
+        """Whether a run can be taken to miss a branch that waits, where the other side doesn't."""
+        other = waiting.opposite
+        if waiting.text in self.given or other.text in self.given:
+            return other.text in self.given
+        if is_occasional(waiting):
+            return True
+        if is_occasional(other) or other.fails_by_default:
+            return False
+        if self.needs_proof:
+            return True
+        # A `synchronize()` under a condition is there for the runs that are measured.
+        return not is_explicit and (waiting.fails_by_default or is_for_debugging(waiting) or is_an_option(waiting.test))
+
+
+@dataclass
+class Backlog:
+    launches: list[tuple[Step, Launch]] = field(default_factory=list)
+    """The last substantial launches that a run can follow with no wait."""
+    light: list[tuple[Step, Launch]] = field(default_factory=list)
+    barriers: list[tuple[Step, Wait | Opaque]] = field(default_factory=list)
+    """The last waits, and the calls that may be waits."""
+    is_open: bool = False
+    """Whether a run can come from the start with no substantial launch and no wait."""
+
+
+def walk_back(
+    at: Step, region: Region, counted: WaitFilter, effect: Callable[[Step], Effect | None], start: Step | None = None
+) -> Backlog:
+    """Conditions are judged only where the two sides of a branch disagree about waiting."""
+    closed: set[Step] = set()
+
+    def is_passable(step: Step) -> bool:
+        return step not in closed and region(step)
+
+    while True:
+        found, reached = _walk(at, is_passable, effect, start)
+        if not found.barriers or not (found.launches or found.is_open):
+            break
+        # A wait under the launch's own condition follows it whenever it happens.
+        given = counted.given | {guard.text for step, _ in found.launches for guard in step.guards}
+        if not (avoided := _unlikely(reached, found, region, counted._replace(given=given))):
+            break
+        closed |= avoided
+    found.barriers = [(step, each) for step, each in found.barriers if counted.counts(step.guards)] or (
+        [] if found.launches or found.is_open else found.barriers
+    )
+    found.launches.sort(key=lambda pair: -pair[0].order)
+    return found
+
+
+def ordinary_launches(found: Backlog, counted: WaitFilter) -> list[tuple[Step, Launch]]:
+    """Of a function that waits in some modes and not in others: the launches of the modes that a run may be in."""
+    before = {step: _earlier_than(step) for step, _ in found.launches}
+    avoided = _unlikely(set().union(*before.values()), found, lambda _: True, counted)
+    return [(step, launch) for step, launch in found.launches if avoided.isdisjoint(before[step])]
+
+
+def _earlier_than(step: Step) -> set[Step]:
+    return set(predecessors([step], lambda each: each.order < step.order))
+
+
+def _walk(
+    at: Step, region: Region, effect: Callable[[Step], Effect | None], start: Step | None
+) -> tuple[Backlog, set[Step]]:
+    found = Backlog()
+    seen, reached, pending = {at}, set(), [at]
+    while pending:
+        for step in pending.pop().before:
+            found.is_open |= step is start
+            if step in seen or step is start or not region(step):
+                continue
+            seen.add(step)
+            event = effect(step)
+            if isinstance(event, (Wait, Opaque)):
+                found.barriers.append((step, event))
+            elif event is not None and event.is_substantial:
+                found.launches.append((step, event))
+            else:
+                found.light += [(step, event)] if event else []
+                reached.add(step)
+                pending.append(step)
+    return found, reached
+
+
+def _unlikely(reached: set[Step], found: Backlog, region: Region, counted: WaitFilter) -> set[Step]:
+    """The branches that get round a wait, but that no run is shown to take."""
+    avoided = set()
+    for step in sorted(reached, key=lambda each: each.order):
+        if step.other_side is None or step.other_side in reached:
+            continue
+        ahead = set(_successors(step.other_side, region, {each for each, _ in found.barriers}))
+        if waits := [each for waiting, each in found.barriers if waiting in ahead]:
+            is_explicit = any(isinstance(each, Wait) and each.is_explicit for each in waits)
+            if not counted.may_avoid(step.other_side.guards[-1], is_explicit):
+                avoided.add(step)
+    return avoided
+
+
+def _successors(first: Step, region: Region, last: set[Step]) -> Iterator[Step]:
+    seen, pending = {first}, [first]
+    while pending:
+        for step in pending.pop().after:
+            if step not in seen and region(step):
+                seen.add(step)
+                yield step
+                if step not in last:
+                    pending.append(step)
+
+
+def predecessors(steps: list[Step], region: Region) -> Iterator[Step]:
+    seen, pending = set(steps), list(steps)
+    while pending:
+        for step in pending.pop().before:
+            if step not in seen and region(step):
+                seen.add(step)
+                pending.append(step)
+                yield step
