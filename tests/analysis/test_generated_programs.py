@@ -13,6 +13,10 @@ from hypothesis import strategies as st
 from launch_queue import early_stops
 from support import lint, write
 
+from torchlint.engine.checking import Engine
+from torchlint.engine.selection import collect
+from torchlint.engine.settings import Configuration
+
 pytestmark = pytest.mark.slow
 
 QUICK = settings(
@@ -101,6 +105,40 @@ def test_unsynchronized_timers_are_those_that_a_launch_queue_shows(body, placed)
         assert {each.site.start.row for each in lint(root, select=["TL101"])} == early_stops(program), program
         invoke(root, "--select", "TL101", "--fix")
         assert early_stops((root / "a.py").read_text()) == set()
+
+
+OPTIONS = ("options.a", "options.b", "not options.a")
+BRANCHING = st.recursive(
+    st.sampled_from(LAUNCHES[:4] + WAITS + NEITHER[:2]),
+    lambda inner: st.one_of(
+        st.builds("{}\n{}".format, inner, inner),
+        st.builds(lambda test, body: under(f"if {test}:", body), st.sampled_from(OPTIONS), inner),
+        st.builds(
+            lambda test, one, other: f"{under(f'if {test}:', one)}\n{under('else:', other)}",
+            *(st.sampled_from(OPTIONS), inner, inner),
+        ),
+    ),
+    max_leaves=6,
+)
+
+
+@seed(0)
+@QUICK
+@example("if options.a:\n    rows.item()", False)
+@example("if options.a:\n    drain()", True)
+@given(BRANCHING, st.booleans())
+def test_a_timer_is_flagged_only_if_some_run_stops_early_and_fine_only_if_none_does(body, is_in_a_helper):
+    work = f"net(rows)\n{body}"
+    timed = f"began = time.time()\n{'work(options)' if is_in_a_helper else work}\nprint(time.time() - began)"
+    program = f"{SET_UP}{under('def work(options):', work)}\n{under('def main(options):', timed)}\n"
+    runs = (f"main.a, main.b = {a}, {b}\nmain(main)" for a in (False, True) for b in (False, True))
+    stops_early = any(early_stops(program + each) for each in runs)
+    with tempfile.TemporaryDirectory() as folder:
+        engine = Engine(Configuration(is_isolated=True), lists_checked=True)
+        outcome = engine.run(collect([write(Path(folder), {"a.py": program})]))
+    (timer,) = outcome.checked
+    assert stops_early or "TL101" not in timer.codes, program
+    assert not stops_early or str(timer.verdict.status) != "fine", program
 
 
 NAMES = st.sampled_from(["a", "b", "net", "loader", "self.x", "f", "Kind", "device"])

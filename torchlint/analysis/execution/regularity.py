@@ -70,6 +70,16 @@ def is_an_option(test: Ref) -> bool:
     return can_differ and all(isinstance(each, (Const, Unknown)) for each in values) and not of_kind(values, CutOff)
 
 
+def subject_of(guard: Guard) -> str | None:
+    """The variable that is tested, or compared with text."""
+    node = guard.test.node
+    while type(node) is cst.UnaryOperation:
+        node = node.expression
+    if type(node) is cst.Comparison and _are_texts(node.comparisons[0].comparator):
+        node = node.left
+    return path_of(node)
+
+
 def _are_texts(node: cst.CSTNode) -> bool:
     parts = [each.value for each in node.elements] if isinstance(node, (cst.Tuple, cst.List, cst.Set)) else [node]
     return all(type(each) is cst.SimpleString for each in parts)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 from torchlint.analysis.execution.events import Launch, Opaque, Wait
-from torchlint.analysis.execution.regularity import is_an_option, is_for_debugging, is_occasional
+from torchlint.analysis.execution.regularity import is_an_option, is_for_debugging, is_occasional, subject_of
 from torchlint.analysis.execution.timeline import Step
 from torchlint.analysis.values.conditions import Guard
 
@@ -61,26 +63,33 @@ class Backlog:
 def walk_back(
     at: Step, region: Region, counted: WaitFilter, effect: Callable[[Step], Effect | None], start: Step | None = None
 ) -> Backlog:
-    """Conditions are judged only where the two sides of a branch disagree about waiting."""
-    closed: set[Step] = set()
+    @cache
+    def given(*conditions: tuple[str, bool]) -> Backlog:
+        return _walk_likely(at, region, counted._replace(given=counted.given.union(conditions)), effect, start)
 
-    def is_passable(step: Step) -> bool:
-        return step not in closed and region(step)
-
-    while True:
-        found, reached = _walk(at, is_passable, effect, start)
-        if not found.barriers or not (found.launches or found.is_open):
-            break
-        # A wait under the launch's own condition follows it whenever it happens.
-        given = counted.given | {guard.text for step, _ in found.launches for guard in step.guards}
-        if not (avoided := _unlikely(reached, found, region, counted._replace(given=given))):
-            break
-        closed |= avoided
-    found.barriers = [(step, each) for step, each in found.barriers if counted.counts(step.guards)] or (
-        [] if found.launches or found.is_open else found.barriers
-    )
+    found = given()
+    if found.barriers:
+        # A wait under a launch's own condition follows it whenever it happens.
+        own = {step: given(*(guard.text for guard in step.guards)) for step, _ in found.launches}
+        launches = [each for each in found.launches if each in own[each[0]].launches]
+        found = replace(found, launches=launches)
+    regular = [(step, each) for step, each in found.barriers if counted.counts(step.guards)]
+    found.barriers = regular or ([] if found.launches or found.is_open else found.barriers)
     found.launches.sort(key=lambda pair: -pair[0].order)
     return found
+
+
+def _walk_likely(
+    at: Step, region: Region, counted: WaitFilter, effect: Callable[[Step], Effect | None], start: Step | None
+) -> Backlog:
+    """Conditions are judged only where the two sides of a branch disagree about waiting."""
+    closed: set[Step] = set()
+    while True:
+        found, reached = _walk(at, lambda step: step not in closed and region(step), effect, start)
+        is_mixed = found.barriers and (found.launches or found.is_open)
+        if not is_mixed or not (avoided := _unlikely(reached, found, region, counted)):
+            return found
+        closed.update(avoided)
 
 
 def ordinary_launches(found: Backlog, counted: WaitFilter) -> list[tuple[Step, Launch]]:
@@ -119,16 +128,17 @@ def _walk(
 
 def _unlikely(reached: set[Step], found: Backlog, region: Region, counted: WaitFilter) -> set[Step]:
     """The branches that get round a wait, but that no run is shown to take."""
-    avoided = set()
+    forks: dict[Step, tuple[Guard, bool]] = {}
     for step in sorted(reached, key=lambda each: each.order):
         if step.other_side is None or step.other_side in reached:
             continue
         ahead = set(_successors(step.other_side, region, {each for each, _ in found.barriers}))
         if waits := [each for waiting, each in found.barriers if waiting in ahead]:
-            is_explicit = any(isinstance(each, Wait) and each.is_explicit for each in waits)
-            if not counted.may_avoid(step.other_side.guards[-1], is_explicit):
-                avoided.add(step)
-    return avoided
+            forks[step] = step.other_side.guards[-1], any(isinstance(e, Wait) and e.is_explicit for e in waits)
+    # Waits under different values of one option may cover all that it can be.
+    cases = Counter(subject for subject, _ in {(subject_of(guard), guard.text) for guard, _ in forks.values()})
+    covered = {subject for subject, count in cases.items() if subject and count > 1 and not counted.needs_proof}
+    return {step for step, fork in forks.items() if subject_of(fork[0]) in covered or not counted.may_avoid(*fork)}
 
 
 def _successors(first: Step, region: Region, last: set[Step]) -> Iterator[Step]:

@@ -175,6 +175,7 @@ class Timeline:
 
     def _branch(self, test: Ref, if_true: Callable[[], None], if_false: Callable[[], None]) -> None:
         known = conditions.truth(test.node, test.frame)
+        known = conditions.implied_by(self._guards, test) if known is None else known
         if known is not None:
             (if_true if known else if_false)()
             return

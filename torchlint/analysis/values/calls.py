@@ -134,7 +134,8 @@ def _callees(func: Ref) -> Values:
             found.append(Method(receiver, name))
     if len(found) < len(receivers) or not receivers:
         # An attribute of what may be a tensor passes for a submodule, but `x.size(0)` calls none.
-        skipped = (Unknown, Const, Tensor) if name in OPERATIONS or name in METADATA_METHODS else (Unknown, Const)
+        is_a_method = name in OPERATIONS or name in METADATA_METHODS or bool(of_kind(receivers, Tensor))
+        skipped = (Unknown, Const, Tensor) if is_a_method else (Unknown, Const)
         resolved = [value for value in func.values if not isinstance(value, skipped)]
         own = [receiver for receiver in receivers if _may_define(receiver, name)]
         found += resolved if resolved else [Method(receiver, name) for receiver in own] or func.values

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -51,6 +51,16 @@ def _truth(test: Ref) -> bool | None:
     outcomes = {_certain_truth(value) for value in test.local.values}
     outcome = outcomes.pop() if len(outcomes) == 1 else None
     return None if outcome is None or _reads_a_shared_table(test.node, test.frame.scope) else outcome
+
+
+def implied_by(around: Iterable[Guard], test: Ref) -> bool | None:
+    """The outcome of a test of one variable that a branch around it has made already."""
+    asked, node = Guard(test, True), test.node
+    path = path_of(node.expression if type(node) is cst.UnaryOperation else node)
+    if path is None or test.frame.scope.index.bindings.get(path):
+        return None
+    known = {each.text for each in around if each.test.frame is test.frame}
+    return True if asked.text in known else False if asked.opposite.text in known else None
 
 
 def _reads_a_shared_table(test: cst.CSTNode, scope: Scope) -> bool:
