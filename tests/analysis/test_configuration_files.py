@@ -155,7 +155,10 @@ SCHEMA = "@dataclass\nclass Data:\n    workers: int = 0\n@dataclass\nclass Run:\
         ),
         ({**GROUP, "conf/top.yaml": "defaults: [{data: '???'}]\ndata: {workers: 0}"}, decorated(CURRENT), "top.yaml"),
         (
-            {"conf/top.yaml": "defaults: [{override hydra/launcher: of_a_plugin}]\ndata: {workers: 0}"},
+            {
+                "conf/top.yaml": "defaults: [{override hydra/sweeper: x}, {override hydra/sweeper/y: z}]\n"
+                "data: {workers: 0}"
+            },
             decorated(CURRENT),
             "top.yaml",
         ),
@@ -188,6 +191,10 @@ NOT_UNDERSTOOD = {
         decorated("'conf', version_base=None"),
     ),
     "its own list is replaced": ({**NO_WORKERS, "conf/hydra/config.yaml": "defaults: []"}, decorated(CURRENT)),
+    "an override fits nothing": (
+        {"conf/top.yaml": "defaults: [{override hydra/env@x: y}]\ndata: {workers: 0}"},
+        decorated(CURRENT),
+    ),
     "a store": ({**GROUP, "conf/top.yaml": OPTIONAL, "store.py": STORE}, decorated(CURRENT)),
     "a store by its full name": (
         {**GROUP, "conf/top.yaml": OPTIONAL},

@@ -137,8 +137,8 @@ class _Composer:
             own = _Default(group, option, is_group=True).below(_OWN, _OWN)
             for each in reversed(self._chosen(own)):
                 tables[:0] = self._expanded(each, 1, is_deferred=False)
-        # A plugin may have added groups of its own to Hydra's.
-        _require(all(key in self._used or key.startswith(f"{_OWN}/") for key in self._overrides))
+        # A plugin may have added groups below Hydra's, such as `hydra/sweeper/sampler`.
+        _require(all(key in self._used or re.fullmatch(rf"{_OWN}/\w+/[\w/]+", key) for key in self._overrides))
         whole = merged(tables)
         return Table({key: entry for key, entry in whole.entries.items() if key != _OWN})
 
