@@ -5,6 +5,7 @@ from __future__ import annotations
 from torchlint.analysis.coverage import Verdict, fine, unknown
 from torchlint.analysis.loading import doubts
 from torchlint.analysis.loading.datasets import doubt_about_calling, unresolved_part
+from torchlint.analysis.loading.epochs import is_lost_track_of
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.values import configs
 from torchlint.analysis.values.kinds import Const, CutOff, Host, Object, Picked, Values, of_kind
@@ -14,6 +15,8 @@ from torchlint.source.nodes import brief
 def of_loader(loader: Loader) -> Verdict:
     if loader.is_in_test:
         return fine("it is in a test")
+    if is_lost_track_of(loader):
+        return unknown("its sampler needs `set_epoch`, and no loop over it is in sight")
     if loader.has_workers:
         return fine("it has workers")
     if loader.is_only_glanced_at:

@@ -9,20 +9,21 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.analysis.loading import samplers
-from torchlint.analysis.loading.dependence import is_renewed_in, runs_in, way_to
+from torchlint.analysis.loading.dependence import is_renewed_in, runs_in
 from torchlint.analysis.loading.feeds import feeds_of
 from torchlint.analysis.loading.loaders import Loader, loader_of
-from torchlint.analysis.loading.passes import Pass, frames_below, may_train, passes_from, passes_over, trains
+from torchlint.analysis.loading.passes import Pass, frames_below, may_train, passes_over, trains
 from torchlint.analysis.loading.samplers import Sampler
 from torchlint.analysis.queries import query
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope
 from torchlint.analysis.semantic.testing import holds_tests
+from torchlint.analysis.semantic.unused import is_never_used
 from torchlint.analysis.values import calls, classes
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import UNKNOWN, Instance, Object, Super, Value, without_none
 from torchlint.source.lexing import has_word
-from torchlint.source.nodes import last_name, literal, words_in
+from torchlint.source.nodes import last_name, literal
 
 _SETTER = "set_epoch"
 
@@ -42,30 +43,36 @@ def stuck_samplers(constructions: Iterable[Ref]) -> Iterator[StuckSampler]:
 
 
 def _stuck(made: Ref) -> Iterator[StuckSampler]:
-    home = made.frame.scope.module
-    if not any(each.may_shuffle for each in samplers.made_by(made)):
-        return
-    if any(_may_reach(each, made) for each in _told_in(home, made)):
+    if not any(each.may_shuffle for each in samplers.made_by(made)) or _may_be_told_at_home(made):
         return
     for found in passes_over(made):
         for sampler, feed in samplers.samplers_of(found.loader):
-            if sampler.call.node is not made.node or not sampler.may_shuffle or found.loader.is_prepared:
+            if sampler.call.node is not made.node or not sampler.may_shuffle:
                 continue
             epochs = feed.restarted_by or found.epochs
-            if epochs is None or _is_made_afresh(sampler, epochs) or not _is_for_training(sampler, found):
+            if epochs is None or _is_made_afresh(sampler, epochs) or not (trains(found) or may_train(found)):
                 continue
-            if not _may_be_told(made, found) and not _may_be_for_evaluation(sampler, found, epochs):
+            if found.may_be_prepared or found.may_be_for_evaluation or _may_be_told(made, found):
+                continue
+            others = (other for each in found.rivals for other, _ in samplers.samplers_of(each))
+            if not any(_may_be_told(each.call, found) or _is_reseeded(each, epochs) for each in others):
                 yield StuckSampler(made, found.loader, epochs)
 
 
-def _is_for_training(sampler: Sampler, found: Pass) -> bool:
-    """Where code that is out of sight gets the batches, the data's name says what for."""
-    return trains(found) or (_is_named(hints.TRAINING, sampler, found) and may_train(found))
+def is_lost_track_of(loader: Loader) -> bool:
+    """Whether it shuffles by the epoch, and neither a `set_epoch` nor a loop over it is in sight."""
+    shuffling = (each.call for each, _ in samplers.samplers_of(loader) if each.may_shuffle)
+    untold = any(not _may_be_told_at_home(each) for each in shuffling)
+    return untold and all(each.loader.call.node is not loader.call.node for each in passes_over(loader.call))
 
 
-def _is_named(hint: hints.Hint, sampler: Sampler, found: Pass) -> bool:
-    refs = filter(None, (sampler.option("dataset"), found.loader.option("dataset"), found.draw))
-    return any(hint.fits(word) for ref in refs for word in words_in(ref.node))
+def _may_be_told_at_home(made: Ref) -> bool:
+    told = (each for each in _told_in(made.frame.scope.module, made) if _may_reach(each, made))
+    return any(not _is_in_an_unused_class(each.frame.scope) for each in told)
+
+
+def _is_in_an_unused_class(scope: Scope) -> bool:
+    return isinstance(scope, FunctionScope) and scope.owner is not None and is_never_used(scope.owner)
 
 
 def _is_made_afresh(sampler: Sampler, epochs: Ref) -> bool:
@@ -81,24 +88,10 @@ def _is_reseeded(sampler: Sampler, epochs: Ref) -> bool:
     return seed is not None and (seed.constant is None or is_renewed_in(seed, epochs))
 
 
-def _may_be_for_evaluation(sampler: Sampler, found: Pass, epochs: Ref) -> bool:
-    """Where one loop serves several loaders, the code may not show which of them it trains on."""
-    sharing = (each for each in passes_from(found.root) if each.loop.node is found.loop.node)
-    rivals = [
-        each
-        for each in sharing
-        if each.feed.source.node is found.feed.source.node and each.loader.call != found.loader.call
-    ]
-    others = [other for each in rivals for other, _ in samplers.samplers_of(each.loader)]
-    if any(_may_be_told(each.call, found) or _is_reseeded(each, epochs) for each in others):
-        return True
-    return (bool(rivals) or found.is_by_next or not trains(found)) and _is_named(hints.EVALUATION, sampler, found)
-
-
 def _may_be_told(made: Ref, found: Pass) -> bool:
     """By any code of the program that holds this pass. The project's other scripts have no say."""
     project = made.evaluator.project
-    way = [each.frame for ref in (found.draw, found.loader.call, made) for each in way_to(ref)]
+    way = [*found.way, *made.frame.callers()]
     if any(_may_reach(each, made) for frame in _as_called(found.root, way) for each in _told_by(frame)):
         return True
     on_the_way = {each.scope.module for each in way}
@@ -121,9 +114,9 @@ def _as_called(root: Frame, way: list[Frame]) -> Iterator[Frame]:
 
 
 def _may_run(scope: Scope, program: set[Path]) -> bool:
-    """A shared file may hold a function that only other scripts call."""
+    """A shared file may hold a function that only other scripts call, or a class that none uses."""
     if not isinstance(scope, FunctionScope) or scope.parent is not scope.module or scope.decorator_names:
-        return True
+        return not _is_in_an_unused_class(scope)
     file = scope.module.file
     others = (each for each in file.project.mentioning(scope.name) if each in program and each != file.path)
     return file.words[scope.name] != 1 or any(has_word(file.project.code(each), scope.name) for each in others)

@@ -45,7 +45,7 @@ def _wrapped_by(value: Value, at: Ref) -> Iterator[tuple[Ref, Ref | None]]:
     elif isinstance(value, Instance):
         method = classes.method(value, "__iter__")
         frame = summaries.frame_for(method, Arguments(), at) if method else None
-        if frame is None:
+        if frame is None or frame.scope.calls_any({"super"}):
             yield from ((each, None) for each in _handed_on("", classes.library_base_arguments(value) or Arguments()))
         elif frame.scope.index.yields:
             yield from _opened_in(frame)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import libcst as cst
@@ -52,6 +52,40 @@ class Pass(NamedTuple):
         around = ((each, loop) for each in self.openings for loop in _loops_on_the_way(each))
         repeating = (loop for each, loop in around if not _is_over_phases(loop) and not is_picked_by(each, loop))
         return self.feed.restarted_by or next(repeating, None)
+
+    @property
+    def way(self) -> list[Frame]:
+        """The functions between making the loader and drawing from it."""
+        return list(dict.fromkeys(each.frame for ref in (self.draw, self.loader.call) for each in way_to(ref)))
+
+    @property
+    def rivals(self) -> list[Loader]:
+        """The others that this loop serves in its place. The code may not show which of them it trains on."""
+        same = (each for each in passes_from(self.root) if each.loop.node is self.loop.node)
+        served = (each for each in same if each.feed.source.node is self.feed.source.node)
+        others = [each for each in served if each.loader.call != self.loader.call]
+        if others and _has_a_step(calls_in(self.loop), limits.CALLS_TO_A_STEP, self, _is_sure_to_run):
+            others = [each for each in others if each.loop == self.loop]
+        return [each.loader for each in others]
+
+    @property
+    def may_be_prepared(self) -> bool:
+        """By an accelerator, which shares the data out and sets the epoch. An attribute may hold both forms."""
+        modules = dict.fromkeys(each.scope.module for each in self.way)
+        sites = (each for module in modules for each in module.calls_named(known.preparing_methods))
+        preparing = (Ref(node, self.loop.evaluator.frame(scope)) for node, scope in sites if method_call(node))
+        given = (ref for each in preparing if not calls.entered(each) for ref in calls.arguments_of(each))
+        held = (loader for ref in given for loader, _ in loaders_in(ref))
+        return self.loader.is_prepared or any(each.call.node is self.loader.call.node for each in held)
+
+    def is_named(self, hint: hints.Hint) -> bool:
+        refs = filter(None, (self.loader.option("dataset"), self.draw))
+        return any(hint.fits(word) for ref in refs for word in words_in(ref.node))
+
+    @property
+    def may_be_for_evaluation(self) -> bool:
+        """It is called so, and the loop's training step may be on other batches."""
+        return self.is_named(hints.EVALUATION) and (self.is_by_next or bool(self.rivals))
 
 
 def passes_over(made: Ref) -> Iterator[Pass]:
@@ -173,11 +207,13 @@ def trains(found: Pass) -> bool:
         return False
     if found.is_by_next and not _is_drawn_on_every_step(found):
         return False
-    return _has_a_step(calls_in(found.loop), limits.CALLS_TO_A_STEP, found)
+    return _has_a_step(calls_in(found.loop), limits.CALLS_TO_A_STEP, found, conditions.is_live)
 
 
 def may_train(found: Pass) -> bool:
-    """Whether a `for` loop hands its batches to a method whose code isn't known."""
+    """Whether a `for` loop hands its batches to a method whose code isn't known. Their name then says what for."""
+    if not found.is_named(hints.TRAINING) or found.is_named(hints.EVALUATION):
+        return False
     if found.is_by_next or type(found.loop.node) is not cst.For or any(map(_is_without_gradients, way_to(found.draw))):
         return False
     batch = set(words_in(cst.ensure_type(found.loop.node, cst.For).target))
@@ -213,19 +249,23 @@ def _is_without_gradients(ref: Ref) -> bool:
     return not _WITHOUT_GRADIENTS.isdisjoint([*getattr(scope, "decorator_names", ()), *map(last_name, managers)])
 
 
-def _has_a_step(called: list[Ref], depth: int, found: Pass) -> bool:
+def _has_a_step(called: list[Ref], depth: int, found: Pass, runs: Callable[[Ref], bool]) -> bool:
     if found.is_by_next:
         called = [each for each in called if not _is_in_another_pass(each, found)]
-    if any(_is_a_step(each) and conditions.is_live(each) for each in called):
+    if any(_is_a_step(each) and runs(each) for each in called):
         return True
     for call in called if depth else ():
         for frame in calls.entered(call):
             if frame.scope.name == "forward" and not frame.scope.calls_any({"backward"}):
                 continue
             inner = [Ref(each, frame) for each in frame.scope.index.calls]
-            if conditions.is_live(call) and _has_a_step(inner, depth - 1, found):
+            if runs(call) and _has_a_step(inner, depth - 1, found, runs):
                 return True
     return False
+
+
+def _is_sure_to_run(ref: Ref) -> bool:
+    return all(conditions.truth(each.test.node, ref.frame) is each.outcome for each in conditions.guards(ref))
 
 
 def _is_in_another_pass(call: Ref, found: Pass) -> bool:

@@ -6,16 +6,15 @@ from collections.abc import Iterable, Iterator
 
 import libcst as cst
 
-from torchlint.analysis.loading.dependence import way_to
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.loading.passes import Pass, calls_in, passes_over, trains
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope
 from torchlint.analysis.values import calls, classes, conditions, names, parameters
-from torchlint.analysis.values.frames import Ref
-from torchlint.analysis.values.kinds import Instance, Object, Value, device_of, of_kind, without_none
+from torchlint.analysis.values.frames import Frame, Ref
+from torchlint.analysis.values.kinds import Instance, Object, Value, device_of, without_none
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import last_name, walk, words_in
+from torchlint.source.nodes import last_name, literal, walk, words_in
 
 
 def replicated_step(loader: Loader) -> Ref | None:
@@ -26,11 +25,10 @@ def replicated_step(loader: Loader) -> Ref | None:
     if _may_be_split(loader):
         return None
     for found in passes_over(loader.call):
-        is_own = found.loader.call.node is loader.call.node and not found.loader.is_prepared
-        if is_own and trains(found) and not _has_a_split_twin(found):
+        if found.loader.call.node is loader.call.node and trains(found) and not _may_need_no_split(found):
             step = next(filter(_runs_a_replica, calls_in(found.loop)), None)
             is_for_all = step and not any(_names_the_rank(guard.test) for guard in conditions.guards(step))
-            if is_for_all and not _is_seeded_by_rank(loader, [*way_to(found.loop), *way_to(found.loader.call)]):
+            if is_for_all and not _is_seeded_by_rank(loader, found.way):
                 return step
     return None
 
@@ -68,11 +66,16 @@ def _is_a_sampler(value: Object | Instance) -> bool:
     return hints.SAMPLER.fits(value.name) if isinstance(value, Object) else bool(classes.method(value, "__iter__"))
 
 
-def _has_a_split_twin(found: Pass) -> bool:
-    """The loop may run through another loader, with a sampler. This one is then for a single process."""
-    others = of_kind(found.feed.source.values, Object)
-    given = (each.arguments.get(name) for each in others for name in ("sampler", "batch_sampler"))
-    return any(each and not _draws_everything(each) for each in given)
+def _may_need_no_split(found: Pass) -> bool:
+    """Where the loop may run through another loader that has a split, this one is for evaluation or one process."""
+    has_a_twin = any(not _draws_everything(sampler) for each in found.rivals for sampler in _samplers(each))
+    return has_a_twin or found.may_be_prepared or found.may_be_for_evaluation or _has_one_rank(found.root)
+
+
+def _has_one_rank(frame: Frame) -> bool:
+    starts = frame.scope.module.calls_named({"init_process_group"})
+    counts = [calls.arguments_of(Ref(node, frame.evaluator.frame(scope))).get("world_size") for node, scope in starts]
+    return bool(counts) and all(each and literal(each.node) == 1 for each in counts)
 
 
 def _runs_a_replica(call: Ref) -> bool:
@@ -110,11 +113,10 @@ def _may_be_split(loader: Loader) -> bool:
     return _mention_the_rank(method for each in own for method in _methods_of(each))
 
 
-def _is_seeded_by_rank(loader: Loader, way: list[Ref]) -> bool:
+def _is_seeded_by_rank(loader: Loader, frames: list[Frame]) -> bool:
     """A shuffle of its own for each rank is a way to share the data out."""
     if not loader.option("shuffle") and not _samplers(loader):
         return False
-    frames = dict.fromkeys(each.frame for each in way)
     seeding = (Ref(call, each) for each in frames for call in each.scope.index.calls if "seed" in last_name(call.func))
     return _comes_from_the_rank([*seeding, *filter(None, [loader.option("generator")])])
 
