@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import libcst as cst
 
-from torchlint.analysis.loading import reach
+from torchlint.analysis.loading import caches, reach
 from torchlint.analysis.semantic.scopes import Site
-from torchlint.analysis.values import classes
+from torchlint.analysis.values import classes, conditions
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Instance, Object, of_kind
 from torchlint.libraries.registry import known
@@ -16,19 +16,25 @@ from torchlint.source.nodes import method_call
 def shared_by_samples(dataset: Instance, frames: list[Frame]) -> Site | None:
     """Where it is opened."""
     reached = list(reach.reached(frames))
-    sampling = {ref.node for ref in reached}
+    sampling = {ref.node: ref for ref in reached}
     for ref in reached:
         call = method_call(ref.node)
         if call and call[1] in ("fileno", "close"):
             continue  # a read at a given position shares none
         used = of_kind(ref.at(call[0]).values if call else reach.indexed(ref), Object)
         opens = [each.call for each in used if each.name in known.shared_handles and each.call]
-        if any(each.node in sampling for each in opens):
+        if any(each.node in sampling and _precedes_the_first_read(sampling[each.node], frames) for each in opens):
             continue  # the worker opens one of its own
         for opened in opens:
             if not _is_closed_again(opened) and _runs_in_construction(opened, dataset):
                 return opened.site
     return None
+
+
+def _precedes_the_first_read(opened: Ref, frames: list[Frame]) -> bool:
+    """Opening it again at the end of the file comes too late."""
+    way = list(reach.way_to(opened, frames))
+    return caches.is_done_once(way) or not any(any(conditions.guards(step)) for step in way)
 
 
 def _is_closed_again(opened: Ref) -> bool:
