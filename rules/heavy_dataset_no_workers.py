@@ -66,9 +66,9 @@ For the example on an H200 with PyTorch 2.11, the loader alone takes 190 ms a ba
 
 Both facts must be shown: the count is 0 (written, omitted, a default or a setting), and each sample reads a file,
 decodes media or is augmented at random. Cached data, tests, and anything that touches CUDA while loading are left
-alone. So is a loader that nothing waits for: one that is unused, gives a single batch, stops at a window for each
-batch, or is only printed in a notebook or a module's self-test. A literal `num_workers=0` over an unresolved dataset
-that is given a path and a transform is a note.
+alone. So is a loader that nothing waits for: one that is unused, gives at most 50 batches, stops at a window for
+each batch, is only printed in a notebook or a module's self-test, or is in a `_base_` configuration that none inherits.
+A literal `num_workers=0` over an unresolved dataset that is given a path and a transform is a note.
 
 Where the dataset may be one of several, a costly one is reported. One that is picked by name, through `eval`,
 `getattr`, an import or a registry, counts if more of the project's datasets that fit the name are costly than cheap.

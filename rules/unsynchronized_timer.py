@@ -48,7 +48,8 @@ GPU work is a model's call, a backward pass, a heavy operation or a Triton kerne
 
 Where a stopwatch, decorator, context manager, wrapper or hook holds the clock, the finding is at its use. A function
 that times the step it is handed is reported at its stopping read. A wait counts only for the backend that it waits for.
-The finding is a note when nothing shows that the model is on a GPU.
+The finding is a note when nothing shows that the model is on a GPU. So it is where a loop over batches waits only
+inside the timer: each reading then holds the end of the step before, less what ran during loading.
 
 Anything that reads a result on the host is a wait (`.item()`, printing a tensor, a blocking copy). It excuses a timer
 only where it must follow the last substantial launch:
@@ -147,7 +148,7 @@ def check(module: Module, interval: Interval) -> Iterator[Finding]:
             Related(launch.ref.site, "nothing waits for this"),
             *([Related(interval.step_passed_at, "the step is passed here")] if interval.step_passed_at else []),
         ],
-        severity=None if is_shown else Severity.NOTE,
+        severity=None if is_shown and not interval.absorbs_the_last_step else Severity.NOTE,
         fix=repair.fix(),
         probe=probe_of(interval, launch),
         former_site=interval.step_passed_at,

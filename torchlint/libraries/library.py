@@ -243,6 +243,8 @@ class Library:
     """They give the module or class that a string names, or a table of them."""
     registries: Names = _NONE
     """Tables of classes by name."""
+    base_config_folders: frozenset[str] = frozenset()
+    """The configuration files in these take effect only where another one inherits them."""
     settings_containers: Names = _NONE
     """Objects whose attributes are the keywords or the dictionary that they were made from."""
 

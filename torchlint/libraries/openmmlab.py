@@ -7,6 +7,7 @@ LIBRARY = Library(
     gpu_wrappers=Names("*.MMDataParallel"),
     settings_containers=Names("*.ConfigDict"),
     registries=Names("mmcv.*.Registry mmengine.*Registry"),
+    base_config_folders=words("_base_"),
     readers={IMAGE: Names("mmcv.imread mmcv.imfrombytes")},
     described_readers={
         IMAGE: Names("LoadImageFromFile LoadMultiViewImageFromFiles RawFrameDecode"),

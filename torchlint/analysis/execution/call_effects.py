@@ -8,9 +8,9 @@ from dataclasses import replace
 import libcst as cst
 
 from torchlint.analysis.execution import managers
+from torchlint.analysis.execution.detectors import may_be_a_detector
 from torchlint.analysis.execution.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.execution.overloads import is_overloaded
-from torchlint.analysis.execution.saved_models import may_be_a_saved_detector
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.values import calls, classes, containers, devices, summaries
 from torchlint.analysis.values.calls import Invocation
@@ -24,6 +24,7 @@ from torchlint.analysis.values.kinds import (
     Const,
     CutOff,
     Device,
+    Dropped,
     Function,
     Host,
     Instance,
@@ -55,7 +56,10 @@ def of_call(call: Ref) -> list[Event]:
         return [Wait(call, is_explicit=True)]
     if _launches_a_kernel(call):
         return [Launch(call, GPU, Work.KERNEL)]
-    found = [event for invocation in calls.invocations(call) for event in of_invocation(invocation)]
+    invocations = calls.invocations(call)
+    found = [event for invocation in invocations for event in of_invocation(invocation)]
+    if any(isinstance(each.callee, Dropped) for each in invocations):
+        return found
     launches = (each.at_least if isinstance(each, Enter) else each for each in found)
     if len(found) > 1 and any(isinstance(each, Launch) and each.work is Work.MODEL for each in launches):
         return [each for each in found if not isinstance(each, Opaque)]  # what stands in for a model is one too
@@ -85,7 +89,7 @@ def of_invocation(invocation: Invocation) -> list[Event]:
         return [Wait(call, is_sure=False, is_known=True)]
     if isinstance(callee, Tensor) and model and hints.PIPELINE.fits(last_name(call.node)):
         return [Opaque(call)]
-    if model and not isinstance(callee, (Function, Instance)) and may_be_a_saved_detector(call):
+    if model and not isinstance(callee, (Function, Instance)) and may_be_a_detector(call):
         return [Wait(call, is_sure=False)]
     function = calls.body_of(invocation)
     if function is None:
@@ -185,7 +189,10 @@ def _model_launch(invocation: Invocation) -> Launch | None:
 
 
 def _is_guessed(model: Value) -> bool:
-    return isinstance(model, (Tensor, Unknown)) or (isinstance(model, Object) and model.call is None)
+    """Indexing a list of modules gives the list again, which stands for any of them."""
+    if isinstance(model, Object):
+        return model.call is None or model.name in ("torch.nn.ModuleList", "torch.nn.ModuleDict")
+    return isinstance(model, (Tensor, Unknown))
 
 
 def _receives_gpu_data(arguments: Arguments) -> bool:
@@ -210,6 +217,8 @@ def _unresolved(invocation: Invocation) -> list[Event]:
     if call.frame.is_inside_forward and not hints.POST_PROCESSING.fits(name):
         # What a `forward` calls on `self` is a layer; any other call there is some operation on tensors.
         is_layer = not isinstance(invocation.callee, Symbol)
+        if is_layer and may_be_a_detector(call):
+            return [Wait(call, is_sure=False)]
         return [Launch(call, device, Work.MODEL if is_layer else Work.LIGHT, is_guessed=True)]
     return [Opaque(call)]
 
@@ -300,6 +309,9 @@ def _of_operation(name: str, arguments: Arguments, call: Ref, device: Device) ->
     if name in facts.HOST_FUNCTIONS or name in facts.VIEWS or device.is_host:
         return []
     count = len(list(arguments))
+    fill = arguments.get("fill_value", 1) if name in ("full", "full_like") else None
+    if fill and (read := of_host_read([fill], call)):
+        return read
     sizes_its_result = (name in ("where", "one_hot") and count == 1) or (
         name == "repeat_interleave" and _has_counts_in_a_tensor(arguments, call)
     )
@@ -342,6 +354,8 @@ def _of_method(invocation: Invocation, method: Method) -> list[Event]:
         return of_host_read(arguments, call)
     if isinstance(receiver, Object) and receiver.name.startswith("torch.distributions."):
         return [Wait(call, is_sure=False)] if name == "sample" else []
+    if _is_model_part(method) and may_be_a_detector(call):
+        return [Wait(call, is_sure=False)]
     if name == "replay" or (name == "forward" and _uses_torch(call)) or _is_model_part(method):
         is_graph = isinstance(receiver, Object) and receiver.short_name == "CUDAGraph"
         return [Launch(call, GPU if is_graph else calls.model_device(invocation), Work.MODEL, _is_guessed(receiver))]
@@ -420,7 +434,7 @@ def _of_copy(source: Device, target: Device, non_blocking: Ref | None, call: Ref
         return [Launch(call, gpu_side, Work.LIGHT)] if gpu_side.is_gpu else []
     if target.is_borrowed and not target.is_host and source.place is not Place.CPU:
         return []  # `a.to(b.device)` mostly finds `a` there already
-    return [Wait(call, is_sure=source.is_gpu or (target.is_gpu and not target.is_borrowed))]
+    return [Wait(call, is_sure=source.is_gpu or (target.is_gpu and (source.is_host or not target.is_borrowed)))]
 
 
 def _of_training(invocation: Invocation, method: Method) -> list[Event]:

@@ -67,15 +67,11 @@ def _ending(call: Enter, counted: WaitFilter) -> Event | None:
             return _least_sure([each for _, each in found.barriers])
         launches = [launch for _, launch in queued or found.light]
         inner = max(launches, key=lambda launch: launch.device.place, default=None)
-        if call.at_least and inner is None:
-            return replace(call.at_least, is_guessed=True)  # its `forward` is abstract, or can't be followed
-        if (
-            call.at_least
-            and inner
-            and (call.at_least.work is Work.UNSEEN or inner.device.place <= call.at_least.device.place)
-        ):
-            return call.at_least
-        return inner and replace(inner, ref=call.ref, work=call.at_least.work if call.at_least else inner.work)
+        is_guessed = all(each.is_guessed for each in launches)  # it is abstract, or ends in what can't be followed
+        own = call.at_least
+        if own and (inner is None or own.work is Work.UNSEEN or inner.device.place <= own.device.place):
+            return replace(own, is_guessed=is_guessed)
+        return inner and replace(inner, ref=call.ref, work=(own or inner).work, is_guessed=is_guessed)
 
     return call.frame.evaluator.remember(("ending", call, counted), compute, on_cycle=call.at_least)
 

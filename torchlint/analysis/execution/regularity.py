@@ -47,6 +47,20 @@ def is_for_debugging(guard: Guard) -> bool:
     return outcome and any(map(hints.DEBUGGING.fits, words_in(guard.test.node)))
 
 
+def fills_a_cache(guard: Guard) -> bool:
+    """Whether the branch stores what its test looks for, as in `if key not in grids: grids[key] = ...`."""
+    branch = guard.test.frame.scope.index.parents.get(guard.test.node)
+    if not guard.outcome or type(branch) is not cst.If:
+        return False
+    targets = (each.target for each in walk(branch.body) if type(each) is cst.AssignTarget)
+    kept = {
+        path_of(each.value if type(each) is cst.Subscript else each) for each in targets if type(each) is not cst.Name
+    }
+    asks = (each for each in walk(guard.test.node) if type(each) is cst.ComparisonTarget)
+    is_missing = any(type(each.operator) in (cst.NotIn, cst.Is, cst.NotEqual) for each in asks)
+    return is_missing and any(path_of(each) in kept - {None} for each in walk(guard.test.node))
+
+
 def is_an_option(test: Ref) -> bool:
     """Whether the test only reads how the run was set up, so that a whole run may go either way."""
     node = test.node

@@ -9,7 +9,13 @@ from functools import cache
 from typing import NamedTuple
 
 from torchlint.analysis.execution.events import Launch, Opaque, Wait
-from torchlint.analysis.execution.regularity import is_an_option, is_for_debugging, is_occasional, subject_of
+from torchlint.analysis.execution.regularity import (
+    fills_a_cache,
+    is_an_option,
+    is_for_debugging,
+    is_occasional,
+    subject_of,
+)
 from torchlint.analysis.execution.timeline import Step
 from torchlint.analysis.values.conditions import Guard
 
@@ -39,7 +45,7 @@ class WaitFilter(NamedTuple):
         other = waiting.opposite
         if waiting.text in self.given or other.text in self.given:
             return other.text in self.given
-        if is_occasional(waiting):
+        if is_occasional(waiting) or fills_a_cache(waiting):
             return True
         if is_occasional(other) or other.fails_by_default:
             return False

@@ -11,6 +11,7 @@ from torchlint.analysis import triggers
 from torchlint.analysis.loading import builders
 from torchlint.analysis.loading.loaders import Loader, loader_of
 from torchlint.analysis.semantic.scopes import ModuleScope
+from torchlint.analysis.semantic.unused import is_never_inherited
 from torchlint.analysis.values import callers, calls, conditions
 from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
 from torchlint.analysis.values.kinds import Instance, of_kind
@@ -67,7 +68,9 @@ def _spelling(call: cst.Call, module: ModuleScope) -> str:
 
 
 def _described(frame: Frame) -> Iterator[Loader]:
-    for node in frame.scope.index.order if triggers.describes_loaders(frame.scope.code) else ():
+    if not triggers.describes_loaders(frame.scope.code) or is_never_inherited(frame.scope.module):
+        return
+    for node in frame.scope.index.order:
         if type(node) is cst.Dict or (type(node) is cst.Call and last_name(node.func) == "dict"):
             with frame.evaluator.question(Ref(node, frame)):
                 yield from builders.described_by(Ref(node, frame))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import libcst as cst
 
 from torchlint.analysis.queries import query
-from torchlint.analysis.semantic.scopes import ModuleScope
+from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope
 from torchlint.analysis.semantic.testing import is_imported_by_the_program
 from torchlint.analysis.values import calls, conditions, names
 from torchlint.analysis.values.frames import Frame, Ref
@@ -14,11 +14,12 @@ from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, literal, statements, walk, words_in
 
 _PASSES_ON = frozenset({"iter", "enumerate", *known.progress_bars.endings})
+_FEW_BATCHES = 50
 
 
 @query(on_cycle=False)
 def is_only_sampled(loader: Ref) -> bool:
-    """Whether every use of it takes at most one batch, or shows each batch to a person. Nothing waits for it then."""
+    """Whether every use of it takes only a few batches, or shows each batch to a person. Nothing waits for it then."""
     above = list(loader.frame.scope.ancestors(loader.node))
     parent = above[0] if above else None
     if isinstance(parent, cst.Arg) and isinstance(above[1], cst.Call):
@@ -31,11 +32,45 @@ def is_only_sampled(loader: Ref) -> bool:
             return is_only_sampled(loader.at(above[1]))
         return parent.attr.value not in ("next", "__next__") or not _repeats(above)
     if isinstance(parent, cst.For) and parent.iter is loader.node:
-        stops = any(isinstance(each, cst.Break) for each in statements(parent.body))
+        stops = any(_ends_it_soon(loader.at(each), parent) for each in statements(parent.body))
         return (stops and not _repeats(above[1:])) or _shows_each_batch(loader, parent)
     if isinstance(parent, cst.Assign) and isinstance(target := parent.targets[0].target, cst.Name):
         return len(parent.targets) == 1 and _variable_is_only_sampled(loader.at(parent), target.value)
+    if isinstance(parent, cst.Assign) and isinstance(target := parent.targets[0].target, cst.Attribute):
+        return len(parent.targets) == 1 and _attribute_is_only_sampled(loader.at(target))
     return False
+
+
+def _ends_it_soon(statement: Ref, loop: cst.For) -> bool:
+    """`break`, or `if count == 8: break` in a loop that trains nothing."""
+    node = statement.node
+    if type(node) is not cst.If:
+        return type(node) is cst.Break
+    if type(node.test) is not cst.Comparison or not any(type(each) is cst.Break for each in statements(node.body)):
+        return False
+    compared = node.test.comparisons[0]
+    bound = statement.at(compared.comparator).constant
+    is_reached = type(compared.operator) in (cst.Equal, cst.GreaterThan, cst.GreaterThanEqual)
+    return is_reached and type(bound) is int and 0 < bound <= _FEW_BATCHES and "backward" not in words_in(loop.body)
+
+
+def _attribute_is_only_sampled(target: Ref) -> bool:
+    """Of a class that no library's code looks into."""
+    scope, name = target.frame.scope, last_name(target.node)
+    owner = scope.owner if isinstance(scope, FunctionScope) else None
+    if owner is None or any(last_name(each.value) != "object" for each in owner.node.bases):
+        return False
+    file = scope.module.file
+    others = filter(None, map(file.project.scope, file.project.importers_mentioning(file.path, name)))
+    if not file.project.importers(file.path):
+        return False  # whoever uses the class is out of sight
+    for each in (each for module in (scope.module, *others) for each in module.naming([name])):
+        for node in each.index.order:
+            is_read = type(node) is cst.Attribute and node.attr.value == name
+            is_read = is_read and type(each.index.parents[node]) is not cst.AssignTarget
+            if is_read and not is_only_sampled(Ref(node, target.evaluator.frame(each))):
+                return False
+    return True
 
 
 def _variable_is_only_sampled(assignment: Ref, name: str) -> bool:
@@ -73,7 +108,10 @@ def _shows_each_batch(loader: Ref, loop: cst.For) -> bool:
         return True
     if "backward" in words_in(loop.body):
         return False
-    return any(map(_waits_for_a_person, called)) or (_is_in_a_self_test(loader) and not _does_work(loader.at(loop)))
+    if not _is_in_a_self_test(loader):
+        return any(map(_waits_for_a_person, called))
+    every = (loader.at(each) for each in walk(loop.body) if type(each) is cst.Call)
+    return any(map(_waits_for_a_person, every)) or not _does_work(loader.at(loop))
 
 
 def _does_work(loop: Ref) -> bool:

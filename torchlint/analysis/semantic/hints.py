@@ -35,6 +35,7 @@ MODULE = Hint("(module|layer|block|vae|pipe|pipeline|transformer|head|norm|conv|
 BUILDS_NETWORK = Hint(
     r"^(build|create|make|load|get|init)_(\w*_)?(model|u?net|network|encoder|decoder|vae|module|layer)s?"
 )
+HEAD = Hint("(b?box|roi|rcnn|det|detect|detection)_?heads?$")
 PIPELINE = Hint("pipe pipeline predictor")
 LOSS = Hint("criteri(on|a)s? (mse|b?ce|nll|l)?loss(es|fn|func)?")
 OPTIMIZER = Hint("optims? optimi[sz]ers? opt ^adamw? ^sgd")

@@ -6,6 +6,8 @@ import libcst as cst
 
 from torchlint.analysis.semantic.scopes import ClassScope, ModuleScope
 from torchlint.analysis.semantic.testing import holds_tests
+from torchlint.libraries.registry import known
+from torchlint.source.lexing import has_word
 from torchlint.source.nodes import last_name, path_of
 
 
@@ -38,6 +40,14 @@ def is_out_of_reach(module: ModuleScope) -> bool:
     direct = (each for each in importers if file.path in project.imports_of(each))
     searching = (each for each in direct if any(word in project.code(each) for word in _LOOKUPS))
     return not is_exported and not any(map(_looks_into_an_import, filter(None, map(project.scope, searching))))
+
+
+def is_never_inherited(module: ModuleScope) -> bool:
+    """A part of a configuration that is only there for others to build on, and that none names."""
+    path, project = module.file.path, module.file.project
+    if known.base_config_folders.isdisjoint(path.parts):
+        return False
+    return not any(each != path and has_word(project.code(each), path.stem) for each in project.mentioning(path.stem))
 
 
 _LOOKUPS = ("getattr", "vars", "__dict__")

@@ -321,6 +321,19 @@ class Interval:
         is_better = best is not None and (best.place > launch.device.place or launch.device.place is Place.UNKNOWN)
         return replace(launch, device=best) if best and is_better else launch
 
+    @cached_property
+    def absorbs_the_last_step(self) -> bool:
+        """Whether a loop's only waits are inside the timer, which is then charged for what it missed a step before."""
+        loop = self.shared_loop
+        if loop is None or self.is_back_to_back or not queue.is_over_batches(loop):
+            return False
+        inside = set(self.steps)
+        rest = [step for step in queue.steps_of(loop, self.timeline) if step not in inside]
+        outside = queue.all_events(rest, into_models=True, counted=self.counted)
+        if any(isinstance(each, Wait) or (isinstance(each, Launch) and each.work is Work.MODEL) for each in outside):
+            return False
+        return isinstance(queue.wait_between(self.opening, self.closing, self.holds, self.counted), Wait)
+
     def catches_up(self, counted: WaitFilter) -> bool:
         """What one step of a back-to-back meter misses, the next is charged for, once the loop waits."""
         if not self.is_back_to_back or self.shared_loop is None:

@@ -31,6 +31,7 @@ from torchlint.analysis.values.kinds import (
     Const,
     CutOff,
     Device,
+    Dropped,
     Function,
     Instance,
     Method,
@@ -224,7 +225,7 @@ def result_of(invocation: Invocation) -> Values:
             return library.deferred(arguments, call)
         return (_construct(invocation, callee),)
     if isinstance(callee, CutOff):
-        return CUT_OFF
+        return (Dropped(),) if isinstance(callee, Dropped) else CUT_OFF
     if is_model_call(invocation):
         return _model_output(invocation)
     if (function := body_of(invocation)) is None:

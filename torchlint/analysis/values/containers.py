@@ -30,6 +30,7 @@ from torchlint.analysis.values.kinds import (
     Value,
     Values,
     View,
+    in_place_of,
     of_kind,
     says_nothing,
     union,
@@ -117,7 +118,7 @@ def entry(mapping: Mapping, key: object) -> Values:
         return exact[-1].values
     others = [ref for each, ref in mapping.entries if each is ANY_KEY or key is None]
     found = union(ref.values for ref in (*others[: limits.ITEMS], *added_to(mapping)))
-    return union([found, CUT_OFF]) if len(others) > limits.ITEMS else found
+    return union([found, [in_place_of(found)]]) if len(others) > limits.ITEMS else found
 
 
 def added_to(container: Value) -> list[Ref]:

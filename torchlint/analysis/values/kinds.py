@@ -85,6 +85,11 @@ class Picked(Unknown):
     is_evaluated: bool = False
 
 
+@dataclass(frozen=True)
+class Dropped(CutOff):
+    """Instances among too many alternatives. Moving one doesn't make it any model at all."""
+
+
 class Shape(NamedTuple):
     """What a table looks like that sets a default: it has its key, among others of the same class or parser."""
 
@@ -281,7 +286,12 @@ def union(groups: Iterable[Iterable[Value]]) -> Values:
         return found
     # Keep what is on the GPU, and admit that the rest isn't all there.
     ranked = sorted(found, key=lambda value: not (device_of(value) or CPU).is_gpu)
-    return (*ranked[: limits.ALTERNATIVES - 1], *CUT_OFF)
+    kept, rest = ranked[: limits.ALTERNATIVES - 1], ranked[limits.ALTERNATIVES - 1 :]
+    return (*kept, in_place_of(rest))
+
+
+def in_place_of(values: Iterable[Value]) -> CutOff:
+    return Dropped() if any(isinstance(each, (Instance, Class, Dropped)) for each in values) else CutOff()
 
 
 def of_kind(values: Iterable[Value], kind: type[V]) -> list[V]:
@@ -320,4 +330,4 @@ def strongest(devices: Iterable[Device]) -> Device | None:
 def placed(value: Value, device: Device) -> Value:
     if isinstance(value, (Tensor, Object, Instance)):
         return replace(value, device=device)
-    return Tensor(device, is_certain=False)
+    return value if isinstance(value, Dropped) else Tensor(device, is_certain=False)

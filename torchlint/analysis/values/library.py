@@ -271,7 +271,12 @@ def _getattr(arguments: Arguments, call: Ref) -> Values:
     if not isinstance(name.constant, str):
         collections = (each.name for each in of_kind(owner.values, Symbol) if each.name in known.network_collections)
         chosen = tuple(Symbol(f"{each}.chosen") for each in collections)
-        return chosen or union(lookups.member(each, name) for each in owner.values) or UNKNOWN
+        return (
+            chosen
+            or lookups.own_attributes(owner, name)
+            or union(lookups.member(each, name) for each in owner.values)
+            or UNKNOWN
+        )
     found = union(attributes.of(value, name.constant, call) for value in owner.values)
     return union([found, default[0].values]) if default and of_kind(found, Unknown) else found
 

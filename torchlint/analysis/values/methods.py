@@ -29,6 +29,7 @@ from torchlint.analysis.values.kinds import (
     Config,
     Const,
     Device,
+    Dropped,
     Host,
     Instance,
     Mapping,
@@ -86,6 +87,8 @@ def result(method: Method, arguments: Arguments, call: Ref) -> Values:
         return NUMBER
     if name == facts.TO_ARRAY:
         return (Host(is_array=True, dtype=library.dtype_held((receiver,))),)
+    if isinstance(receiver, Dropped) and name in facts.NETWORK_SETUP:
+        return (receiver,)
     if classes.is_network(receiver) or (isinstance(receiver, Tensor) and not receiver.is_certain):
         if name in facts.NETWORK_SETUP and not (name in facts.CAST_METHODS and isinstance(receiver, Tensor)):
             return (receiver,)
