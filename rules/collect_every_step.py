@@ -36,7 +36,7 @@ for step in range(500):
 The call must run on every step of a training loop, or of a loop over a loader. A call once an epoch, under a condition,
 after running out of memory, between models, between a benchmark's timed rounds, in a test or in code that measures
 memory is left alone. So are the cheap ones: `gc.collect(0)`, `gc.collect(1)`, and any in a file that calls
-`gc.freeze()`.
+`gc.freeze()`. Outside training, it is a note unless the loop does little but call one model, as for TL304.
 
 The fix removes the call. It is unsafe: what a reference cycle holds is then freed later, so its finalizers run later,
 and a step that leaves GPU tensors in a cycle may run out of memory. Break that cycle. In a file that calls
@@ -80,6 +80,7 @@ def _observed(module: Module, seen: Collection) -> Iterator[Finding]:
 )
 @for_each(lambda module: module.calls_to({"gc.collect"}))
 def check(module: Module, call: Ref) -> Iterator[Finding]:
+    from torchlint.analysis.transfers.stakes import is_slowed_by_cleaning
     from torchlint.repair.transfers import without_call
 
     if _is_full(call) and (repetition := module.needless_cleaning(call)) and not any(module.calls_to({"gc.freeze"})):
@@ -88,6 +89,7 @@ def check(module: Module, call: Ref) -> Iterator[Finding]:
             call.site,
             _MESSAGE,
             help="make the call every few hundred steps" if is_the_only_one else _HELP,
+            severity=None if is_slowed_by_cleaning(repetition) else Severity.NOTE,
             related=[Related(repetition.cause, repetition.description)],
             fix=None if is_the_only_one else without_call(call, is_safe=False),
             probe=StepProbe(((call.site.location, "0"),)),  # the code may use the count that it returns

@@ -40,6 +40,10 @@ after running out of memory, between models, between a benchmark's timed rounds,
 memory is left alone. The fix removes it. It is unsafe in timed code, since the call can wait, and where other code
 would go with it, as in `backend().empty_cache()`.
 
+It is a warning in training, and in an inference loop that does little but call one model. It is a note in an evaluation
+hook, and where a round also holds another model call or a loop, saves files or calls other libraries: it is then likely
+a small part of the round.
+
 A command's run [tries the job without it](../step.md), also where static analysis can't see it.
 """
 
@@ -76,6 +80,7 @@ def _observed(module: Module, seen: EmptiedCache) -> Iterator[Finding]:
 )
 @for_each(lambda module: module.calls_to({"torch.cuda.empty_cache", "torch.accelerator.empty_cache"}))
 def check(module: Module, call: Ref) -> Iterator[Finding]:
+    from torchlint.analysis.transfers.stakes import is_slowed_by_cleaning
     from torchlint.repair.transfers import without_call
 
     if repetition := module.needless_cleaning(call):
@@ -83,6 +88,7 @@ def check(module: Module, call: Ref) -> Iterator[Finding]:
             call.site,
             _MESSAGE,
             help=_HELP,
+            severity=None if is_slowed_by_cleaning(repetition) else Severity.NOTE,
             related=[Related(repetition.cause, repetition.description)],
             fix=without_call(call, is_safe=not module.is_timed(call.site)),
             probe=StepProbe(((call.site.location, "None"),)),

@@ -34,8 +34,9 @@ benchmarks/effects.py TL302` reproduces it.
 
 This covers `zeros`, `ones`, `full`, `empty`, `eye`, `arange`, `linspace` and the random factories, in a loop that
 runs a model, in a `forward`, in what those call, or in a timed interval that doesn't also make a model. One-off set-up,
-values that are cached, the set-up for many calls of one model (as in a benchmark over batch sizes), a model that its
-project never uses, test files, and a self-test of up to ten steps in a `__main__` block are left alone.
+values that are cached, the set-up for many calls of one model (as in a benchmark over batch sizes), a search for a size
+under `try`, a model that its project never uses, test files, and a self-test of up to ten steps in a `__main__` block
+are left alone. It is a note in an untimed loop that isn't shown to train, to go over data or to have 50 rounds.
 
 The tensor may be reshaped, repeated, stacked, filled with numbers or put through arithmetic before it is moved, also in
 a helper. One that is filled with the host's data or in a loop, or that the host uses too, is left alone.
@@ -46,7 +47,10 @@ The code must show that it is large, by literals, defaults or settings. The rest
 |---|---|
 | All known | From 250,000 elements |
 | Some unknown | If the known ones multiply to 10,000 |
-| Some unknown, in four dimensions | If three, or the last two, are unknown or at least 16. A final 1 is no dimension |
+| Some unknown, in four dimensions | If three, or the last two, are unknown or at least 16. Only a first 1 counts |
+
+Four dimensions aren't enough for a thumbnail such as `(n, 2, h // 8, w // 8)`. They give only a note for the first
+state of a `forward` that then calls one module again and again.
 
 `--verify` measures the real tensor, and a command's run also reports the smaller ones whose fix shortens the step.
 
@@ -85,11 +89,12 @@ def _suspected(module: Module, seen: Suspicion) -> Iterator[Finding]:
 )
 @for_each(lambda module: module.moved_factories(large=True))
 def check(module: Module, upload: Upload) -> Iterator[Finding]:
-    return made_then_moved(module, upload)
+    return made_then_moved(module, upload, may_be_a_note=True)
 
 
-def made_then_moved(module: Module, upload: Upload) -> Iterator[Finding]:
+def made_then_moved(module: Module, upload: Upload, *, may_be_a_note: bool = False) -> Iterator[Finding]:
     from torchlint.analysis.execution.repetition import repetition_of
+    from torchlint.analysis.transfers.stakes import is_slowed_by_upload
     from torchlint.repair.transfers import made_on_device
 
     site, repetition = upload.call.site, repetition_of(upload.call, always=False, only_hot=True)
@@ -100,11 +105,13 @@ def made_then_moved(module: Module, upload: Upload) -> Iterator[Finding]:
     related = [Related(repetition.cause, repetition.description)] if repetition else []
     if upload.factory is None:
         related += [Related(each, "made here") for each in elsewhere[:1]]
+    is_minor = may_be_a_note and repetition is not None and not is_slowed_by_upload(repetition, upload.fresh.size)
     fix, rewrite = made_on_device(upload, is_timed=module.is_timed(site))
     yield Finding(
         site,
         f"this tensor is made on the CPU and then moved, {'on every step' if repetition else 'in timed code'}",
         help=f"make it on the device, with `device={upload.link.device_text}`",
+        severity=Severity.NOTE if is_minor and not module.is_timed_apart_from_loading(site) else None,
         related=related,
         fix=None if module.is_awaited_for_a_timer(site) else fix,
         probe=ExpressionProbe(rewrite)

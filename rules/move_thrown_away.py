@@ -33,9 +33,10 @@ For the example on an H100 with PyTorch 2.11, the copy is on `cuda:0`, and the c
 ## Details
 
 The receiver must be shown to be a tensor, which a test such as `torch.is_tensor(x)` also does.
-Modules, tests, a copy that is being timed and a notebook cell's last
-expression are left alone. The fix assigns the result. It is unsafe, since the code after it then runs on the other
-device.
+Modules, tests, a copy that is being timed and a notebook cell's last expression are left alone. It is a note unless the
+same function goes on to compute with the tensor: one that is only stored, packed or returned may be moved later.
+
+The fix assigns the result. It is unsafe, since the code after it then runs on the other device.
 """
 
 from __future__ import annotations
@@ -63,6 +64,7 @@ def check(module: Module, move: LostMove) -> Iterator[Finding]:
             site,
             f"this makes a copy and throws it away, so `{name}` stays as it was",
             help=f"assign the result: `{name} = {' '.join(site.text.split())}`",
+            severity=None if move.is_computed_with else Severity.NOTE,
             fix=assigned_back(move.link),
             probe=MoveProbe(site.location, move.link.receiver.site.location),
         )

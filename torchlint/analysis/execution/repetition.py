@@ -14,15 +14,16 @@ from torchlint.analysis.execution.events import Launch, Work
 from torchlint.analysis.execution.regularity import is_occasional
 from torchlint.analysis.execution.timeline import Loop, Step, Timeline, timeline_of
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.semantic.scopes import FunctionScope, Site
+from torchlint.analysis.semantic.scopes import FunctionScope, Scope, Site
 from torchlint.analysis.semantic.unused import is_never_used
 from torchlint.analysis.values import callers, calls, conditions, names
 from torchlint.analysis.values.classes import is_network
 from torchlint.analysis.values.conditions import Guard
-from torchlint.analysis.values.frames import Ref
+from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Instance, Sequence, of_kind
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import COMPREHENSIONS, always_jumps, code_of, last_name, path_of, walk, words_in
+from torchlint.libraries.tensors import SHAPE_FACTORIES
+from torchlint.source.nodes import COMPREHENSIONS, always_jumps, code_of, last_name, path_of, statements, walk, words_in
 
 _STEPS_OF_A_SELF_TEST = 10
 
@@ -33,6 +34,8 @@ class Repetition(NamedTuple):
     loop: Ref | None = None
     is_training: bool = False
     is_over_batches: bool = False
+    method: Frame | None = None
+    """Where there is no loop."""
 
     @property
     def description(self) -> str:
@@ -52,10 +55,13 @@ def _repetition_of(ref: Ref, always: bool, only_hot: bool, depth: int) -> Repeti
     scope = ref.frame.scope
     if any(type(above) is cst.ExceptHandler for above in scope.ancestors(ref.node)) or not conditions.is_live(ref):
         return None
+    if only_hot and _is_in_an_unused_model(scope):
+        return None
     for node in loops_around(ref):
         if (
             not _is_regular(ref, node, always)
             or _builds_a_model(ref.at(node))
+            or _searches_for_a_size(ref.at(node))
             or (only_hot and is_a_self_test(ref.at(node)))
         ):
             return None
@@ -73,15 +79,19 @@ def _repetition_of(ref: Ref, always: bool, only_hot: bool, depth: int) -> Repeti
     if not isinstance(scope, FunctionScope) or not _is_regular(ref, scope.body, always):
         return None
     if scope.owner and scope.name in known.step_methods and isinstance(scope.node, cst.FunctionDef):
-        if only_hot and is_never_used(scope.owner):
-            return None
-        return Repetition(Site(scope.node.name, scope.parent), None, "train" in scope.name, scope.name != "forward")
+        cause = Site(scope.node.name, scope.parent)
+        return Repetition(cause, None, "train" in scope.name, scope.name != "forward", ref.frame)
     if depth >= limits.CALLERS_UP or scope.name == "__init__" or any("cache" in name for name in scope.decorator_names):
         return None
     calls = (frame.call for frame in callers.frames_of(scope, ref.evaluator) if frame.call)
     found = next(filter(None, (_repetition_of(call, always, only_hot, depth + 1) for call in calls)), None)
     own = timeline_of(ref.frame) if found and only_hot else None
-    return None if own and any(_repeats_a_model(each, own) for each in own.loops) else found
+    return None if own and any(repeats_a_model(each, own) for each in own.loops) else found
+
+
+def _is_in_an_unused_model(scope: Scope) -> bool:
+    owner = scope.owner if isinstance(scope, FunctionScope) else None
+    return owner is not None and not known.step_methods.isdisjoint(owner.methods) and is_never_used(owner)
 
 
 def is_in_any_loop(ref: Ref, depth: int = 0) -> bool:
@@ -168,6 +178,28 @@ def _builds_a_model(loop: Ref) -> bool:
     return any(hints.NETWORK.fits(word) for node in deleted for word in words_in(node))
 
 
+def _searches_for_a_size(loop: Ref) -> bool:
+    """Whether it tries a tensor of another size in each round, and ends with the first that fails, or that works."""
+    for attempt in statements(loop.node.body):  # type: ignore[attr-defined]
+        if type(attempt) is not cst.Try or not attempt.handlers:
+            continue
+        blocks = (attempt.body, *(each.body for each in (*attempt.handlers, attempt.orelse) if each))
+        if any(type(each) in (cst.Break, cst.Return) for block in blocks for each in statements(block)):
+            made = (each for each in loop.frame.scope.index.calls_within(attempt) if last_name(each) in SHAPE_FACTORIES)
+            if any(_is_set_by_the_loop(loop.at(arg.value), loop) for each in made for arg in each.args):
+                return True
+    return False
+
+
+def _is_set_by_the_loop(size: Ref, loop: Ref) -> bool:
+    """By its counter or by `size *= 2`, and not by the data of one round."""
+    node = loop.node
+    own = set(words_in(node.target)) if isinstance(node, cst.For) else set()
+    own.update(word for each in walk(node) if type(each) is cst.AugAssign for word in words_in(each.target))
+    words = set(words_in(size.node))
+    return bool(own & words) and not any(type(each) in (cst.Attribute, cst.Call) for each in walk(size.node))
+
+
 def is_a_self_test(loop: Ref) -> bool:
     """Whether the loop takes a few steps, and no epochs, right in the `__main__` block."""
     guards = (guard for guard in conditions.guards(loop) if guard.outcome)
@@ -212,10 +244,10 @@ def _inner_runs(loop: Loop, timeline: Timeline) -> list[Loop]:
 
 def _holds_repeated_calls(loop: Loop, timeline: Timeline) -> bool:
     inner = ((each, timeline) for each in queue.inner_loops(loop, timeline))
-    return any(_repeats_a_model(*each) for each in chain(inner, queue.called_loops(queue.steps_of(loop, timeline))))
+    return any(repeats_a_model(*each) for each in chain(inner, queue.called_loops(queue.steps_of(loop, timeline))))
 
 
-def _repeats_a_model(loop: Loop, timeline: Timeline) -> bool:
+def repeats_a_model(loop: Loop, timeline: Timeline) -> bool:
     """Whether the loop calls one model again and again, and doesn't pass once through a list of layers."""
     called = (
         step.ref.at(step.ref.node.func)

@@ -16,7 +16,12 @@ from torchlint.analysis.transfers.links import Link, is_conversion, link_at
 from torchlint.analysis.values import calls, conditions, devices, names
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Object, Place, Symbol, Tensor, without_none
-from torchlint.source.nodes import path_of
+from torchlint.libraries.tensors import METADATA, METADATA_METHODS
+from torchlint.source.nodes import last_name, path_of
+
+_OPERATIONS = (cst.BinaryOperation, cst.UnaryOperation, cst.AugAssign, cst.Subscript, cst.Index)
+_PACKING = frozenset({"append", "dict", "len", "print"})
+_NOT_COMPUTING = METADATA | METADATA_METHODS | {"to", "cuda"}
 
 
 class LostMove(NamedTuple):
@@ -26,6 +31,29 @@ class LostMove(NamedTuple):
     def is_shown_in_a_notebook(self) -> bool:
         site = self.link.call.site
         return site.source.ends_cell(site.span.end.row)
+
+    @property
+    def is_computed_with(self) -> bool:
+        """Later in the same body. A tensor that is only stored or packed may be moved by whatever unpacks it."""
+        receiver, index = self.link.receiver, self.link.call.frame.scope.index
+        path, after = path_of(receiver.node) or "", index.order[self.link.call.node]
+        later = (node for node, order in index.order.items() if order > after and type(node) is type(receiver.node))
+        return any(path_of(node) == path and _is_an_operand(receiver.at(node)) for node in later)
+
+
+def _is_an_operand(read: Ref) -> bool:
+    parents = read.frame.scope.index.parents
+    above = parents.get(read.node)
+    if type(above) is cst.Attribute:
+        return above.value is read.node and above.attr.value not in _NOT_COMPUTING
+    if type(above) is cst.Element:  # as in `torch.cat([a, b])`
+        argument = parents.get(parents[above])
+        return type(argument) is cst.Arg and any(
+            each.startswith("torch.") for each in calls.library_names(read.at(parents[argument]))
+        )
+    if type(above) is cst.Arg:
+        return above.value is read.node and last_name(parents[above]) not in _PACKING
+    return isinstance(above, _OPERATIONS)
 
 
 def find_lost_moves(module: ModuleScope, evaluator: Evaluator) -> Iterator[LostMove]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from torchlint.analysis.queries import query
-from torchlint.analysis.values import calls, names
+from torchlint.analysis.values import calls, names, parameters
 from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, Sequence, of_kind
 from torchlint.libraries.registry import known
@@ -21,6 +21,7 @@ _LARGE_PART = 10_000
 """For the known sizes, where others are unknown."""
 _DIMENSIONS_OF_PICTURES = 4
 _SHORTEST_SIDE = 16
+_SHARE_OF_A_THUMBNAIL = 1 / 16
 _HIGHEST_POWER = 32
 _LENGTH_ARGUMENTS = {
     "randperm": ("n", 0),
@@ -36,6 +37,8 @@ class Length(NamedTuple):
     """If not, it is `shown` times some number."""
     is_one_dimension: bool = True
     """If not, it stands for any number of them, as `*x.shape[:-3]` does."""
+    share: float = 1
+    """What part of that unknown number is left, as an eighth is in `height // 8`."""
 
     @property
     def may_be_long(self) -> bool:
@@ -49,13 +52,13 @@ class Size(NamedTuple):
     lengths: tuple[Length, ...]
     """They multiply to the number of elements."""
     rank: int
-    """The least number of dimensions. A last one of length one doesn't count, nor those that a view adds."""
+    """The least number of dimensions, without those that a view adds, or of length one after the first."""
 
     @classmethod
     def of(cls, shape: Iterable[Length]) -> Size:
         lengths = tuple(shape)
-        ends_in_one = lengths[-1:] == (Length(1, is_known=True),)
-        return cls(lengths, sum(each.is_one_dimension for each in lengths) - ends_in_one)
+        ones = lengths[1:].count(Length(1, is_known=True))
+        return cls(lengths, sum(each.is_one_dimension for each in lengths) - ones)
 
     @property
     def shown(self) -> float:
@@ -63,12 +66,21 @@ class Size(NamedTuple):
 
     @property
     def is_large(self) -> bool:
-        if all(each.is_known for each in self.lengths):
-            return self.shown >= _LARGE
+        return self.is_large_by_numbers or self._is_like_pictures
+
+    @property
+    def is_large_by_numbers(self) -> bool:
+        return self.shown >= (_LARGE if all(each.is_known for each in self.lengths) else _LARGE_PART)
+
+    @property
+    def _is_like_pictures(self) -> bool:
+        if self.rank < _DIMENSIONS_OF_PICTURES or not self.shown or all(each.is_known for each in self.lengths):
+            return False
         # Four dimensions don't make `(n, 1, 1, 1)` or `(n, k, 3, 3)` large.
         long = [each.may_be_long for each in self.lengths]
-        is_like_pictures = self.rank >= _DIMENSIONS_OF_PICTURES and (sum(long) > 2 or all(long[-2:]))
-        return self.shown >= _LARGE_PART or (is_like_pictures and self.shown > 0)
+        share = math.prod(each.share for each in self.lengths)
+        is_shrunk = share <= _SHARE_OF_A_THUMBNAIL and share * self.shown < 1
+        return (sum(long) > 2 or all(long[-2:])) and not is_shrunk
 
 
 def made_by(name: str, factory: Ref) -> tuple[Length, ...]:
@@ -107,7 +119,7 @@ def range_length(call: Ref) -> Length:
     if not isinstance(start, (int, float)) or not isinstance(step, (int, float)) or step <= 0:
         return Length()
     shown = (end.shown - start) / step
-    return Length(max(math.ceil(shown), 0), is_known=True) if end.is_known else Length(max(shown, 1))
+    return Length(max(math.ceil(shown), 0), is_known=True) if end.is_known else Length(max(shown, 1), share=end.share)
 
 
 _RANGE_DEFAULTS = (("start", 0), ("step", 1))
@@ -188,8 +200,13 @@ def length_of(ref: Ref) -> Length:
         return length_of(ref.at(node.args[0].value))
     if counted := _counted(ref):
         return rounds_of(counted)
-    written = names.definitions(ref)
+    written = names.definitions(ref) or _passed_as(ref)
     return length_of(written[0]) if len(written) == 1 and _is_only_assigned(ref) else Length()
+
+
+def _passed_as(ref: Ref) -> list[Ref]:
+    passed = parameters.argument(ref.node.value, ref.frame) if type(ref.node) is cst.Name else None
+    return [passed] if passed else []
 
 
 def _counted(ref: Ref) -> Ref | None:
@@ -248,7 +265,7 @@ def _is_only_assigned(name: Ref) -> bool:
 def _computed(left: Length, operator: cst.BaseBinaryOp, right: Length) -> Length:
     is_known = left.is_known and right.is_known
     if type(operator) is cst.Multiply:
-        return Length(min(left.shown * right.shown, 2.0**63), is_known)
+        return Length(min(left.shown * right.shown, 2.0**63), is_known, share=left.share * right.share)
     if type(operator) is cst.Add:
         return Length(left.shown + right.shown, True) if is_known else Length(max(left.shown, right.shown))
     if type(operator) is cst.Subtract and is_known:
@@ -256,7 +273,8 @@ def _computed(left: Length, operator: cst.BaseBinaryOp, right: Length) -> Length
     if type(operator) is cst.Power and right.is_known:
         return Length(math.pow(min(left.shown, _LARGE), min(right.shown, _HIGHEST_POWER)), is_known)
     if type(operator) in (cst.Divide, cst.FloorDivide) and right.is_known and right.shown:
-        return Length(max(left.shown / right.shown, 1), is_known)
+        quotient = left.shown / right.shown
+        return Length(max(quotient, 1), is_known, share=1 if is_known else left.share * min(quotient, 1))
     return Length()
 
 
