@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import libcst as cst
 
@@ -117,7 +116,7 @@ def _of_custom_operation(invocation: Invocation, method: Method) -> list[Event]:
     device = devices.of_operands(arguments)
     if hints.POST_PROCESSING.fits(method.receiver.scope.name):
         return [] if device.is_host else [Opaque(call)]
-    launch = Launch(call, replace(device, place=Place.LIKELY), Work.UNSEEN) if device.is_gpu else None
+    launch = Launch(call, device, Work.KERNEL).as_unseen if device.is_gpu else None
     forward = classes.method(method.receiver, "forward")
     given = Arguments((call.holding(UNKNOWN),)).then(arguments)
     frame = summaries.frame_for(forward, given, call) if forward else None
@@ -134,7 +133,7 @@ def as_a_kernel(call: Ref) -> Launch | None:
     tensors = tuple(each for each in of_kind(given, Tensor) if each.is_certain and each.device.is_gpu)
     if not tensors or any(map(classes.is_network, given)):
         return None
-    return Launch(call, replace(devices.of(tensors), place=Place.LIKELY), Work.UNSEEN)
+    return Launch(call, devices.of(tensors), Work.KERNEL).as_unseen
 
 
 def of_host_read(operands: Iterable[Ref], at: Ref) -> list[Event]:

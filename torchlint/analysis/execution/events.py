@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from torchlint.analysis.values.kinds import Device
+from torchlint.analysis.values.kinds import Device, Place
 from torchlint.source.nodes import brief
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class Work(Enum):
     KERNEL = auto()
     """A matrix product, a convolution or the like."""
     UNSEEN = auto()
-    """A function out of sight that is taken for a kernel."""
+    """Code out of sight that is taken for GPU work, though it may wait by itself."""
     LIGHT = auto()
     """An element-wise operation or a non-blocking copy."""
 
@@ -36,10 +36,16 @@ class Launch:
     work: Work
     is_guessed: bool = False
     """Only its name or its use suggests that the callee is a model."""
+    ends_unseen: bool = False
+    """The callee's own code is followed, but ends in a layer that isn't."""
 
     @property
     def is_substantial(self) -> bool:
         return self.work is not Work.LIGHT
+
+    @property
+    def as_unseen(self) -> Launch:
+        return replace(self, device=replace(self.device, place=min(self.device.place, Place.LIKELY)), work=Work.UNSEEN)
 
     @property
     def description(self) -> str:

@@ -27,6 +27,7 @@ def last_event(step: Step, counted: WaitFilter) -> Effect | None:
     launches = [each for each in endings if isinstance(each, Launch) and each.device.place is not Place.CPU]
     if waits:
         launches = [each for each in launches if each.is_substantial and not each.is_guessed]
+        launches = [each.as_unseen if each.ends_unseen else each for each in launches]
     if launches:
         return max(launches, key=lambda launch: (launch.is_substantial, launch.device.place))
     return _agreed(waits, endings, counted)
@@ -67,11 +68,13 @@ def _ending(call: Enter, counted: WaitFilter) -> Event | None:
             return _least_sure([each for _, each in found.barriers])
         launches = [launch for _, launch in queued or found.light]
         inner = max(launches, key=lambda launch: launch.device.place, default=None)
-        is_guessed = all(each.is_guessed for each in launches)  # it is abstract, or ends in what can't be followed
+        ends_unseen = all(each.is_guessed or each.ends_unseen for each in launches)
         own = call.at_least
         if own and (inner is None or own.work is Work.UNSEEN or inner.device.place <= own.device.place):
-            return replace(own, is_guessed=is_guessed)
-        return inner and replace(inner, ref=call.ref, work=(own or inner).work, is_guessed=is_guessed)
+            return replace(own, is_guessed=inner is None, ends_unseen=ends_unseen)
+        return inner and replace(
+            inner, ref=call.ref, work=(own or inner).work, is_guessed=False, ends_unseen=ends_unseen
+        )
 
     return call.frame.evaluator.remember(("ending", call, counted), compute, on_cycle=call.at_least)
 
@@ -102,7 +105,9 @@ def _wait_within(step: Step, counted: WaitFilter) -> Wait | Opaque | None:
 def _wait_of_each_call(frame: Frame, counted: WaitFilter) -> Wait | Opaque | None:
     def compute() -> Wait | Opaque | None:
         timeline = timeline_of(frame)
-        return wait_between(timeline.entry, timeline.exit, lambda _: True, counted) if timeline else None
+        # A model has many branches for settings that aren't known, so it gets no benefit of the doubt.
+        asked = counted._replace(needs_proof=True) if frame.is_inside_forward else counted
+        return wait_between(timeline.entry, timeline.exit, lambda _: True, asked) if timeline else None
 
     return frame.evaluator.remember(("waits", frame, counted), compute, on_cycle=None)
 

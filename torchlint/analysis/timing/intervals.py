@@ -134,7 +134,11 @@ class Interval:
     @cached_property
     def run(self) -> runs.Run | None:
         """An epoch or a run that every reading holds."""
-        return self._run_among([step for step in self.steps if self.counted.counts(step.guards)], self.counted)
+        return self._run_among(self._regular_steps, self.counted)
+
+    @property
+    def _regular_steps(self) -> list[Step]:
+        return [step for step in self.steps if self.counted.counts(step.guards)]
 
     @cached_property
     def proven_run(self) -> runs.Run | None:
@@ -152,9 +156,13 @@ class Interval:
         yield from queue.called_loops(steps)
 
     def _is_in_a_run(self, step: Step) -> bool:
-        """Also one that only some readings hold."""
+        """Whether the step is part of a run, or small beside one that every reading holds."""
         heads = [self.timeline.steps[loop.first] for loop in step.loops]
-        return self.holds_whole_run or self._run_among([*filter(self.holds, heads), step], self.counted) is not None
+        if self._run_among([*filter(self.holds, heads), step], self.counted) is not None:
+            return True
+        # A loop whose model happens to wait may have few rounds, and doesn't make what follows it small.
+        others = (runs.as_run(*each, self.counted) for each in self._held_loops(self._regular_steps))
+        return any(each and not (each.wait and each.wait.ref.frame.is_inside_forward) for each in others)
 
     def _is_one_training_step(self, launch: Launch) -> bool:
         """The forward pass may loop over scales or frames, but one backward pass for all of them is no small tail."""

@@ -14,7 +14,7 @@ from torchlint.analysis.execution.timeline import Loop, Timeline
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Host, Object, Sequence, Tensor, of_kind
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import walk, words_in
+from torchlint.source.nodes import last_name, walk, words_in
 
 
 class Sign(Enum):
@@ -40,7 +40,7 @@ def as_run(loop: Loop, timeline: Timeline, counted: WaitFilter) -> Run | None:
     launches = [event for event in events if isinstance(event, Launch) and event.is_substantial]
     if queue.is_over_batches(loop) and (launches or isinstance(loop.ref.node, cst.For)):
         return Run(loop, timeline, Sign.BATCHES, is_proven=True)
-    if not launches:
+    if all(map(_steps_an_optimizer, launches)):
         return None
     if any(isinstance(event, Fetch) for event in events):
         return Run(loop, timeline, Sign.BATCHES, is_proven=True)
@@ -55,9 +55,15 @@ def as_run(loop: Loop, timeline: Timeline, counted: WaitFilter) -> Run | None:
 
 def trains_or_fetches(loop: Loop, timeline: Timeline) -> bool:
     return queue.is_over_batches(loop) or any(
-        isinstance(event, Fetch) or (isinstance(event, Launch) and event.work is Work.TRAINING)
+        isinstance(event, Fetch)
+        or (isinstance(event, Launch) and event.work is Work.TRAINING and not _steps_an_optimizer(event))
         for event in queue.all_events(queue.steps_of(loop, timeline), into_models=False)
     )
+
+
+def _steps_an_optimizer(launch: Launch) -> bool:
+    """A loop that does only that goes over optimizers, within one step."""
+    return launch.work is Work.TRAINING and last_name(launch.ref.node) == "step"
 
 
 def counts(loop: Loop) -> bool:
