@@ -14,7 +14,7 @@ from torchlint.analysis.semantic.bindings import How
 from torchlint.analysis.semantic.scopes import FunctionScope
 from torchlint.analysis.values import callers, calls, classes, conditions, names, parameters
 from torchlint.analysis.values.frames import Frame, Ref
-from torchlint.analysis.values.kinds import Const, Instance, of_kind
+from torchlint.analysis.values.kinds import Const, Instance, Value, of_kind
 from torchlint.libraries.pytorch import RANK_VARIABLES
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, literal, path_of, sole_index
@@ -62,12 +62,30 @@ def _rank_in(ref: Ref) -> Ref | None:
         return ref if (key := sole_index(node)) and literal(key) in RANK_VARIABLES else None
     if (path := path_of(node)) is None:
         return None
+    if _is_exchanged(path, ref.frame):
+        return None
     sources = list(_sources(path, ref.frame, node))
     if found := _first(sources):
         return ref if hints.OWN_RANK.fits(last_name(node)) else found
-    is_fixed = all(isinstance(each, Const) and each.setting is None for each in ref.values)
-    is_opaque = all(path_of(each.node) or type(each.node) is cst.Call for each in sources)
-    return ref if hints.OWN_RANK.fits(last_name(node)) and is_opaque and not is_fixed else None
+    is_named = hints.OWN_RANK.fits(last_name(node))
+    return ref if is_named and all(map(_is_opaque, sources)) and not all(map(_is_no_rank, ref.values)) else None
+
+
+def _is_exchanged(path: str, frame: Frame) -> bool:
+    """A collective, such as a broadcast, overwrites it."""
+    named = (Ref(each, frame) for each in frame.scope.index.calls if each.args and path_of(each.args[0].value) == path)
+    return any(known.collectives.has_any(calls.library_names(each)) for each in named)
+
+
+def _is_opaque(source: Ref) -> bool:
+    if type(source.node) is cst.Call:
+        return not known.rank_getters.has_any(calls.library_names(source))
+    return path_of(source.node) is not None
+
+
+def _is_no_rank(value: Value) -> bool:
+    """A launcher's `--rank` is 0 or less by default. A larger one is some other rank, such as LoRA's."""
+    return isinstance(value, Const) and (value.setting is None or (isinstance(value.value, int) and value.value > 0))
 
 
 def _first(refs: Iterable[Ref]) -> Ref | None:
@@ -91,9 +109,12 @@ def _rank_from_a_call(call: Ref) -> Ref | None:
 def _sources(path: str, frame: Frame, at: cst.CSTNode | None) -> Iterator[Ref]:
     """What a variable, or an attribute or item of one, was last given: here, by a caller, or in a constructor."""
     scope = frame.scope
-    found, is_bound = names.bindings_at(path, frame, at if at in scope.index.order else None)
+    at = at if at in scope.index.order else None
+    found, is_bound = names.bindings_at(path, frame, at)
+    ruled_out = {each.opposite.text for each in conditions.guards(Ref(at, frame))} if at else set()
     for binding in found:
-        if binding.how in (How.ASSIGNED, How.AUGMENTED) and not binding.unpacking:
+        is_elsewhere = any(each.text in ruled_out for each in conditions.guards(Ref(binding.source, frame)))
+        if binding.how in (How.ASSIGNED, How.AUGMENTED) and not binding.unpacking and not is_elsewhere:
             yield Ref(binding.source, frame)
     root = path.partition(".")[0].partition("[")[0]
     if is_bound or not isinstance(scope, FunctionScope) or (root != path and scope.index.bindings.get(root)):
@@ -108,7 +129,8 @@ def _sources(path: str, frame: Frame, at: cst.CSTNode | None) -> Iterator[Ref]:
             elif passed and (owner := path_of(passed.node)) and passed.frame.scope is not scope:
                 yield from _sources_once(passed, owner + path.removeprefix(root))
     elif not scope.has_local(root) and frame.parent is not None:
-        yield from _sources(path, frame.parent, None)
+        first_call = next(iter(frame.parent.scope.index.calls_named([scope.name])), None)
+        yield from _sources(path, frame.parent, first_call)
 
 
 @query(on_cycle=[])
@@ -121,5 +143,17 @@ def _stored(suffix: str, frame: Frame, method: FunctionScope) -> Iterator[Ref]:
     for instance in of_kind(parameters.values(method.positional[0], frame), Instance):
         for constructor in classes.constructor_frames(instance) if method.name != "__init__" else ():
             owner = getattr(constructor.scope, "self_name", None)
-            is_calling = constructor.scope.index.calls_named([method.name])
-            yield from _sources(f"{owner}{suffix}", constructor, is_calling[0] if is_calling else None)
+            index = constructor.scope.index
+            first_call = min(
+                index.calls_named(_leading_to(method, instance)), key=index.order.__getitem__, default=None
+            )
+            yield from _sources(f"{owner}{suffix}", constructor, first_call)
+
+
+def _leading_to(method: FunctionScope, instance: Instance) -> list[str]:
+    """Its name, and those of the methods that call it, at any depth."""
+    others = [each for cls in classes.lineage(instance.cls) for each in cls.scope.methods.values()]
+    found = [method.name]
+    for name in found:
+        found += [each.name for each in others if each.name not in found and each.calls_any({name})]
+    return found
