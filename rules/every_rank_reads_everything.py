@@ -46,8 +46,10 @@ For the example on two CPU ranks with PyTorch 2.13, rank 0 loads all 4,096 sampl
 
 It covers `DistributedDataParallel` and both forms of FSDP. A sampler that draws every index and never reads the rank
 splits nothing. Any other is left alone, and so is a loader whose dataset, seed or branch depends on the rank. So are
-streams, evaluation, and loaders that Accelerate or Fabric prepare. There is no fix, since a sampler also takes over the
-shuffling and needs `set_epoch`. `--verify` needs the command that starts several ranks, and then also
+batches that are shared out after loading, streams, evaluation, and loaders that Accelerate or Fabric prepare. There is
+no fix, since a sampler also takes over the shuffling and needs `set_epoch`.
+
+`--verify` needs the command that starts several ranks, and then also
 [compares what they draw](../data.md), from streams too.
 """
 

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 
 import libcst as cst
 
+from torchlint.analysis.loading.feeds import feeds_of
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.loading.passes import Pass, calls_in, passes_over, trains
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope
 from torchlint.analysis.values import calls, classes, conditions, names, parameters
 from torchlint.analysis.values.frames import Frame, Ref
-from torchlint.analysis.values.kinds import Instance, Object, Value, device_of, without_none
+from torchlint.analysis.values.kinds import Instance, Object, Sequence, Value, device_of, without_none
 from torchlint.libraries.registry import known
 from torchlint.source.nodes import last_name, literal, walk, words_in
 
@@ -28,7 +29,7 @@ def replicated_step(loader: Loader) -> Ref | None:
         if found.loader.call.node is loader.call.node and trains(found) and not _may_need_no_split(found):
             step = next(filter(_runs_a_replica, calls_in(found.loop)), None)
             is_for_all = step and not any(_names_the_rank(guard.test) for guard in conditions.guards(step))
-            if is_for_all and not _is_seeded_by_rank(loader, found.way):
+            if is_for_all and not _is_seeded_by_rank(loader, found.way) and not _is_split_after_loading(found):
                 return step
     return None
 
@@ -52,9 +53,7 @@ def _ignores_the_rank(sampler: Value) -> bool:
         return False
     if any(not each.endswith((".Sampler", ".object")) for each in classes.library_bases(sampler.cls)):
         return False
-    if any(
-        isinstance(value, (Object, Instance)) and _is_a_sampler(value) for e in sampler.arguments for value in e.values
-    ):
+    if any(_is_a_sampler(value) for each in sampler.arguments for value in each.values):
         return False
     # One that draws at random gives the ranks other samples as soon as their seeds differ.
     methods = list(_methods_of(sampler))
@@ -62,8 +61,34 @@ def _ignores_the_rank(sampler: Value) -> bool:
     return not draws and not _mention_the_rank(methods) and not _comes_from_the_rank(sampler.arguments)
 
 
-def _is_a_sampler(value: Object | Instance) -> bool:
-    return hints.SAMPLER.fits(value.name) if isinstance(value, Object) else bool(classes.method(value, "__iter__"))
+def _is_a_sampler(value: Value) -> bool:
+    if isinstance(value, Object):
+        return hints.SAMPLER.fits(value.name)
+    return isinstance(value, Instance) and bool(classes.method(value, "__iter__"))
+
+
+def _is_split_after_loading(found: Pass) -> bool:
+    """By a wrapper that skips the other ranks' batches, or by taking the rank's part of each."""
+    wrappers = (each for each in feeds_of(found.draw) if each.value != found.feed.value)
+    if any(_skips_by_rank(each.value) for each in wrappers) or _is_wrapped_for_a_rank(found.draw):
+        return True
+    loop = found.loop.node
+    batch = set(words_in(loop.target)) if isinstance(loop, (cst.For, cst.CompFor)) else set()
+    parts = (each for each in walk(loop) if type(each) is cst.Subscript and batch.intersection(words_in(each.value)))
+    return any(_names_the_rank(found.loop.at(index)) for each in parts for index in each.slice)
+
+
+def _skips_by_rank(wrapper: Value) -> bool:
+    frame = wrapper.producer if isinstance(wrapper, Sequence) else None
+    yields = (Ref(each, frame) for each in frame.scope.index.yields) if isinstance(frame, Frame) else ()
+    return any(_names_the_rank(guard.test) for each in yields for guard in conditions.guards(each))
+
+
+def _is_wrapped_for_a_rank(draw: Ref) -> bool:
+    """As in `islice(loader, rank, None, count)`. A progress bar's `disable=rank > 0` splits nothing."""
+    written = (node for each in (draw, *names.definitions(draw)) for node in walk(each.node))
+    given = (arg.keyword or arg.value for node in written if type(node) is cst.Call for arg in node.args[1:])
+    return any(_is_about_ranks(word) for each in given for word in words_in(each))
 
 
 def _may_need_no_split(found: Pass) -> bool:
