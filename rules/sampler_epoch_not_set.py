@@ -48,8 +48,8 @@ prefetchers, batch samplers and `next()`. The project's own samplers count too, 
 `set_epoch` stores.
 
 A `set_epoch` that may reach the sampler silences the rule. One on a dataset or on another sampler doesn't, nor does one
-in another script. Lightning and Accelerate call it themselves. The fix is unsafe, since it changes the order of the
-data.
+in another script. Lightning and Accelerate call it themselves, and so may a function out of sight, such as
+`on_epoch_start(loader)`. The fix is unsafe, since it changes the order of the data.
 
 With a command, `--verify` also [compares the epochs](../data.md) of any sampler that has a `set_epoch`.
 """

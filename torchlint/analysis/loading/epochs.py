@@ -146,7 +146,18 @@ def _told_by(frame: Frame) -> list[Ref]:
                 found.append(call.args[0].value if call and last_name(call.func) == "getattr" else node)
         elif type(node) is cst.Call and type(node.func) is cst.Name and node.func.value == _SETTER:
             found.append(node)
+        elif type(node) is cst.Call and _may_set_an_epoch(Ref(node, frame)):
+            given = calls.arguments_of(Ref(node, frame))
+            found += [each.node for each in given if any(samplers.sampler_of(e) or loader_of(e) for e in each.values)]
     return [Ref(node, frame) for node in found]
+
+
+def _may_set_an_epoch(call: Ref) -> bool:
+    """`setattr(x, "epoch", ...)`, or code out of sight that is named for the epoch."""
+    name = last_name(call.node)
+    if name == "setattr":
+        return any(literal(each.node) == "epoch" for each in calls.arguments_of(call))
+    return hints.EPOCH.fits(name) and name != _SETTER and not calls.entered(call)
 
 
 def _is_assigned(node: cst.Attribute, scope: Scope) -> bool:

@@ -55,6 +55,7 @@ OWN_RANK = Hint("^((global|local|world|ddp|distributed|dist|dp)_)?rank$ ^process
 SHARE = Hint("shard replicas process_index num_processes")
 SAMPLER = Hint("(data|train)?samplers?")
 NOT_A_SAMPLER = Hint("(data|train)?sets?$ ^ds$ collat(e|or) transforms? scheduler loss criterion logger writer module$")
+EPOCH = Hint("epoch")
 SEEDING = Hint("seed ^random(_state)?$ ^default_rng$")
 EVALUATION = Hint("(val|valid|validation|test|eval|dev)(set|data|loader)?")
 TRAINING = Hint("train(ing|set|data|loader)?")
