@@ -11,9 +11,10 @@ from torchlint.analysis import limits, triggers
 from torchlint.analysis.loading import reach
 from torchlint.analysis.loading.construction import find_loaders
 from torchlint.analysis.loading.datasets import Dataset
-from torchlint.analysis.loading.dependence import runs_in, varies_with, way_to
+from torchlint.analysis.loading.dependence import parts_behind, runs_in, varies_with, way_to
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.loading.passes import Pass, passes_over
+from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope
 from torchlint.analysis.values import calls, classes, conditions, configs
 from torchlint.analysis.values.frames import Evaluator, Frame, Ref
@@ -53,12 +54,8 @@ def _keeps_workers(loader: Loader) -> bool:
 def _is_on(switch: Ref) -> bool:
     """By default. `workers > 0` is, wherever there are workers to miss a change."""
     node = switch.node
-    if (
-        switch.known is None
-        and type(node) is cst.Comparison
-        and isinstance(node.comparisons[0].operator, cst.GreaterThan)
-    ):
-        return switch.at(node.left).constant != 0
+    if switch.known is None and type(node) is cst.Comparison and any(map(hints.WORKERS.fits, words_in(node.left))):
+        return isinstance(node.comparisons[0].operator, cst.GreaterThan) and switch.at(node.left).constant != 0
     values = configs.settled(switch)
     return bool(values) and all(isinstance(each, Const) and each.value for each in values)
 
@@ -78,15 +75,15 @@ def _lost_in(found: Pass) -> Iterator[MissedChange]:
 
 
 def _may_get_new_workers(found: Pass, epochs: Ref) -> bool:
-    made = (each.call for each in found.feed.source.values if isinstance(each, (Instance, Object)) and each.call)
-    if any(runs_in(each, epochs) for each in made):
+    made = [each.call for each in found.feed.source.values if isinstance(each, (Instance, Object)) and each.call]
+    if any(runs_in(each, epochs) for each in made) or "_iterator" in epochs.frame.scope.module.file.words:
         return True
-    return "_iterator" in epochs.frame.scope.module.file.words or _is_rebuilt_by_a_method(found)
+    return any(_is_in_a_later_method(each, found) for each in (found.loader.call, *made))
 
 
-def _is_rebuilt_by_a_method(found: Pass) -> bool:
-    """A method that may run at any time has made it."""
-    frame = [*found.loader.call.frame.callers()][-1]
+def _is_in_a_later_method(made: Ref, found: Pass) -> bool:
+    """One that may run at any time."""
+    frame = [*made.frame.callers()][-1]
     scope = frame.scope
     return (
         isinstance(scope, FunctionScope) and bool(scope.owner) and scope.name != "__init__" and frame is not found.root
@@ -161,11 +158,7 @@ def _is(ref: Ref, dataset: Value) -> bool:
 def _is_only_read(name: str, dataset: Dataset) -> bool:
     """By the workers' code, which doesn't keep it up itself, and not from shared memory or through a property."""
     assert isinstance(dataset.value, Instance)
-    held = classes.stored(dataset.value, name)
-    is_shared = any(
-        isinstance(each, Tensor) or (isinstance(each, Object) and each.name in known.shared_memory) for each in held
-    )
-    if is_shared or classes.method(dataset.value, name):
+    if classes.method(dataset.value, name) or _may_be_shared(name, dataset.value):
         return False
     frames = dict.fromkeys([*dataset.sample_frames, *(each.frame for each in reach.reached(dataset.sample_frames))])
     own = [
@@ -179,6 +172,24 @@ def _is_only_read(name: str, dataset: Dataset) -> bool:
     return any(_reads(each, path) for each, path in paths)
 
 
+def _may_be_shared(name: str, dataset: Instance) -> bool:
+    """Also through a descriptor, a manager's proxy, or an array over a shared buffer."""
+    for held in classes.stored(dataset, name):
+        if isinstance(held, Tensor) or (isinstance(held, Object) and held.name in known.shared_memory):
+            return True
+        if isinstance(held, Instance) and classes.method(held, "__set__"):
+            return True
+    paths = ((each, f"{getattr(each.scope, 'self_name', None)}.{name}") for each in classes.constructor_frames(dataset))
+    sources = (Ref(each.source, frame) for frame, path in paths for each in frame.scope.index.bindings.get(path, ()))
+    called = (part for each in sources for part in parts_behind(each) if type(part.node) is cst.Call)
+    return any(
+        last_name(e.node) == "share_memory_" or known.shared_memory.has_any(calls.library_names(e)) for e in called
+    )
+
+
 def _reads(frame: Frame, path: str) -> bool:
-    found = (node for node in frame.scope.index.order if type(node) is cst.Attribute and path_of(node) == path)
-    return any(conditions.is_live(Ref(node, frame)) for node in found)
+    """Other than to report an error."""
+    scope = frame.scope
+    found = (node for node in scope.index.order if type(node) is cst.Attribute and path_of(node) == path)
+    usual = (each for each in found if {cst.ExceptHandler, cst.Raise}.isdisjoint(map(type, scope.ancestors(each))))
+    return any(conditions.is_live(Ref(node, frame)) for node in usual)

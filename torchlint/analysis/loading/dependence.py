@@ -23,30 +23,36 @@ def runs_in(ref: Ref, loop: Ref) -> bool:
     return any(each.frame.scope is loop.frame.scope and is_within(each, loop.node) for each in way_to(ref))
 
 
-def bindings_behind(ref: Ref) -> Iterator[tuple[Binding, Frame]]:
+def parts_behind(ref: Ref) -> Iterator[Ref]:
+    """Every node of the expression, and of those that it is computed from."""
     pending = [ref.at(ref.node)]
     for expression in pending:
         frame = expression.frame
-        for node in walk(expression.node):
-            if (path := path_of(node)) is None or node not in frame.scope.index.order:
-                continue
-            found, is_bound = names.bindings_at(path, frame, node)
-            yield from ((each, frame) for each in found)
-            sources = [Ref(each.source, frame) for each in found if each.how is not How.DEFINED]
-            sources += filter(None, [None if is_bound else parameters.argument(path, frame)])
-            pending += [each.at(each.node) for each in sources if each.at(each.node) not in pending]
+        for node in (each for each in walk(expression.node) if each in frame.scope.index.order):
+            yield Ref(node, frame)
+            if path := path_of(node):
+                found, is_bound = names.bindings_at(path, frame, node)
+                sources = [Ref(each.source, frame) for each in found if each.how is not How.DEFINED]
+                sources += filter(None, [None if is_bound else parameters.argument(path, frame)])
+                pending += [each.at(each.node) for each in sources if each.at(each.node) not in pending]
+
+
+def _bindings_behind(ref: Ref) -> Iterator[tuple[Binding, Frame]]:
+    for part in parts_behind(ref):
+        if path := path_of(part.node):
+            yield from ((each, part.frame) for each in names.bindings_at(path, part.frame, part.node)[0])
 
 
 def is_renewed_in(ref: Ref, loop: Ref) -> bool:
     """Whether anything that it is computed from is assigned on each of the loop's rounds."""
-    return any(runs_in(Ref(each.statement, frame), loop) for each, frame in bindings_behind(ref))
+    return any(runs_in(Ref(each.statement, frame), loop) for each, frame in _bindings_behind(ref))
 
 
 def varies_with(ref: Ref, loop: Ref) -> bool:
     """Whether it is computed from the loop's own variable, or from a count that the loop keeps."""
     return any(
         each.statement is loop.node or (each.how is How.AUGMENTED and runs_in(Ref(each.statement, frame), loop))
-        for each, frame in bindings_behind(ref)
+        for each, frame in _bindings_behind(ref)
     )
 
 
