@@ -13,7 +13,7 @@ from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Instance, Method, Object, Symbol, Unknown, of_kind
 from torchlint.libraries.library import Names
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import last_name, words_in
+from torchlint.source.nodes import last_name, method_call, words_in
 
 
 def asks_for_its_worker(stream: Instance, frames: list[Frame]) -> bool:
@@ -29,9 +29,18 @@ def is_an_unsplit_pipeline(stream: Object) -> bool:
     """It starts from a fixed list, and each later stage is known not to split that."""
     if stream.name not in known.pipelines or stream.arguments.is_open or not stream.arguments.positional:
         return False
+    if stream.call is None or _is_reached_into(stream.call):
+        return False
     source, *stages = stream.arguments.positional
     later = [*stages, *containers.added_to(stream)]
     return _is_among(source, known.fixed_sources) and all(_is_among(each, known.plain_stages) for each in later)
+
+
+def _is_reached_into(made: Ref) -> bool:
+    """As by `stream.pipeline.insert(1, stage)`."""
+    receivers = (method[0] for each in made.frame.scope.index.calls if (method := method_call(each)))
+    owners = (value for each in receivers if type(each) is cst.Attribute for value in made.at(each.value).values)
+    return any(isinstance(each, Object) and each.call and each.call.node is made.node for each in owners)
 
 
 def _is_among(stage: Ref, names: Names) -> bool:
