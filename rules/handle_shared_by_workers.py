@@ -65,8 +65,8 @@ benchmarks/effects.py TL209` reproduces it.
 ## Details
 
 This covers plain, gzip, zip and tar files, `h5py.File`, `cv2.VideoCapture` and LMDB environments, also where
-`__init__` has another method open them. A file that `__init__` reads and closes is left alone, and so is a loader
-without workers.
+`__init__` has another method open them. A file that `__init__` reads and closes is left alone. So is one that each
+worker opens again, before its first read or in `worker_init_fn`, and a loader without workers.
 
 With a command, `--verify` also [finds](../data.md) any open file whose offset the workers move, and an LMDB environment
 or a socket that they use.

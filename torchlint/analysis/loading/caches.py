@@ -38,7 +38,7 @@ def _keeps_results(decorator: FunctionScope) -> bool:
 
 
 def _is_cache_test(guard: Guard) -> bool:
-    if _tests_own_state(guard):
+    if tests_state_set_by(guard, guard.test.frame):
         return True
     is_named = any(map(hints.CACHE.fits, words_in(guard.test.node)))
     return is_named and not _may_be_switched_off(guard.test, guard.outcome)
@@ -57,9 +57,9 @@ def _may_be_switched_off(test: Ref, outcome: bool) -> bool:
     )
 
 
-def _tests_own_state(guard: Guard) -> bool:
-    """`if self.x is None` or `if key not in self.seen`, where the same function then fills that attribute."""
-    index = guard.test.frame.scope.index
+def tests_state_set_by(guard: Guard, filler: Frame) -> bool:
+    """`if self.x is None` or `if key not in self.seen`, where that function then fills the attribute."""
+    index = filler.scope.index
     for node in walk(guard.test.node):
         path = path_of(node) if type(node) is cst.Attribute else None
         if type(node) is cst.Call and last_name(node) == "hasattr" and len(node.args) == 2:

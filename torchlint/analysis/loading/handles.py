@@ -6,11 +6,11 @@ import libcst as cst
 
 from torchlint.analysis.loading import caches, reach
 from torchlint.analysis.semantic.scopes import Site
-from torchlint.analysis.values import classes, conditions
+from torchlint.analysis.values import calls, classes, conditions
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Instance, Object, of_kind
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import method_call
+from torchlint.source.nodes import last_name, method_call
 
 
 def shared_by_samples(dataset: Instance, frames: list[Frame]) -> Site | None:
@@ -34,7 +34,17 @@ def shared_by_samples(dataset: Instance, frames: list[Frame]) -> Site | None:
 def _precedes_the_first_read(opened: Ref, frames: list[Frame]) -> bool:
     """Opening it again at the end of the file comes too late."""
     way = list(reach.way_to(opened, frames))
-    return caches.is_done_once(way) or not any(any(conditions.guards(step)) for step in way)
+    guards = [each for step in way for each in conditions.guards(step)]
+    return not guards or caches.is_done_once(way) or any(caches.tests_state_set_by(e, opened.frame) for e in guards)
+
+
+def is_opened_again(handle: Site, starting: list[Frame]) -> bool:
+    """By a `worker_init_fn`. Its dataset is unknown, so the method that opens the file is told by its name."""
+    called = (each for each in reach.reached(starting) if type(each.node) is cst.Call)
+    return any(
+        last_name(each.node) == handle.scope.name or known.shared_handles.has_any(calls.library_names(each))
+        for each in called
+    )
 
 
 def _is_closed_again(opened: Ref) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchlint.analysis.files import File
-from torchlint.analysis.loading import reach
+from torchlint.analysis.loading import handles, reach
 from torchlint.analysis.loading.construction import find_loaders
 from torchlint.analysis.loading.datasets import Dataset
 from torchlint.analysis.loading.loaders import Loader
@@ -104,7 +104,8 @@ def _of(loader: Loader) -> Iterator[Hazard]:
         for move, roots in [*moves, (next(moves_in(starting), None), starting)]:
             if move is not None and (site := _reported_at(move, roots)):
                 yield Hazard(site, loader, move)
-        yield from (Hazard(each.shared_handle, loader) for each in loader.datasets if each.shared_handle)
+        shared = filter(None, (each.shared_handle for each in loader.datasets))
+        yield from (Hazard(each, loader) for each in shared if not handles.is_opened_again(each, starting))
 
 
 def _reported_at(move: Move, roots: list[Frame]) -> Site | None:
