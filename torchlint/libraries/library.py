@@ -353,6 +353,8 @@ class Library:
     """Functions that draw from a global generator, which each worker seeds afresh."""
     random_generators: Names = _NONE
     """They make a generator of its own, which a forked worker gets a copy of."""
+    slow_calls: Names = _NONE
+    """Those of the standard library that wait for a process, a server, a database or the clock."""
     live_sources: Names = _NONE
     """Queues and connections, which hand each item to one reader."""
     windows: Mapping[object, Names] = field(default_factory=dict)

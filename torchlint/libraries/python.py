@@ -53,6 +53,10 @@ LIBRARY = Library(
     process_contexts=Names("multiprocessing.get_context"),
     random_draws=Names("random.[a-z]* secrets.* os.urandom uuid.uuid4 !random.seed !random.shuffle"),
     random_generators=Names("random.Random"),
+    slow_calls=Names("""
+        subprocess.* os.system os.popen os.read os.pread time.sleep urllib.request.* http.* ftplib.* socket.*
+        sqlite3.* shelve.* dbm.* mmap.* linecache.* shutil.*
+    """),
     live_sources=Names("*Queue socket.*"),
     windows={None: Names("builtins.input")},
     test_bases=words("TestCase IsolatedAsyncioTestCase"),
