@@ -92,7 +92,8 @@ def _may_be_told(made: Ref, found: Pass) -> bool:
     """By any code of the program that holds this pass. The project's other scripts have no say."""
     project = made.evaluator.project
     way = [*found.way, *made.frame.callers()]
-    if any(_may_reach(each, made) for frame in _as_called(found.root, way) for each in _told_by(frame)):
+    nearby = (each for frame in _as_called(found.root, way) for each in (*_told_by(frame), *_handed_over_by(frame)))
+    if any(_may_reach(each, made) for each in nearby):
         return True
     on_the_way = {each.scope.module for each in way}
     root = found.root.scope.module.file.path
@@ -146,18 +147,19 @@ def _told_by(frame: Frame) -> list[Ref]:
                 found.append(call.args[0].value if call and last_name(call.func) == "getattr" else node)
         elif type(node) is cst.Call and type(node.func) is cst.Name and node.func.value == _SETTER:
             found.append(node)
-        elif type(node) is cst.Call and _may_set_an_epoch(Ref(node, frame)):
-            given = calls.arguments_of(Ref(node, frame))
-            found += [each.node for each in given if any(samplers.sampler_of(e) or loader_of(e) for e in each.values)]
     return [Ref(node, frame) for node in found]
 
 
-def _may_set_an_epoch(call: Ref) -> bool:
-    """`setattr(x, "epoch", ...)`, or code out of sight that is named for the epoch."""
-    name = last_name(call.node)
-    if name == "setattr":
-        return any(literal(each.node) == "epoch" for each in calls.arguments_of(call))
-    return hints.EPOCH.fits(name) and name != _SETTER and not calls.entered(call)
+def _handed_over_by(frame: Frame) -> Iterator[Ref]:
+    """The samplers and loaders that go to `setattr(x, "epoch", ...)`, or to code out of sight named for the epoch."""
+    for node in frame.scope.index.calls:
+        call, name = Ref(node, frame), frame.scope.module.imported_name(node.func)
+        is_written = name == "setattr" and any(literal(each.value) == "epoch" for each in node.args)
+        if is_written or (hints.EPOCH.fits(name) and name != _SETTER and not calls.entered(call)):
+            given = calls.arguments_of(call)
+            yield from (
+                ref for ref in given if any(samplers.sampler_of(each) or loader_of(each) for each in ref.values)
+            )
 
 
 def _is_assigned(node: cst.Attribute, scope: Scope) -> bool:
