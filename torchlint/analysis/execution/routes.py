@@ -70,15 +70,19 @@ def walk_back(
     at: Step, region: Region, counted: WaitFilter, effect: Callable[[Step], Effect | None], start: Step | None = None
 ) -> Backlog:
     @cache
-    def given(*conditions: tuple[str, bool]) -> Backlog:
+    def assuming(*conditions: tuple[str, bool]) -> Backlog:
         return _walk_likely(at, region, counted._replace(given=counted.given.union(conditions)), effect, start)
 
-    found = given()
-    if found.barriers:
-        # A wait under a launch's own condition follows it whenever it happens.
-        own = {step: given(*(guard.text for guard in step.guards)) for step, _ in found.launches}
-        launches = [each for each in found.launches if each in own[each[0]].launches]
-        found = replace(found, launches=launches)
+    def is_unwaited(launch: tuple[Step, Launch]) -> bool:
+        """A wait under a launch's own condition follows it whenever it happens."""
+        own = (guard.text for guard in launch[0].guards)
+        return launch in assuming(*(each for each in own if tests[each[0]] > 1)).launches
+
+    found = assuming()
+    if found.barriers and found.launches:
+        forks = (step for step in predecessors([at], region) if step.other_side and step.guards[-1].outcome)
+        tests = Counter(step.guards[-1].text[0] for step in forks)
+        found = replace(found, launches=[each for each in found.launches if is_unwaited(each)])
     regular = [(step, each) for step, each in found.barriers if counted.counts(step.guards)]
     found.barriers = regular or ([] if found.launches or found.is_open else found.barriers)
     found.launches.sort(key=lambda pair: -pair[0].order)
@@ -134,28 +138,22 @@ def _walk(
 
 def _unlikely(reached: set[Step], found: Backlog, region: Region, counted: WaitFilter) -> set[Step]:
     """The branches that get round a wait, but that no run is shown to take."""
-    forks: dict[Step, tuple[Guard, bool]] = {}
-    for step in sorted(reached, key=lambda each: each.order):
-        if step.other_side is None or step.other_side in reached:
-            continue
-        ahead = set(_successors(step.other_side, region, {each for each, _ in found.barriers}))
-        if waits := [each for waiting, each in found.barriers if waiting in ahead]:
-            forks[step] = step.other_side.guards[-1], any(isinstance(e, Wait) and e.is_explicit for e in waits)
+    barriers = {step for step, _ in found.barriers}
+
+    def leading_to(waits: list[Step]) -> set[Step]:
+        return set(predecessors(waits, lambda step: step not in barriers and region(step)))
+
+    waiting = leading_to(list(barriers))
+    explicit = leading_to([step for step, each in found.barriers if isinstance(each, Wait) and each.is_explicit])
+    forks = {
+        step: (other.guards[-1], other in explicit)
+        for step in sorted(reached, key=lambda each: each.order)
+        if (other := step.other_side) and other in waiting and other not in reached
+    }
     # Waits under different values of one option may cover all that it can be.
     cases = Counter(subject for subject, _ in {(subject_of(guard), guard.text) for guard, _ in forks.values()})
     covered = {subject for subject, count in cases.items() if subject and count > 1 and not counted.needs_proof}
     return {step for step, fork in forks.items() if subject_of(fork[0]) in covered or not counted.may_avoid(*fork)}
-
-
-def _successors(first: Step, region: Region, last: set[Step]) -> Iterator[Step]:
-    seen, pending = {first}, [first]
-    while pending:
-        for step in pending.pop().after:
-            if step not in seen and region(step):
-                seen.add(step)
-                yield step
-                if step not in last:
-                    pending.append(step)
 
 
 def predecessors(steps: list[Step], region: Region) -> Iterator[Step]:
