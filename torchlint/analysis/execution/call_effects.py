@@ -6,19 +6,18 @@ from collections.abc import Iterable
 
 import libcst as cst
 
-from torchlint.analysis.execution import managers
+from torchlint.analysis.execution import extensions, managers
 from torchlint.analysis.execution.detectors import may_be_a_detector
 from torchlint.analysis.execution.events import Enter, Event, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.execution.overloads import is_overloaded
 from torchlint.analysis.semantic import hints
-from torchlint.analysis.values import calls, classes, containers, devices, summaries
+from torchlint.analysis.values import calls, classes, containers, devices
 from torchlint.analysis.values.calls import Invocation
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.guesses import GUESSED_NETWORK
 from torchlint.analysis.values.kinds import (
     GPU,
     SOME_INDEX,
-    UNKNOWN,
     Class,
     Const,
     CutOff,
@@ -79,8 +78,8 @@ def of_invocation(invocation: Invocation) -> list[Event]:
         return _of_function(callee.name, arguments, call)
     if isinstance(callee, CutOff):
         return [Opaque(call)]
-    if isinstance(callee, Method) and _is_a_custom_operation(callee):
-        return _of_custom_operation(invocation, callee)
+    if isinstance(callee, Method) and extensions.is_a_custom_operation(callee):
+        return extensions.of_custom_operation(invocation, callee)
     if isinstance(callee, Method):
         return _of_method(invocation, callee)
     model = _model_launch(invocation) if calls.is_model_call(invocation) else None
@@ -101,39 +100,6 @@ def of_invocation(invocation: Invocation) -> list[Event]:
     if frame is None:
         return [model] if model else [Opaque(call)]
     return [Enter(call, frame, model)]
-
-
-def _is_a_custom_operation(method: Method) -> bool:
-    owner = method.receiver
-    is_applied = method.name == "apply"
-    return is_applied and isinstance(owner, Class) and known.custom_operations.has_any(classes.library_bases(owner))
-
-
-def _of_custom_operation(invocation: Invocation, method: Method) -> list[Event]:
-    """Its `forward` mostly calls a kernel of an extension, which may wait by itself."""
-    _, arguments, call = invocation
-    assert isinstance(method.receiver, Class)
-    device = devices.of_operands(arguments)
-    if hints.POST_PROCESSING.fits(method.receiver.scope.name):
-        return [] if device.is_host else [Opaque(call)]
-    launch = Launch(call, device, Work.KERNEL).as_unseen if device.is_gpu else None
-    forward = classes.method(method.receiver, "forward")
-    given = Arguments((call.holding(UNKNOWN),)).then(arguments)
-    frame = summaries.frame_for(forward, given, call) if forward else None
-    return [Enter(call, frame, launch)] if frame else [launch] if launch else []
-
-
-def as_a_kernel(call: Ref) -> Launch | None:
-    """The launch of an unresolved call, if it is a plain function of tensors that are on the GPU."""
-    found = calls.invocations(call) if type(call.node) is cst.Call else []
-    are_functions = found and all(type(each.callee) in (Symbol, Unknown) for each in found)
-    if not are_functions or hints.POST_PROCESSING.fits(last_name(call.node)):
-        return None
-    given = [value for ref in found[0].arguments for value in ref.values]
-    tensors = tuple(each for each in of_kind(given, Tensor) if each.is_certain and each.device.is_gpu)
-    if not tensors or any(map(classes.is_network, given)):
-        return None
-    return Launch(call, devices.of(tensors), Work.KERNEL).as_unseen
 
 
 def of_host_read(operands: Iterable[Ref], at: Ref) -> list[Event]:

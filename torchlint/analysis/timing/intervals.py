@@ -10,7 +10,7 @@ from operator import attrgetter
 
 import libcst as cst
 
-from torchlint.analysis.execution import call_effects, queue
+from torchlint.analysis.execution import extensions, queue
 from torchlint.analysis.execution.events import Enter, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.execution.regularity import excludes_gpu, is_occasional
 from torchlint.analysis.execution.routes import Backlog, WaitFilter, predecessors
@@ -226,7 +226,7 @@ class Interval:
         events = (each for each in queue.all_events(self.steps, into_models=False) if each.ref != call.ref)
         if any(isinstance(e, (Wait, Opaque, Fetch)) or (isinstance(e, Launch) and e.is_substantial) for e in events):
             return None
-        launch = call_effects.as_a_kernel(call.ref)
+        launch = extensions.as_a_kernel(call.ref)
         return (step, replace(launch, ref=step.ref)) if launch else None
 
     def _draws_batches(self) -> bool:
