@@ -106,7 +106,7 @@ def _wait_of_each_call(frame: Frame, counted: WaitFilter) -> Wait | Opaque | Non
     def compute() -> Wait | Opaque | None:
         timeline = timeline_of(frame)
         # A model has many branches for settings that aren't known, so it gets no benefit of the doubt.
-        asked = counted._replace(needs_proof=True) if frame.is_inside_forward else counted
+        asked = counted.for_proof if frame.is_inside_forward else counted
         return wait_between(timeline.entry, timeline.exit, lambda _: True, asked) if timeline else None
 
     return frame.evaluator.remember(("waits", frame, counted), compute, on_cycle=None)

@@ -33,6 +33,10 @@ class WaitFilter(NamedTuple):
     needs_proof: bool = False
     """A finding gives a wait the benefit of the doubt. To call a timer fine takes one that must happen."""
 
+    @property
+    def for_proof(self) -> WaitFilter:
+        return self._replace(needs_proof=True)
+
     def ignores(self, wait: Wait) -> bool:
         is_elsewhere = wait.index is not None and wait.index == self.ignored_device
         return is_elsewhere or wait.backend in self.ignored_backends or (self.needs_proof and not wait.is_proof)

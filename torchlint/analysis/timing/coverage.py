@@ -51,17 +51,17 @@ def of_interval(interval: Interval) -> Verdict:
 
 def _ends_in_a_wait(interval: Interval) -> bool:
     """Wherever it was started."""
-    proof = interval.counted._replace(needs_proof=True)
+    proof = interval.counted.for_proof
     return not queue.backlog(interval.closing, lambda _: True, proof).launches
 
 
 def _of_its_work(interval: Interval) -> Verdict:
-    proof = interval.counted._replace(needs_proof=True)
+    proof = interval.counted.for_proof
     proven = queue.backlog(interval.closing, interval.holds, proof)
     if proven.barriers and not proven.launches and all(isinstance(each, Wait) for _, each in proven.barriers):
         return fine(f"`{brief(proven.barriers[0][1].ref.node)}` waits for the GPU")
-    if run := interval.proven_run:
-        return _of_run(run)
+    if run := interval.held_loops.proven_run([step for step, _ in proven.launches]):
+        return _of_proven_run(run)
     found = queue.backlog(interval.closing, interval.holds, interval.counted)
     if found.launches and interval.is_back_to_back:
         if interval.catches_up(proof):
@@ -69,8 +69,8 @@ def _of_its_work(interval: Interval) -> Verdict:
         return unknown("the loop may wait between readings, and then what one misses, the next is charged for")
     if found.barriers and not found.launches:
         return _of_possible_wait(min((each for _, each in found.barriers), key=lambda each: isinstance(each, Wait)))
-    if run := interval.run:
-        return _of_run(run)
+    if run := interval.held_loops.run:
+        return _of_possible_run(run)
     if interval.is_judged_elsewhere:
         return fine("it times what it is handed, and is judged where it is used")
     if any(interval.with_known_place(each).device.place is not Place.CPU for _, each in found.launches):
@@ -90,20 +90,20 @@ def _of_possible_wait(wait: Wait | Opaque) -> Verdict:
     return unknown(f"`{brief(wait.ref.node)}` may wait, but {doubt}")
 
 
-def _of_run(run: Run) -> Verdict:
-    if run.sign is Sign.BATCHES:
+def _of_proven_run(run: Run) -> Verdict:
+    if run.wait is None:
         return fine("it holds a whole pass over batches, beside which the last launch is nothing")
+    shown = f"`{brief(run.wait.ref.node)}`"
+    return fine(f"it holds a loop in which {shown} waits on every round, so at most the last round is missed")
+
+
+def _of_possible_run(run: Run) -> Verdict:
     if run.wait is not None:
-        return _of_waiting_loop(run, run.wait)
+        return unknown(f"it holds a loop in which `{brief(run.wait.ref.node)}` may wait on every round")
+    if run.sign is Sign.BATCHES:
+        return unknown("it holds a loop over batches, which isn't shown to outweigh the last launches")
     what = "a training loop" if run.sign is Sign.TRAINS else "a loop over something unknown"
     return unknown(f"it holds {what}, and is right only if that is long")
-
-
-def _of_waiting_loop(run: Run, wait: Wait | Opaque) -> Verdict:
-    shown = f"`{brief(wait.ref.node)}`"
-    if run.is_proven:
-        return fine(f"it holds a loop in which {shown} waits on every round, so at most the last round is missed")
-    return unknown(f"it holds a loop in which {shown} may wait on every round")
 
 
 def _unresolved(ref: Ref) -> str:

@@ -14,7 +14,7 @@ from torchlint.analysis.execution import extensions, queue
 from torchlint.analysis.execution.events import Enter, Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.execution.regularity import excludes_gpu, is_occasional
 from torchlint.analysis.execution.routes import Backlog, WaitFilter, predecessors
-from torchlint.analysis.execution.timeline import Loop, Step, Timeline, timeline_of
+from torchlint.analysis.execution.timeline import Loop, Step, timeline_of
 from torchlint.analysis.files import File
 from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope, Site
 from torchlint.analysis.timing import figures, runs
@@ -127,49 +127,20 @@ class Interval:
         around_stop = {guard.text for guard in self.closing.guards} | set.intersection(*around_uses)
         return WaitFilter(frozenset(around_stop | _mode_of(self.stop.scope)))
 
+    @cached_property
+    def held_loops(self) -> runs.HeldLoops:
+        return runs.HeldLoops(self.timeline, self.steps, self.closing, self.counted)
+
     @property
     def holds_whole_run(self) -> bool:
-        return self.run is not None
-
-    @cached_property
-    def run(self) -> runs.Run | None:
-        """An epoch or a run that every reading holds."""
-        return self._run_among(self._regular_steps, self.counted)
-
-    @property
-    def _regular_steps(self) -> list[Step]:
-        return [step for step in self.steps if self.counted.counts(step.guards)]
-
-    @cached_property
-    def proven_run(self) -> runs.Run | None:
-        proof = self.counted._replace(needs_proof=True)
-        found = (runs.as_run(*each, proof) for each in self._held_loops(self.steps))
-        return next((each for each in found if each and each.is_proven), None)
-
-    def _run_among(self, steps: list[Step], counted: WaitFilter) -> runs.Run | None:
-        return next(filter(None, (runs.as_run(*each, counted) for each in self._held_loops(steps))), None)
-
-    def _held_loops(self, steps: list[Step]) -> Iterator[tuple[Loop, Timeline]]:
-        inside, timeline = set(steps), self.timeline
-        loops = (loop for loop in timeline.loops if loop not in self.closing.loops)
-        yield from ((loop, timeline) for loop in loops if timeline.steps[loop.first] in inside)
-        yield from queue.called_loops(steps)
-
-    def _is_in_a_run(self, step: Step) -> bool:
-        """Whether the step is part of a run, or small beside one that every reading holds."""
-        heads = [self.timeline.steps[loop.first] for loop in step.loops]
-        if self._run_among([*filter(self.holds, heads), step], self.counted) is not None:
-            return True
-        # A loop whose model happens to wait may have few rounds, and doesn't make what follows it small.
-        others = (runs.as_run(*each, self.counted) for each in self._held_loops(self._regular_steps))
-        return any(each and not (each.wait and each.wait.ref.frame.is_inside_forward) for each in others)
+        return self.held_loops.run is not None
 
     def _is_one_training_step(self, launch: Launch) -> bool:
         """The forward pass may loop over scales or frames, but one backward pass for all of them is no small tail."""
         loop = self.shared_loop
         if launch.work is not Work.TRAINING or loop is None or not queue.is_over_batches(loop):
             return False
-        return not any(runs.trains_or_fetches(*each) for each in self._held_loops(self.steps))
+        return not self.held_loops.train_or_fetch()
 
     @cached_property
     def unwaited_launch(self) -> Launch | None:
@@ -183,7 +154,7 @@ class Interval:
             return None
         step, launch = found
         launch = self.with_known_place(replace(launch, ref=self._shown_for(step, launch)))
-        if launch.device.place is Place.CPU or (self._is_in_a_run(step) and not self._is_one_training_step(launch)):
+        if launch.device.place is Place.CPU or (self.held_loops.dwarf(step) and not self._is_one_training_step(launch)):
             return None
         return None if self.catches_up(self.counted) else launch
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 import libcst as cst
@@ -10,7 +13,7 @@ import libcst as cst
 from torchlint.analysis.execution import queue
 from torchlint.analysis.execution.events import Fetch, Launch, Opaque, Wait, Work
 from torchlint.analysis.execution.routes import WaitFilter
-from torchlint.analysis.execution.timeline import Loop, Timeline
+from torchlint.analysis.execution.timeline import Loop, Step, Timeline
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Host, Object, Sequence, Tensor, of_kind
 from torchlint.libraries.registry import known
@@ -27,33 +30,91 @@ class Sign(Enum):
 
 
 class Run(NamedTuple):
-    loop: Loop
-    timeline: Timeline
     sign: Sign
     wait: Wait | Opaque | None = None
     is_proven: bool = False
 
 
-def as_run(loop: Loop, timeline: Timeline, counted: WaitFilter) -> Run | None:
+@dataclass
+class HeldLoops:
+    """The loops that begin and end within a timer, also in the functions that it calls."""
+
+    timeline: Timeline
+    steps: list[Step]
+    closing: Step
+    counted: WaitFilter
+
+    @cached_property
+    def run(self) -> Run | None:
+        """An epoch or a run that every reading is taken to hold."""
+        return next(self._runs(self._regular_steps, self.counted), None)
+
+    def dwarf(self, launching: Step) -> bool:
+        """Whether the step is part of a run, or small beside one that every reading holds."""
+        if any(self._runs(self._with_its_loops(launching), self.counted)):
+            return True
+        # A loop whose model happens to wait may have few rounds, and doesn't make what follows it small.
+        others = self._runs(self._regular_steps, self.counted)
+        return any(not (each.wait and each.wait.ref.frame.is_inside_forward) for each in others)
+
+    def proven_run(self, launching: list[Step]) -> Run | None:
+        """A run, where each of these last launches is part of one, or is a single call after one that must happen."""
+        proof = self.counted.for_proof
+
+        def among(steps: list[Step]) -> Run | None:
+            return next((each for each in self._runs(steps, proof) if each.is_proven), None)
+
+        def beside(step: Step) -> Run | None:
+            if any(self._loops(self._with_its_loops(step))):
+                return None
+            given = proof._replace(given=proof.given.union(each.text for each in step.guards))
+            return among([s for s in self.steps if not any(given.may_avoid(each, False) for each in s.guards)])
+
+        found = [among(self._with_its_loops(step)) or beside(step) for step in launching] or [among(self.steps)]
+        return found[0] if all(found) else None
+
+    def train_or_fetch(self) -> bool:
+        return any(_trains_or_fetches(*each) for each in self._loops(self.steps))
+
+    @property
+    def _regular_steps(self) -> list[Step]:
+        return [step for step in self.steps if self.counted.counts(step.guards)]
+
+    def _with_its_loops(self, step: Step) -> list[Step]:
+        heads = (self.timeline.steps[loop.first] for loop in step.loops)
+        return [*(each for each in heads if each in self.steps), step]
+
+    def _runs(self, steps: list[Step], counted: WaitFilter) -> Iterator[Run]:
+        return filter(None, (_as_run(*each, counted) for each in self._loops(steps)))
+
+    def _loops(self, steps: list[Step]) -> Iterator[tuple[Loop, Timeline]]:
+        inside, timeline = set(steps), self.timeline
+        loops = (loop for loop in timeline.loops if loop not in self.closing.loops)
+        yield from ((loop, timeline) for loop in loops if timeline.steps[loop.first] in inside)
+        yield from queue.called_loops(steps)
+
+
+def _as_run(loop: Loop, timeline: Timeline, counted: WaitFilter) -> Run | None:
     steps = queue.steps_of(loop, timeline)
     events = list(queue.all_events(steps, into_models=False))
     launches = [event for event in events if isinstance(event, Launch) and event.is_substantial]
+    repeats = any(each.order >= loop.first for each in steps[0].before)
     if queue.is_over_batches(loop) and (launches or isinstance(loop.ref.node, cst.For)):
-        return Run(loop, timeline, Sign.BATCHES, is_proven=True)
+        return Run(Sign.BATCHES, is_proven=repeats)
     if all(map(_steps_an_optimizer, launches)):
         return None
     if any(isinstance(event, Fetch) for event in events):
-        return Run(loop, timeline, Sign.BATCHES, is_proven=True)
+        return Run(Sign.BATCHES, is_proven=repeats)
     if wait := queue.wait_of_each_round(loop, timeline, counted):
-        return Run(loop, timeline, Sign.WAITS, wait, counted.needs_proof and isinstance(wait, Wait))
+        return Run(Sign.WAITS, wait, repeats and counted.needs_proof and isinstance(wait, Wait))
     if any(launch.work is Work.TRAINING for launch in launches):
         is_training = not is_repetition(loop) and (not counts(loop) or queue.may_wait(steps))
-        return Run(loop, timeline, Sign.TRAINS) if is_training else None
+        return Run(Sign.TRAINS) if is_training else None
     is_unknown = loop.over is not None and not _is_in_memory(loop.over)
-    return Run(loop, timeline, Sign.UNKNOWN_ITEMS) if is_unknown else None
+    return Run(Sign.UNKNOWN_ITEMS) if is_unknown else None
 
 
-def trains_or_fetches(loop: Loop, timeline: Timeline) -> bool:
+def _trains_or_fetches(loop: Loop, timeline: Timeline) -> bool:
     return queue.is_over_batches(loop) or any(
         isinstance(event, Fetch)
         or (isinstance(event, Launch) and event.work is Work.TRAINING and not _steps_an_optimizer(event))
