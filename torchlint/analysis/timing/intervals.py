@@ -125,7 +125,7 @@ class Interval:
     def counted(self) -> WaitFilter:
         around_uses = [{guard.text for guard in conditions.guards(use)} for use in self.uses]
         around_stop = {guard.text for guard in self.closing.guards} | set.intersection(*around_uses)
-        return WaitFilter(frozenset(around_stop | _mode_of(self.stop.scope)))
+        return WaitFilter(frozenset(around_stop | _mode_of(self.stop.scope, self.steps)))
 
     @cached_property
     def held_loops(self) -> runs.HeldLoops:
@@ -347,12 +347,13 @@ def intervals_of(timeline: ClockTimeline) -> Iterator[Interval]:
     yield from found.values()
 
 
-def _mode_of(scope: Scope) -> set[tuple[str, bool]]:
+def _mode_of(scope: Scope, timed: list[Step]) -> set[tuple[str, bool]]:
     """What `self.training` is in the models that a function times, where the function shows it."""
-    if scope.calls_any({"backward"}):
-        return {("self.training", True)}
-    is_evaluating = scope.calls_any(_EVALUATING) or not _EVALUATING.isdisjoint(getattr(scope, "decorator_names", ()))
-    return {("self.training", False)} if is_evaluating else set()
+    trains = scope.calls_any({"backward"})
+    evaluates = scope.calls_any(_EVALUATING) or not _EVALUATING.isdisjoint(getattr(scope, "decorator_names", ()))
+    if trains and evaluates:
+        evaluates = not any(last_name(step.ref.node) == "backward" for step in timed)
+    return {("self.training", trains)} if trains != evaluates else set()
 
 
 def _blocks_launches(module: ModuleScope) -> bool:
