@@ -11,6 +11,8 @@ from torchlint.analysis.coverage import Status, Verdict, fine, unknown
 from torchlint.analysis.execution import queue
 from torchlint.analysis.execution.events import Enter, Launch, Opaque, Wait
 from torchlint.analysis.execution.regularity import excludes_gpu
+from torchlint.analysis.execution.routes import predecessors
+from torchlint.analysis.execution.timeline import Step
 from torchlint.analysis.timing import starts
 from torchlint.analysis.timing.cuda_events import EventTimer
 from torchlint.analysis.timing.event_streams import missed_work
@@ -59,7 +61,9 @@ def _of_its_work(interval: Interval) -> Verdict:
     proof = interval.counted.for_proof
     proven = queue.backlog(interval.closing, interval.holds, proof)
     if proven.barriers and not proven.launches and all(isinstance(each, Wait) for _, each in proven.barriers):
-        return fine(f"`{brief(proven.barriers[0][1].ref.node)}` waits for the GPU")
+        waits = {step for step, _ in proven.barriers}
+        later = predecessors([interval.closing], lambda step: step not in waits and interval.holds(step))
+        return _of_unresolved(list(later)) or fine(f"`{brief(proven.barriers[0][1].ref.node)}` waits for the GPU")
     if run := interval.held_loops.proven_run([step for step, _ in proven.launches]):
         return _of_proven_run(run)
     found = queue.backlog(interval.closing, interval.holds, interval.counted)
@@ -75,8 +79,8 @@ def _of_its_work(interval: Interval) -> Verdict:
         return fine("it times what it is handed, and is judged where it is used")
     if any(interval.with_known_place(each).device.place is not Place.CPU for _, each in found.launches):
         return unknown("some readings hold a loop that may be long enough to hide the last launch")
-    if hidden := next(_unresolved_calls(interval), None):
-        return unknown(f"{_unresolved(hidden)}, and may use the GPU")
+    if doubt := _of_unresolved(interval.steps):
+        return doubt
     is_light = any(
         isinstance(each, Launch) and each.device.is_gpu for each in queue.all_events(interval.steps, into_models=False)
     )
@@ -113,10 +117,15 @@ def _unresolved(ref: Ref) -> str:
     return f"`{brief(ref.node)}` {why}"
 
 
-def _unresolved_calls(interval: Interval) -> Iterator[Ref]:
-    entered = (each.frame for each in queue.all_events(interval.steps, into_models=False) if isinstance(each, Enter))
+def _of_unresolved(steps: list[Step]) -> Verdict | None:
+    hidden = next(_unresolved_calls(steps), None)
+    return unknown(f"{_unresolved(hidden)}, and may use the GPU") if hidden else None
+
+
+def _unresolved_calls(steps: list[Step]) -> Iterator[Ref]:
+    entered = (each.frame for each in queue.all_events(steps, into_models=False) if isinstance(each, Enter))
     inner = (Ref(node, frame) for frame in entered for node in frame.scope.index.calls)
-    for ref in (*(step.ref for step in interval.steps if step.use is None), *inner):
+    for ref in (*(step.ref for step in steps if step.use is None), *inner):
         if (
             isinstance(ref.node, cst.Call)
             and last_name(ref.node) not in HARMLESS_METHODS | LOG_METHODS | METADATA_METHODS
