@@ -15,7 +15,7 @@ from torchlint.analysis.values.frames import Ref
 from torchlint.analysis.values.kinds import Const, CutOff, Unknown, of_kind
 from torchlint.libraries.registry import known
 from torchlint.libraries.tensors import METADATA
-from torchlint.source.nodes import last_name, path_of, walk, words_in
+from torchlint.source.nodes import last_name, literal, path_of, walk, words_in
 
 
 def is_occasional(guard: Guard) -> bool:
@@ -38,8 +38,22 @@ def excludes_gpu(guard: Guard) -> bool:
         return False
     if type(node) is cst.Comparison and isinstance(node.comparisons[0].operator, (cst.NotEqual, cst.NotIn)):
         outcome = not outcome
-    words = words_in(node)
-    return "cpu" in words if outcome else any(word.startswith("cuda") or word == "is_cuda" for word in words)
+    return "cpu" in words_in(node) if outcome else _asks_for_a_gpu(node)
+
+
+def _asks_for_a_gpu(test: cst.CSTNode) -> bool:
+    """Not for several of them, for a feature such as graphs, or for their state."""
+    asked = {
+        each.attr.value for each in walk(test) if type(each) is cst.Attribute and path_of(each.value) == "torch.cuda"
+    }
+    if asked == {"device_count"}:
+        return type(test) is not cst.Comparison or _is_at_least_one(test.comparisons[0])
+    named = (word for word in words_in(test) if word.startswith("cuda") or word == "is_cuda")
+    return asked <= {"is_available", "is_initialized"} and any("graph" not in word for word in named)
+
+
+def _is_at_least_one(count: cst.ComparisonTarget) -> bool:
+    return (type(count.operator), literal(count.comparator)) in ((cst.GreaterThan, 0), (cst.GreaterThanEqual, 1))
 
 
 def is_for_debugging(guard: Guard) -> bool:
