@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 import libcst as cst
 
@@ -43,9 +44,8 @@ def excludes_gpu(guard: Guard) -> bool:
 
 def _asks_for_a_gpu(test: cst.CSTNode) -> bool:
     """Not for several of them, for a feature such as graphs, or for their state."""
-    asked = {
-        each.attr.value for each in walk(test) if type(each) is cst.Attribute and path_of(each.value) == "torch.cuda"
-    }
+    attributes = (each for each in walk(test) if type(each) is cst.Attribute)
+    asked = {each.attr.value for each in attributes if path_of(each.value) == "torch.cuda"}
     if asked == {"device_count"}:
         return type(test) is not cst.Comparison or _is_at_least_one(test.comparisons[0])
     named = (word for word in words_in(test) if word.startswith("cuda") or word == "is_cuda")
@@ -54,6 +54,17 @@ def _asks_for_a_gpu(test: cst.CSTNode) -> bool:
 
 def _is_at_least_one(count: cst.ComparisonTarget) -> bool:
     return (type(count.operator), literal(count.comparator)) in ((cst.GreaterThan, 0), (cst.GreaterThanEqual, 1))
+
+
+def conditions_of(guards: Iterable[Guard]) -> set[tuple[str, bool]]:
+    """What holds under these guards: each of them, and both halves of an `and`."""
+    found = set()
+    for guard in guards:
+        found.add(guard.text)
+        node = guard.test.node
+        if type(node) is cst.BooleanOperation and isinstance(node.operator, cst.And) is guard.outcome:
+            found |= conditions_of(Guard(guard.test.at(side), guard.outcome) for side in (node.left, node.right))
+    return found
 
 
 def is_for_debugging(guard: Guard) -> bool:
@@ -87,8 +98,10 @@ def is_an_option(test: Ref) -> bool:
         is_a_choice = type(operator) in (cst.Equal, cst.NotEqual, cst.In, cst.NotIn) and _are_texts(right)
         return is_a_choice and is_an_option(test.at(node.left))
     path = path_of(node)
-    if path is None or last_name(node) in METADATA or any(map(hints.RANK.fits, words_in(node))):
+    if path is None or last_name(node) in METADATA:
         return False
+    if any(hint.fits(word) for hint in (hints.RANK, hints.MAIN_PROCESS, hints.WANTS_CUDA) for word in words_in(node)):
+        return False  # the process that reports, on a GPU, goes one way
     bindings = test.frame.scope.index.bindings.get(re.split(r"[.[]", path)[0], ())
     if any(type(node) is cst.Name or each.how is How.ITERATED for each in bindings):
         return False  # it is computed here

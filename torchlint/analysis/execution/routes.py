@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from torchlint.analysis.execution.events import Launch, Opaque, Wait
 from torchlint.analysis.execution.regularity import (
+    conditions_of,
     fills_a_cache,
     is_an_option,
     is_for_debugging,
@@ -79,7 +80,7 @@ def walk_back(
 
     def is_unwaited(launch: tuple[Step, Launch]) -> bool:
         """A wait under a launch's own condition follows it whenever it happens."""
-        own = (guard.text for guard in launch[0].guards)
+        own = sorted(conditions_of(launch[0].guards))
         return launch in assuming(*(each for each in own if tests[each[0]] > 1)).launches
 
     found = assuming()

@@ -12,7 +12,7 @@ import libcst as cst
 
 from torchlint.analysis.execution import extensions, queue
 from torchlint.analysis.execution.events import Enter, Fetch, Launch, Opaque, Wait, Work
-from torchlint.analysis.execution.regularity import excludes_gpu, is_occasional
+from torchlint.analysis.execution.regularity import conditions_of, excludes_gpu, is_occasional
 from torchlint.analysis.execution.routes import Backlog, WaitFilter, predecessors
 from torchlint.analysis.execution.timeline import Loop, Step, timeline_of
 from torchlint.analysis.files import File
@@ -123,8 +123,8 @@ class Interval:
 
     @cached_property
     def counted(self) -> WaitFilter:
-        around_uses = [{guard.text for guard in conditions.guards(use)} for use in self.uses]
-        around_stop = {guard.text for guard in self.closing.guards} | set.intersection(*around_uses)
+        around_uses = [conditions_of(conditions.guards(use)) for use in self.uses]
+        around_stop = conditions_of(self.closing.guards) | set.intersection(*around_uses)
         return WaitFilter(frozenset(around_stop | _mode_of(self.stop.scope, self.steps)))
 
     @cached_property

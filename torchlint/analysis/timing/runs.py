@@ -12,6 +12,7 @@ import libcst as cst
 
 from torchlint.analysis.execution import queue
 from torchlint.analysis.execution.events import Fetch, Launch, Opaque, Wait, Work
+from torchlint.analysis.execution.regularity import conditions_of
 from torchlint.analysis.execution.routes import WaitFilter
 from torchlint.analysis.execution.timeline import Loop, Step, Timeline
 from torchlint.analysis.values.frames import Frame, Ref
@@ -67,7 +68,7 @@ class HeldLoops:
         def beside(step: Step) -> Run | None:
             if any(self._loops(self._with_its_loops(step))):
                 return None
-            given = proof._replace(given=proof.given.union(each.text for each in step.guards))
+            given = proof._replace(given=proof.given | conditions_of(step.guards))
             return among([s for s in self.steps if not any(given.may_avoid(each, False) for each in s.guards)])
 
         found = [among(self._with_its_loops(step)) or beside(step) for step in launching] or [among(self.steps)]
