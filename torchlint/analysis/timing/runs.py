@@ -71,8 +71,9 @@ class HeldLoops:
             given = proof._replace(given=proof.given | conditions_of(step.guards))
             return among([s for s in self.steps if not any(given.may_avoid(each, False) for each in s.guards)])
 
-        found = [among(self._with_its_loops(step)) or beside(step) for step in launching] or [among(self.steps)]
-        return found[0] if all(found) else None
+        first = among(self.steps)
+        found = (among(self._with_its_loops(step)) or beside(step) for step in launching)
+        return first if first and all(found) else None
 
     def train_or_fetch(self) -> bool:
         return any(_trains_or_fetches(*each) for each in self._loops(self.steps))
