@@ -18,13 +18,13 @@ class Slow:
     def __getitem__(self, index):
         time.sleep(0.08)
         return index
-net, rows, prior = eval("torch.nn.Linear(4, 4).cuda()"), torch.rand(2, 4).cuda(), torch.nn.Linear(4, 4).cuda()
+hidden, rows, prior = eval("torch.nn.Linear(4, 4).cuda()"), torch.rand(2, 4).cuda(), torch.nn.Linear(4, 4).cuda()
 seen = []
 for index in torch.utils.data.DataLoader(Slow()):
     seen.append(int(index))
     torch.cuda.synchronize()
     began = time.time()
-    net(rows)
+    hidden(rows)
     print(time.time() - began)
     torch.cuda.synchronize()
     began = time.time()

@@ -206,7 +206,7 @@ def test_the_advised_merge_is_not_slower_on_pinned_bytes(tmp_path):
 def test_checkpoints_and_logs_survive(tmp_path, arguments):
     copy_case("unsynchronized_timer/keeps_checkpoint.py", tmp_path)
     before = snapshot(write(tmp_path, {"best.pt": b"weights", "metrics.log": b"log", "runs/1/events": b"events"}))
-    assert [each["verdict"] for each in measured(tmp_path, *arguments)] == ["confirmed"]
+    assert [each["verdict"] for each in measured(tmp_path, "--select", "TL101", *arguments)] == ["confirmed"]
     assert snapshot(tmp_path) == before
 
 
