@@ -50,7 +50,8 @@ The code must show that it is large, by literals, defaults or settings. The rest
 | Some unknown, in four dimensions | If three, or the last two, are unknown or at least 16. Only a first 1 counts |
 
 Four dimensions aren't enough for a thumbnail such as `(n, 2, h // 8, w // 8)`. They give only a note for the first
-state of a `forward` that then calls one module again and again.
+state of a `forward` that then calls one module again and again. A move in a loop to `x.device` is a note too, unless
+`x` is shown to be on a GPU.
 
 `--verify` measures the real tensor, and a command's run also reports the smaller ones whose fix shortens the step.
 
@@ -105,7 +106,10 @@ def made_then_moved(module: Module, upload: Upload, *, may_be_a_note: bool = Fal
     related = [Related(repetition.cause, repetition.description)] if repetition else []
     if upload.factory is None:
         related += [Related(each, "made here") for each in elsewhere[:1]]
-    is_minor = may_be_a_note and repetition is not None and not is_slowed_by_upload(repetition, upload.fresh.size)
+    # Outside a model, a tensor whose device is borrowed may as well be on the CPU.
+    is_unshown = repetition is not None and repetition.loop is not None and not upload.is_bound_for_a_gpu
+    is_small = repetition is not None and not is_slowed_by_upload(repetition, upload.fresh.size)
+    is_minor = may_be_a_note and (is_unshown or is_small)
     fix, rewrite = made_on_device(upload, is_timed=module.is_timed(site))
     yield Finding(
         site,

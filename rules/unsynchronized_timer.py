@@ -48,8 +48,8 @@ GPU work is a model's call, a backward pass, a heavy operation or a Triton kerne
 
 Where a stopwatch, decorator, context manager, wrapper or hook holds the clock, the finding is at its use. A function
 that times the step it is handed is reported at its stopping read. A wait counts only for the backend that it waits for.
-The finding is a note when nothing shows that the model is on a GPU. So it is where a loop over batches waits only
-inside the timer: each reading then holds the end of the step before, less what ran during loading.
+The finding is a note when nothing shows that the model is on a GPU. So it is where a loop that trains or fetches
+waits only inside the timer: each reading then holds the end of the step before, less what ran during loading.
 
 Anything that reads a result on the host is a wait (`.item()`, printing a tensor, a blocking copy). It excuses a timer
 only where it must follow the last substantial launch:

@@ -43,7 +43,7 @@ class WaitFilter(NamedTuple):
         return is_elsewhere or wait.backend in self.ignored_backends or (self.needs_proof and not wait.is_proof)
 
     def counts(self, guards: Iterable[Guard]) -> bool:
-        return not any(guard.text not in self.given and is_occasional(guard) for guard in guards)
+        return not any(is_occasional(guard) and guard.text not in self.given for guard in guards)
 
     def may_avoid(self, waiting: Guard, is_explicit: bool) -> bool:
         """Whether a run can be taken to miss a branch that waits, where the other side doesn't."""

@@ -125,7 +125,9 @@ class Interval:
     def counted(self) -> WaitFilter:
         around_uses = [conditions_of(conditions.guards(use)) for use in self.uses]
         around_stop = conditions_of(self.closing.guards) | set.intersection(*around_uses)
-        return WaitFilter(frozenset(around_stop | _mode_of(self.stop.scope, self.steps)))
+        forks = [step for step in self.steps if step.other_side and len(step.loops) > len(self.closing.loops)]
+        last_rounds = {e.guards[-1].text for e in forks if runs.on_the_last_round(e.guards[-1], e.loops[-1])}
+        return WaitFilter(frozenset(around_stop | last_rounds | _mode_of(self.stop.scope, self.steps)))
 
     @cached_property
     def held_loops(self) -> runs.HeldLoops:
@@ -304,7 +306,7 @@ class Interval:
     def absorbs_the_last_step(self) -> bool:
         """Whether a loop's only waits are inside the timer, which is then charged for what it missed a step before."""
         loop = self.shared_loop
-        if loop is None or self.is_back_to_back or not queue.is_over_batches(loop):
+        if loop is None or self.is_back_to_back or not runs.trains_or_fetches(loop, self.timeline):
             return False
         inside = set(self.steps)
         rest = [step for step in queue.steps_of(loop, self.timeline) if step not in inside]

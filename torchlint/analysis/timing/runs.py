@@ -15,10 +15,11 @@ from torchlint.analysis.execution.events import Fetch, Launch, Opaque, Wait, Wor
 from torchlint.analysis.execution.regularity import conditions_of
 from torchlint.analysis.execution.routes import WaitFilter
 from torchlint.analysis.execution.timeline import Loop, Step, Timeline
+from torchlint.analysis.values.conditions import Guard
 from torchlint.analysis.values.frames import Frame, Ref
 from torchlint.analysis.values.kinds import Host, Object, Sequence, Tensor, of_kind
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import last_name, walk, words_in
+from torchlint.source.nodes import code_of, last_name, walk, words_in
 
 
 class Sign(Enum):
@@ -76,9 +77,9 @@ class HeldLoops:
         return first if first and all(found) else None
 
     def train_or_fetch(self) -> bool:
-        return any(_trains_or_fetches(*each) for each in self._loops(self.steps))
+        return any(trains_or_fetches(*each) for each in self._loops(self.steps))
 
-    @property
+    @cached_property
     def _regular_steps(self) -> list[Step]:
         return [step for step in self.steps if self.counted.counts(step.guards)]
 
@@ -116,7 +117,7 @@ def _as_run(loop: Loop, timeline: Timeline, counted: WaitFilter) -> Run | None:
     return Run(Sign.UNKNOWN_ITEMS) if is_unknown else None
 
 
-def _trains_or_fetches(loop: Loop, timeline: Timeline) -> bool:
+def trains_or_fetches(loop: Loop, timeline: Timeline) -> bool:
     return queue.is_over_batches(loop) or any(
         isinstance(event, Fetch)
         or (isinstance(event, Launch) and event.work is Work.TRAINING and not _steps_an_optimizer(event))
@@ -131,6 +132,15 @@ def _steps_an_optimizer(launch: Launch) -> bool:
 
 def counts(loop: Loop) -> bool:
     return loop.over is not None and _is_a_range(loop.over)
+
+
+def on_the_last_round(guard: Guard, loop: Loop) -> bool:
+    """`if index == count - 1:` in `for index in range(count)`."""
+    node = loop.ref.node
+    if not guard.outcome or type(node) is not cst.For or type(node.iter) is not cst.Call or not counts(loop):
+        return False
+    bounds = [code_of(each.value) for each in node.iter.args]
+    return 0 < len(bounds) < 3 and guard.text[0] == "".join(f"{code_of(node.target)}=={bounds[-1]}-1".split())
 
 
 def is_repetition(loop: Loop) -> bool:

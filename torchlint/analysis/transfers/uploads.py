@@ -44,6 +44,11 @@ class Upload:
             return False
         return device.is_gpu or not _is_a_cpu_script(self.call.frame.scope.module)
 
+    @property
+    def is_bound_for_a_gpu(self) -> bool:
+        device = self.link.asks.device
+        return device is not None and device.is_gpu
+
     @cached_property
     def fresh(self) -> Fresh | None:
         return fresh_at(self.call)
