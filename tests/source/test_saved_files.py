@@ -162,3 +162,16 @@ def test_ctrl_c_prints_no_traceback_and_leaves_no_process(tmp_path):
         os.killpg(process.pid, signal.SIGINT)
         assert (process.communicate(timeout=60), process.returncode) == ((b"", b""), 130)
     assert processes_in(tmp_path) == []
+
+
+def test_a_block_of_tabs_within_spaces_is_read_where_python_reads_it(tmp_path):
+    mixed = CLEAN.replace("    net.cuda()\n", "    if net:\n{}net.cuda()\n")
+    write(tmp_path, {"valid.py": mixed.format("\t    ").encode(), "refused.py": mixed.format("\t").encode()})
+    assert [(each["filename"], each["code"], each["location"]["row"]) for each in findings(tmp_path)] == [
+        ("refused.py", "TL001", 6),
+        ("valid.py", "TL101", 9),
+        ("valid.py", "TL301", 9),
+    ]
+    invoke(tmp_path, "--fix", "valid.py")
+    assert "\n\t    net.cuda()\n" in (tmp_path / "valid.py").read_text()
+    assert findings(tmp_path, *RULES, "valid.py") == []

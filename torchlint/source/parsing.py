@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import libcst as cst
@@ -9,6 +10,8 @@ import libcst as cst
 from torchlint.source.file import SourceError
 from torchlint.source.limits import check_limits
 from torchlint.source.tuning import unvalidated
+
+_INDENTATION = re.compile(r"^[ \t]+", re.MULTILINE)
 
 
 def is_accepted_by_libcst(text: str) -> bool:
@@ -28,6 +31,17 @@ def parse(text: str) -> cst.Module:
         raise SourceError(f"libcst can't parse this: {error.message.splitlines()[0]}", error.raw_line) from error
     except (cst.CSTValidationError, cst.CSTLogicError, SyntaxError) as error:
         raise SourceError(f"libcst can't parse this: {error}") from error
+
+
+def parse_lines(lines: Sequence[str], *, is_valid: bool) -> tuple[str, cst.Module]:
+    """With the text that was parsed. Python lets a block indent by tabs within one of spaces, and libcst doesn't."""
+    text = joined(lines)
+    try:
+        return text, parse(text)
+    except SourceError:
+        if not is_valid or (spaced := _INDENTATION.sub(lambda found: found[0].expandtabs(), text)) == text:
+            raise
+        return spaced, parse(spaced)
 
 
 def joined(lines: Sequence[str]) -> str:

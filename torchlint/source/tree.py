@@ -13,7 +13,7 @@ import libcst as cst
 from torchlint.source.file import Position, SourceError, SourceFile, Span
 from torchlint.source.limits import LimitError
 from torchlint.source.outline import Body, Outline
-from torchlint.source.parsing import joined, parse
+from torchlint.source.parsing import parse_lines
 from torchlint.source.positions import Printed
 
 _PLACEHOLDER = "__torchlint_body_"
@@ -23,13 +23,12 @@ _INK = re.compile(r"[^\s\\]")
 class Chunk:
     """Some of a file's lines, parsed together."""
 
-    def __init__(self, source: SourceFile, lines: Sequence[str], rows: Sequence[int]) -> None:
+    def __init__(self, source: SourceFile, lines: Sequence[str], rows: Sequence[int], *, is_valid: bool = True) -> None:
         self._source = source
         self._lines = lines
         self._rows = rows
-        self.text = joined(lines)
         try:
-            self.module = parse(self.text)
+            self.text, self.module = parse_lines(lines, is_valid=is_valid)
         except SourceError as error:
             raise type(error)(error.reason, rows[min(error.position.row, len(rows)) - 1]) from error
 
@@ -69,7 +68,8 @@ class Tree:
         self.source = source
         self._bodies = sorted([*outline.bodies, *outline.classes], key=lambda each: (each.first, -each.last))
         try:
-            self.skeleton = Chunk(source, *self._without_bodies(1, len(source.lines), 0))
+            lines, rows = self._without_bodies(1, len(source.lines), 0)
+            self.skeleton = Chunk(source, lines, rows, is_valid=outline.rejection is None)
         except SourceError as error:
             if outline.rejection and not isinstance(error, LimitError):
                 raise outline.rejection from None
