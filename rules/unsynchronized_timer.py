@@ -47,7 +47,8 @@ GPU work is a model's call, a backward pass, a heavy operation or a Triton kerne
 `autograd.Function`, and an extension's function that a benchmark repeats, give a note, since they may wait unseen.
 
 Where a stopwatch, decorator, context manager, wrapper or hook holds the clock, the finding is at its use. A function
-that times the step it is handed is reported at its stopping read. A wait counts only for the backend that it waits for.
+that times the step it is handed is reported at its stopping read. A wait counts only for the backend that it waits for;
+one that only an option selects is left aside.
 The finding is a note when nothing shows that the model is on a GPU. So it is where a loop that trains or fetches
 waits only inside the timer: each reading then holds the end of the step before, less what ran during loading.
 

@@ -241,7 +241,10 @@ class Interval:
         }
         found = queue.backlog(self.closing, self.holds, self.counted._replace(ignored_backends=backends))
         for step, launch in found.launches if not found.barriers and ACCELERATOR.name not in awaited else ():
-            if missed := launch.device.backends - awaited - backends - {ACCELERATOR.name}:
+            missed = launch.device.backends - awaited - backends - {ACCELERATOR.name}
+            if launch.device.backends & backends:  # it is right on one backend, so a run must come to the other unasked
+                missed = frozenset(each for each in missed if _is_taken_when_found(each, self.closing.site))
+            if missed:
                 return step, replace(launch, device=replace(launch.device, backends=missed))
         return None
 
@@ -356,6 +359,18 @@ def _mode_of(scope: Scope, timed: list[Step]) -> set[tuple[str, bool]]:
     if trains and evaluates:
         evaluates = not any(last_name(step.ref.node) == "backward" for step in timed)
     return {("self.training", trains)} if trains != evaluates else set()
+
+
+def _is_taken_when_found(backend: str, stop: Ref) -> bool:
+    """Whether the timer's file, or one that it imports, goes by the machine alone in choosing this backend."""
+    file, asked = stop.frame.scope.module.file, f"{backend}.is_available"
+    paths = (file.path, *sorted(file.project.imports_of(file.path)))
+    modules = filter(None, (file.project.scope(each) for each in paths if asked in file.project.text(each)))
+    sites = (each for module in modules for each in module.calls_named({"is_available"}))
+    tests = (Ref(node, stop.evaluator.frame(scope)) for node, scope in sites)
+    return any(
+        name.endswith(asked) and each.constant is not False for each in tests for name in calls.library_names(each)
+    )
 
 
 def _blocks_launches(module: ModuleScope) -> bool:

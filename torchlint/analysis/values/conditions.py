@@ -50,6 +50,9 @@ def truth(test: cst.CSTNode, frame: Frame) -> bool | None:
 def _truth(test: Ref) -> bool | None:
     outcomes = {_certain_truth(value) for value in test.local.values}
     outcome = outcomes.pop() if len(outcomes) == 1 else None
+    if outcome is None and type(test.node) is cst.BooleanOperation:
+        decisive = isinstance(test.node.operator, cst.Or)  # whatever the other side is
+        return decisive if decisive in (_truth(test.at(side)) for side in (test.node.left, test.node.right)) else None
     return None if outcome is None or _reads_a_shared_table(test.node, test.frame.scope) else outcome
 
 

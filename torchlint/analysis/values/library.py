@@ -48,7 +48,6 @@ from torchlint.libraries import tensors as facts
 from torchlint.libraries.library import Names, role_of
 from torchlint.libraries.pytorch import ACCELERATOR
 from torchlint.libraries.registry import known
-from torchlint.source.nodes import children
 
 
 def result(name: str, arguments: Arguments, call: Ref) -> Values:
@@ -94,8 +93,13 @@ def result(name: str, arguments: Arguments, call: Ref) -> Values:
 def _decides_alone(test: Ref) -> bool:
     """CUDA is taken to be there. Another backend counts where the code takes it whenever it finds it, with no flag."""
     joined = list(takewhile(lambda each: type(each) is cst.BooleanOperation, test.frame.scope.ancestors(test.node)))
-    sides = (side for each in joined for side in children(each) if type(side) is not cst.BooleanOperation)
-    return all(type(side) is cst.Call for side in sides)
+    return not joined or _has_only_calls(joined[-1])
+
+
+def _has_only_calls(test: cst.CSTNode) -> bool:
+    if type(test) is cst.BooleanOperation:
+        return _has_only_calls(test.left) and _has_only_calls(test.right)
+    return type(test) is cst.Call
 
 
 def derived_from(arguments: Arguments, callee: Value | None = None) -> Values:
