@@ -44,8 +44,9 @@ benchmarks/effects.py TL102` reproduces it.
 ## Details
 
 The finding is at the starting read. A timer that holds the queued launch itself, such as one around a whole step, is
-left alone, and so is one around nothing but a wait. It is a note when nothing shows that the work is on a GPU. The
-fix waits before the start, and is safe where TL101's is.
+left alone, and so is one around nothing but a wait. It is a note when nothing shows that the work is on a GPU, or
+when the work may be over by then: it is in an earlier cell, or the timed function first runs code that is out of sight.
+The fix waits before the start, and is safe where TL101's is.
 """
 
 from __future__ import annotations
@@ -84,7 +85,7 @@ def check(module: Module, interval: Interval) -> Iterator[Finding]:
             Related(found.launch.ref.site, "still running at the start"),
             Related(found.wait.ref.site, "this waits for it"),
         ],
-        severity=None if is_shown else Severity.NOTE,
+        severity=None if is_shown and found.is_prompt else Severity.NOTE,
         fix=repair.fix(),
         probe=probe_of(interval, found.launch, is_inherited=True),
     )

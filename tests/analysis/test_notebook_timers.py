@@ -51,3 +51,10 @@ def test_a_notebook_is_verified_by_snippet(tmp_path):
     ]
     results = verify(write(tmp_path, {"a.ipynb": notebook(SET_UP, *cells)}), "--select", "TL101", env=SIMULATED_GPU)
     assert [(each["verdict"], each["samples"]) for each in results] == [("confirmed", 20)] * 3
+
+
+@pytest.mark.parametrize(("split", "severity"), [(False, "warning"), (True, "note")])
+def test_work_from_an_earlier_cell_may_be_over(tmp_path, split, severity):
+    parts = ["net(rows)", "began = time.time()\ntorch.ones(2).cuda()\nprint(time.time() - began)"]
+    write(tmp_path, {"a.ipynb": notebook(SET_UP, *(parts if split else ["\n".join(parts)]))})
+    assert [(each["code"], each["severity"]) for each in findings(tmp_path)] == [("TL102", severity)]

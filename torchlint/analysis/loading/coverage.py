@@ -20,7 +20,7 @@ def of_loader(loader: Loader) -> Verdict:
     if loader.has_workers:
         return fine("it has workers")
     if loader.is_only_glanced_at:
-        return fine("at most one batch is drawn from it, or each is only shown")
+        return fine("few batches are drawn from it, or each is only shown")
     if not loader.costly_dataset:
         return _of_samples(loader)
     if loader.has_no_workers:

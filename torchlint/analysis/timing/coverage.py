@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 
 import libcst as cst
 
 from torchlint.analysis.coverage import Status, Verdict, fine, unknown
 from torchlint.analysis.execution import queue
-from torchlint.analysis.execution.events import Enter, Launch, Opaque, Wait
+from torchlint.analysis.execution.events import Launch, Opaque, Wait
 from torchlint.analysis.execution.regularity import excludes_gpu
 from torchlint.analysis.execution.routes import predecessors
 from torchlint.analysis.execution.timeline import Step
+from torchlint.analysis.execution.unresolved import unresolved_calls
 from torchlint.analysis.timing import starts
 from torchlint.analysis.timing.cuda_events import EventTimer
 from torchlint.analysis.timing.event_streams import missed_work
 from torchlint.analysis.timing.intervals import Interval
 from torchlint.analysis.timing.readings import ClockTimeline
 from torchlint.analysis.timing.runs import Run, Sign
-from torchlint.analysis.values import calls, classes
+from torchlint.analysis.values import calls
 from torchlint.analysis.values.frames import Frame, Ref
-from torchlint.analysis.values.kinds import CutOff, Method, Object, Place, Symbol, Unknown, Value
-from torchlint.libraries.registry import known
-from torchlint.libraries.tensors import METADATA_METHODS
-from torchlint.libraries.waits import HARMLESS_METHODS, LOG_METHODS
-from torchlint.source.nodes import brief, last_name
+from torchlint.analysis.values.kinds import CutOff, Place
+from torchlint.source.nodes import brief
 
 
 def of_interval(interval: Interval) -> Verdict:
@@ -118,37 +115,8 @@ def _unresolved(ref: Ref) -> str:
 
 
 def _of_unresolved(steps: list[Step]) -> Verdict | None:
-    hidden = next(_unresolved_calls(steps), None)
+    hidden = next(unresolved_calls(steps), None)
     return unknown(f"{_unresolved(hidden)}, and may use the GPU") if hidden else None
-
-
-def _unresolved_calls(steps: list[Step]) -> Iterator[Ref]:
-    entered = (each.frame for each in queue.all_events(steps, into_models=False) if isinstance(each, Enter))
-    inner = (Ref(node, frame) for frame in entered for node in frame.scope.index.calls)
-    for ref in (*(step.ref for step in steps if step.use is None), *inner):
-        if (
-            isinstance(ref.node, cst.Call)
-            and last_name(ref.node) not in HARMLESS_METHODS | LOG_METHODS | METADATA_METHODS
-            and _is_unresolved(ref)
-        ):
-            yield ref
-
-
-def _is_unresolved(call: Ref) -> bool:
-    found = calls.invocations(call)
-    return not found or any(_is_out_of_sight(each.callee) for each in found)
-
-
-def _is_out_of_sight(callee: Value) -> bool:
-    owner = callee.receiver if isinstance(callee, Method) else callee
-    if not isinstance(owner, (Symbol, Object)) or classes.is_network(owner):
-        return isinstance(owner, Unknown)
-    package = owner.name.partition(".")[0]
-    if package in sys.stdlib_module_names:
-        return owner.name in ("builtins.exec", "builtins.eval")
-    if isinstance(callee, Object):  # what a library made, and can be called, may be a model
-        return owner.name not in known.host_transforms
-    return package not in known.packages and owner.name not in known.harmless
 
 
 def of_events(timer: EventTimer) -> Verdict:

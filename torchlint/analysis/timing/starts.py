@@ -12,6 +12,7 @@ from torchlint.analysis.execution.events import Enter, Event, Launch, Opaque, Wa
 from torchlint.analysis.execution.regularity import excludes_gpu
 from torchlint.analysis.execution.repetition import is_within
 from torchlint.analysis.execution.timeline import Loop, Step
+from torchlint.analysis.execution.unresolved import is_unresolved
 from torchlint.analysis.queries import query
 from torchlint.analysis.semantic import hints
 from torchlint.analysis.semantic.bindings import How
@@ -31,6 +32,8 @@ class Inheritance(NamedTuple):
     """Queued before the start."""
     wait: Wait
     """Inside the interval."""
+    is_prompt: bool
+    """Whether nothing of unknown length comes between the two, during which the launch may finish."""
 
 
 def inheritance(interval: Interval) -> Inheritance | None:
@@ -55,7 +58,19 @@ def inheritance(interval: Interval) -> Inheritance | None:
     launch = interval.with_known_place(max((each for _, each in queued), key=lambda each: each.device.place))
     if not launch.device.is_gpu or interval.holds_whole_run or interval.unwaited_launch:
         return None
-    return Inheritance(launch, first)
+    return Inheritance(launch, first, _follows_promptly(first, launch, interval))
+
+
+def _follows_promptly(wait: Wait, launch: Launch, interval: Interval) -> bool:
+    queued, start = launch.ref.site, interval.start
+    rows = range(queued.span.end.row, start.span.start.row) if queued.source is start.source else ()
+    if start.source.path.suffix == ".ipynb" and any(map(start.source.ends_cell, rows)):
+        return False
+    if wait.ref.frame is interval.timeline.frame:
+        return True
+    row = wait.ref.site.statement.span.start.row
+    earlier = (wait.ref.at(each) for each in wait.ref.frame.scope.index.calls)
+    return not any(each.site.span.end.row < row and is_unresolved(each) for each in earlier)
 
 
 def _decisive_events(interval: Interval) -> Iterator[Event]:
