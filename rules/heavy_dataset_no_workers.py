@@ -74,7 +74,7 @@ Where the dataset may be one of several, a costly one is reported. One that is p
 `getattr`, an import or a registry, counts if more of the project's datasets that fit the name are costly than cheap.
 
 The fix is unsafe: where workers aren't forked, the dataset must pickle. They also need a main guard, so a script
-without one gets no fix.
+without one gets no fix. Nor does a dataset that ignores its index and keeps a counter, which each worker would copy.
 
 Loaders that libraries make count too, such as those of Hugging Face's `Trainer`, timm, mmengine and detectron2. With
 `--verify`, the help and the fix have the measured count, and a command's run
@@ -132,6 +132,8 @@ def _obstacle(loader: Loader) -> str | None:
     datasets = [*loader.datasets, *(loader.costly_dataset or ())[:1]]
     if any(dataset.is_unsharded_stream for dataset in datasets):
         return "shard the dataset with `get_worker_info()`"
+    if any(dataset.keeps_its_own_place for dataset in datasets):
+        return "have `__getitem__` go by its index, and not by a counter of its own"
     if any(dataset.shared_handle for dataset in datasets):
         return "open the dataset's file in each worker instead of in `__init__`"
     return "keep the dataset's samples on the CPU" if loader.touches_gpu else None

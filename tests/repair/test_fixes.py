@@ -153,3 +153,20 @@ def test_an_upload_whose_wait_a_timer_needs_is_left_in_place(tmp_path):
 )
 def test_dropping_a_collection_or_a_check_for_nan_is_never_safe(tmp_path, case, safety):
     assert [each.fix.is_safe for each in lint(copy_case(case, tmp_path)) if each.fix] == safety
+
+
+@pytest.mark.parametrize(("place", "has_a_fix"), [("index", True), ("self.count", False)])
+def test_workers_are_not_offered_to_a_dataset_that_keeps_its_own_place(tmp_path, place, has_a_fix):
+    program = f"""
+        import numpy, torch
+        class Arrays(torch.utils.data.Dataset):
+            count = 0
+            def __getitem__(self, index):
+                self.count += 1
+                return numpy.load(str({place}))
+        if __name__ == "__main__":
+            for batch in torch.utils.data.DataLoader(Arrays()):
+                batch.cuda()
+    """
+    (finding,) = lint(write(tmp_path, {"a.py": program}), select=["TL203"])
+    assert (finding.fix is not None, "counter" in finding.help) == (has_a_fix, not has_a_fix)

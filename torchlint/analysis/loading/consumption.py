@@ -34,6 +34,8 @@ def is_only_sampled(loader: Ref) -> bool:
     if isinstance(parent, cst.For) and parent.iter is loader.node:
         stops = any(_ends_it_soon(loader.at(each), parent) for each in statements(parent.body))
         return (stops and not _repeats(above[1:])) or _shows_each_batch(loader, parent)
+    if isinstance(parent, cst.Return) and (caller := loader.frame.call) and type(caller.node) is cst.Call:
+        return last_name(caller.node) == loader.frame.scope.name and is_only_sampled(caller)
     if isinstance(parent, cst.Assign) and isinstance(target := parent.targets[0].target, cst.Name):
         return len(parent.targets) == 1 and _variable_is_only_sampled(loader.at(parent), target.value)
     if isinstance(parent, cst.Assign) and isinstance(target := parent.targets[0].target, cst.Attribute):

@@ -194,6 +194,16 @@ class Dataset:
         return bool(self._own_frames) and not streams.asks_for_its_worker(self.value, self._own_frames)
 
     @cached_property
+    def keeps_its_own_place(self) -> bool:
+        """`__getitem__` ignores its index and moves a counter on, of which each worker would have a copy."""
+        method = classes.method(self.value, "__getitem__") if isinstance(self.value, Instance) else None
+        if method is None or len(method.scope.positional) != 2:
+            return False
+        index, own = method.scope.index, f"{method.scope.self_name}."
+        is_ignored = not index.names.get(method.scope.positional[1].name.value)
+        return is_ignored and any(path.startswith(own) and bound for path, bound in index.bindings.items())
+
+    @cached_property
     def repeats_in_every_worker(self) -> bool:
         return self.is_unsharded_stream and not streams.differs_between_workers(self._own_frames)
 
