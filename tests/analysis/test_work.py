@@ -21,9 +21,9 @@ def work(monkeypatch):
         counts["queries"] += 1
         return compute(*arguments)
 
-    def counted_parse(chunk, source, lines, rows):
+    def counted_parse(chunk, source, lines, rows, **options):
         counts[source.path.name] += len(lines)
-        parse(chunk, source, lines, rows)
+        parse(chunk, source, lines, rows, **options)
 
     monkeypatch.setattr(Queries, "_compute", counted_compute)
     monkeypatch.setattr(Chunk, "__init__", counted_parse)
