@@ -69,7 +69,7 @@ def test_a_loop_over_samples_is_found_and_one_over_layers_is_not(tmp_path):
             out[row % 32] += 1  # sample
     """
     # With free launches the step is only this machine's own work, and the verdict goes with its speed.
-    report = Report(tmp_path, body, SIMULATED_GPU_MS="1", SIMULATED_LAUNCH_MS="0.03")
+    report = Report(tmp_path, body, SIMULATED_GPU_MS="1", SIMULATED_LAUNCH_MS="0.3")
     assert report.found == [("TL404", "sample")] and report.named("TL404") >= set(report.marked("loop"))
 
 
