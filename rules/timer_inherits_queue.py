@@ -68,12 +68,13 @@ if TYPE_CHECKING:
 @for_each(lambda module: module.intervals)
 def check(module: Module, interval: Interval) -> Iterator[Finding]:
     from torchlint.analysis.timing.starts import inheritance
-    from torchlint.analysis.values.kinds import Place
-    from torchlint.repair.timers import TimerRepair
 
     found = inheritance(interval)
     if found is None or any(each.stop == interval.start and each.unwaited_launch for each in module.intervals):
         return
+    from torchlint.analysis.values.kinds import Place
+    from torchlint.repair.timers import TimerRepair
+
     repair = TimerRepair(interval, found.launch, module.intervals, at_stop=False)
     is_shown = found.launch.device.place is Place.GPU
     yield Finding(

@@ -125,13 +125,13 @@ def _observed(module: Module, seen: EarlyStop) -> Iterator[Finding]:
 )
 @for_each(lambda module: module.intervals)
 def check(module: Module, interval: Interval) -> Iterator[Finding]:
+    launch = interval.unwaited_launch
+    if launch is None:
+        return
     from torchlint.analysis.execution.events import Work
     from torchlint.analysis.values.kinds import Place
     from torchlint.repair.timers import TimerRepair
 
-    launch = interval.unwaited_launch
-    if launch is None:
-        return
     repair = TimerRepair(interval, launch, module.intervals)
     is_shown = launch.device.place is Place.GPU
     claim = "timer stops while the GPU is" if is_shown else "if this runs on a GPU, the timer stops while it is"

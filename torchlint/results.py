@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -44,6 +43,8 @@ class Measurement:
 
     @classmethod
     def of(cls, samples: Sequence[float]) -> Measurement:
+        import statistics  # a run that measures nothing starts sooner without it
+
         low, _, high = statistics.quantiles(samples, method="inclusive") if len(samples) > 1 else (0.0, 0.0, 0.0)
         return cls(statistics.median(samples), (high - low) / 2, len(samples))
 

@@ -20,6 +20,7 @@ from torchlint.observations import Observation, Suspicion
 from torchlint.project.tables import Entry
 from torchlint.rule import Finding, Fix, Rule
 from torchlint.source.file import SourceError, SourceFile, Span
+from torchlint.source.tuning import import_libcst
 
 if TYPE_CHECKING:
     from torchlint.analysis.module import Module
@@ -81,6 +82,7 @@ class Checker:
 
     @cached_property
     def _module(self) -> Module:
+        import_libcst()
         from torchlint.analysis.module import Module
 
         return Module(self._file)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import fnmatch
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -116,7 +116,7 @@ IMAGE, AUDIO, VIDEO, FILE = "decodes an image", "decodes audio", "decodes video"
 """What makes a sample costly, as a message puts it."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Library:
     packages: frozenset[str] = frozenset()
     """The top-level names that are imported. A test keeps them out of the analyses."""
@@ -364,9 +364,10 @@ class Library:
     test_decorators: frozenset[str] = frozenset()
     test_bases: frozenset[str] = frozenset()
 
-    def __or__(self, other: Library) -> Library:
-        merged = {each.name: _merged(getattr(self, each.name), getattr(other, each.name)) for each in fields(self)}
-        return Library(**merged)
+    @classmethod
+    def of_all(cls, libraries: Sequence[Library]) -> Library:
+        stated = {each.name: [part for one in libraries if (part := getattr(one, each.name))] for each in fields(cls)}
+        return cls(**{name: reduce(_merged, parts) for name, parts in stated.items() if parts})
 
     @cached_property
     def any_loader(self) -> Names:
@@ -385,8 +386,6 @@ def _all_of(table: Mapping[Any, Names]) -> Names:
 
 
 def _merged(one: Any, other: Any) -> Any:
-    if not one or not other:
-        return one or other
     if isinstance(one, Mapping):
         return {
             **one,

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import importlib
-import operator
 import pkgutil
 from collections.abc import Iterable
-from functools import reduce
 from typing import NamedTuple
 
 from torchlint import libraries
@@ -17,8 +15,7 @@ from torchlint.libraries.pytorch import LOADER_PARAMETERS
 def _built_in() -> Library:
     names = (each.name for each in pkgutil.iter_modules(libraries.__path__) if each.name != "registry")
     modules = (importlib.import_module(f"{libraries.__name__}.{name}") for name in names)
-    found: list[Library] = [each.LIBRARY for each in modules if hasattr(each, "LIBRARY")]
-    return reduce(operator.or_, found)
+    return Library.of_all([each.LIBRARY for each in modules if hasattr(each, "LIBRARY")])
 
 
 known = _built_in()

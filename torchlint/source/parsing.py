@@ -9,7 +9,9 @@ import libcst as cst
 
 from torchlint.source.file import SourceError
 from torchlint.source.limits import check_limits
-from torchlint.source.tuning import unvalidated
+from torchlint.source.tuning import import_libcst, unvalidated
+
+import_libcst()
 
 _INDENTATION = re.compile(r"^[ \t]+", re.MULTILINE)
 

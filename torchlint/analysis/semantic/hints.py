@@ -1,6 +1,7 @@
 """What a name suggests, by its whole words. This is the last resort, for a value that the code doesn't show."""
 
 import re
+from functools import cached_property
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|/")
 
@@ -8,8 +9,12 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|/")
 class Hint:
     def __init__(self, patterns: str) -> None:
         """Separated by spaces. Each matches whole words of a name, in lower case, without digits, joined by `_`."""
-        self._pattern = re.compile(rf"(?<![a-z])(?:{'|'.join(patterns.split())})(?![a-z])")
+        self._patterns = patterns
         self._answers: dict[str, bool] = {}
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile(rf"(?<![a-z])(?:{'|'.join(self._patterns.split())})(?![a-z])")
 
     def fits(self, name: str) -> bool:
         if name not in self._answers:
