@@ -25,6 +25,8 @@ class _Mode:
         self.in_cycles: set[Hashable] = set()
         self.provisional: dict[Hashable, Any] = {}
         """Empty answers that a cycle may have caused. They hold until that cycle's first query is answered."""
+        self.endless: set[Hashable] = set()
+        """Those that used up most of a question's work, and still had no answer."""
 
 
 class Queries:
@@ -33,7 +35,8 @@ class Queries:
     def __init__(self) -> None:
         self.abandoned: list[Any] = []
         """The subjects of the questions that reached a limit."""
-        self._answers: dict[Hashable, Any] = {}
+        self.answers: dict[Hashable, Any] = {}
+        """Those that hold in both modes."""
         self._mode = self._whole = _Mode()
         self._local = _Mode()
         self._work_left = limits.WORK
@@ -62,10 +65,13 @@ class Queries:
         return otherwise
 
     def remember(self, key: Hashable, compute: Callable[[], T], *, on_cycle: U) -> T | U:
-        found: T = self._answers.get(key, _MISSING)
-        if found is not _MISSING:
-            return found
+        found: T = self.answers.get(key, _MISSING)
+        return self.work_out(key, compute, on_cycle) if found is _MISSING else found
+
+    def work_out(self, key: Hashable, compute: Callable[[], T], on_cycle: U) -> T | U:
+        """As `remember`, for a caller that has looked in `answers`."""
         mode = self._mode
+        found: T
         if (found := mode.answers.get(key, _MISSING)) is not _MISSING:
             self._mode_uses += 1
         elif (found := mode.open.get(key, _MISSING)) is not _MISSING:
@@ -78,21 +84,25 @@ class Queries:
         return found
 
     def _compute(self, key: Hashable, compute: Callable[[], T], on_cycle: object) -> T:
-        self._work_left -= 1
-        if self._work_left < 0 or self._depth >= limits.NESTING:
-            raise LimitReached
+        self._work_left = work_left = self._work_left - 1
         mode, cycles, mode_uses = self._mode, self._cycles, self._mode_uses
+        if work_left < 0 or self._depth >= limits.NESTING or (mode.endless and key in mode.endless):
+            raise LimitReached
         mode.open[key] = on_cycle
         self._depth += 1
         try:
             found = compute()
             if found or self._cycles == cycles:
-                (self._answers if self._mode_uses == mode_uses else mode.answers)[key] = found
+                (self.answers if self._mode_uses == mode_uses else mode.answers)[key] = found
                 if mode.in_cycles and key in mode.in_cycles:
                     mode.provisional.clear()
             else:
                 mode.provisional[key] = found
             return found
+        except LimitReached:
+            if work_left - self._work_left > limits.WORK // 2:
+                mode.endless.add(key)
+            raise
         finally:
             self._depth -= 1
             del mode.open[key]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
@@ -114,11 +115,13 @@ class Frame:
         self.is_constructing: bool = scope.name == "__init__" or (call is not None and call.frame.is_constructing)
 
     def values(self, node: cst.CSTNode) -> Values:
-        evaluator = self.evaluator
+        evaluator, key = self.evaluator, (self, node)
+        if (found := evaluator.answers.get(key)) is not None:
+            return found  # type: ignore[no-any-return]
         if (handler := evaluator.handlers.get(type(node))) is None:
             return UNKNOWN
         # A cycle adds no alternative.
-        return evaluator.remember((self, node), lambda: handler(node, self), on_cycle=())
+        return evaluator.work_out(key, partial(handler, node, self), ())
 
     def callers(self) -> Iterator[Frame]:
         """This frame, then the one that called it, and so on."""
