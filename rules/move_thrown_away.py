@@ -33,8 +33,9 @@ For the example on an H100 with PyTorch 2.11, the copy is on `cuda:0`, and the c
 ## Details
 
 The receiver must be shown to be a tensor, which a test such as `torch.is_tensor(x)` also does.
-Modules, tests, a copy that is being timed and a notebook cell's last expression are left alone. It is a note unless the
-same function goes on to compute with the tensor: one that is only stored, packed or returned may be moved later.
+Modules and what is used as one, tests, a copy that is being timed and a notebook cell's last expression are
+left alone. It is a note unless the same function goes on to compute with the tensor: one that is only stored, packed or
+returned may be moved later.
 
 The fix assigns the result. It is unsafe, since the code after it then runs on the other device.
 """

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 _GAP = r"[\s\\]*"
 _CONVERSION = re.compile(rf"\.{_GAP}(?:to|cuda){_GAP}\(")
+_MOVES = [
+    re.compile(rf"\.{_GAP}(?:{'|'.join(['to', 'cuda', 'type', 'type_as', *sorted(known.moving_methods)])})[\s\\)]*\("),
+    *(re.compile(rf"{name}{_GAP}=(?!=)") for name in ("device", "map_location")),
+]
 _CAST = re.compile(rf"\.{_GAP}({'|'.join(['to', *CAST_METHODS])}){_GAP}\(")
 _NEXT_METHOD = re.compile(rf"(?:[\s\\)]|#[^\n]*\n)*\.{_GAP}(\w+){_GAP}\(")
 _REASSIGNMENT = re.compile(rf"(?:[\s\\);]|#[^\n]*\n)*([^=\n#]+?){_GAP}=[\s\\(]*\1{_GAP}\.{_GAP}(?:to|cuda){_GAP}\(")
@@ -43,6 +47,12 @@ _ARRAY_WORDS = {
 
 def has_conversion(text: str) -> bool:
     return bool(_CONVERSION.search(text))
+
+
+def may_move(text: str) -> bool:
+    """Some call may put data on a device. Most code that speaks of one only asks which it is."""
+    is_spread = "**" in text and any(word in text for word in ("device", "map_location", "cuda"))
+    return is_spread or ("cuda" in text and "Tensor" in text) or any(each.search(text) for each in _MOVES)
 
 
 def _end_of_call(text: str, inside: int) -> int | None:

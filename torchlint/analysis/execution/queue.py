@@ -20,6 +20,8 @@ def backlog(at: Step, region: Region, counted: WaitFilter, start: Step | None = 
 
 def last_event(step: Step, counted: WaitFilter) -> Effect | None:
     """How a step leaves the queue. Where the things that it may call disagree, the one that doesn't wait counts."""
+    if not step.events:
+        return None
     endings = _of_each_callee(step, lambda call: _ending(call, counted))
     waits = [
         each for each in endings if isinstance(each, Opaque) or (isinstance(each, Wait) and not counted.ignores(each))
@@ -50,10 +52,10 @@ def _agreed(waits: list[Wait | Opaque], endings: list[Event | None], counted: Wa
     others = [each for each in endings if each is None or (isinstance(each, Launch) and not each.is_guessed)]
     if not is_explicit and (any(others) or (others and counted.needs_proof)):
         return None
-    return _least_sure(waits)
+    return least_sure(waits)
 
 
-def _least_sure(waits: list[Wait | Opaque]) -> Wait | Opaque | None:
+def least_sure(waits: list[Wait | Opaque]) -> Wait | Opaque | None:
     return min(waits, key=lambda each: isinstance(each, Wait), default=None)
 
 
@@ -65,7 +67,7 @@ def _ending(call: Enter, counted: WaitFilter) -> Event | None:
         found = backlog(timeline.exit, lambda _: True, counted, timeline.entry)
         queued = ordinary_launches(found, counted) if found.barriers else found.launches
         if found.barriers and not queued and not found.is_open:
-            return _least_sure([each for _, each in found.barriers])
+            return least_sure([each for _, each in found.barriers])
         launches = [launch for _, launch in queued or found.light]
         inner = max(launches, key=lambda launch: launch.device.place, default=None)
         ends_unseen = all(each.is_guessed or each.ends_unseen for each in launches)
@@ -82,7 +84,7 @@ def _ending(call: Enter, counted: WaitFilter) -> Event | None:
 def wait_between(start: Step, end: Step, region: Region, counted: WaitFilter) -> Wait | Opaque | None:
     """A wait that every run passes on its way, whatever is launched after it."""
     found = walk_back(end, region, counted, lambda step: _wait_within(step, counted), start)
-    return None if found.is_open else _least_sure([each for _, each in found.barriers])
+    return None if found.is_open else least_sure([each for _, each in found.barriers])
 
 
 def wait_of_each_round(loop: Loop, timeline: Timeline, counted: WaitFilter) -> Wait | Opaque | None:

@@ -12,9 +12,11 @@ from torchlint.analysis.loading import builders
 from torchlint.analysis.loading.loaders import Loader, loader_of
 from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.semantic.unused import is_never_inherited
-from torchlint.analysis.values import callers, calls, conditions
+from torchlint.analysis.values import callers, calls, classes, conditions, library, screens
 from torchlint.analysis.values.frames import Arguments, Evaluator, Frame, Ref
-from torchlint.analysis.values.kinds import Instance, of_kind
+from torchlint.analysis.values.kinds import Class, Instance, Symbol, Value, of_kind
+from torchlint.libraries.library import role_of
+from torchlint.libraries.registry import known
 from torchlint.source.nodes import keyword_argument, last_name, words_in
 
 _ALIAS = re.compile(r"(\w+) *= *[^\n=]*Loader\b(?!\()")
@@ -48,6 +50,7 @@ def find_loaders(module: ModuleScope, evaluator: Evaluator) -> Iterator[Loader]:
         assigned = [path for path in scope.index.bindings if path.endswith(".collate_fn") and path != "self.collate_fn"]
         contexts: list[Frame] = []
         with evaluator.question(scope):
+            found = [each for each in found if not _makes_something_else(Ref(each, evaluator.frame(scope)))]
             contexts = callers.contexts(scope, evaluator) if found or assigned else []
         for frame in contexts:
             for call in (Ref(each, frame) for each in found):
@@ -65,6 +68,28 @@ def _spelling(call: cst.Call, module: ModuleScope) -> str:
         if type(call.func) is cst.Call
         else f"{last_name(call.func)} {module.imported_name(call.func)}"
     )
+
+
+def _makes_something_else(call: Ref) -> bool:
+    """A class with a name like a loader's or a trainer's, which spares the search for the function's callers."""
+    node, project = cst.ensure_type(call.node, cst.Call), call.evaluator.project
+    may_collate = any(arg.star == "**" for arg in node.args) or keyword_argument(node, "collate_fn")
+    if (
+        not project.use_triggers
+        or project.taught.any_loader
+        or may_collate
+        or not screens.is_a_global(call.at(node.func))
+    ):
+        return False
+
+    def is_another(callee: Value) -> bool:
+        if isinstance(callee, Symbol) and library.may_hand_back(callee.name):
+            return False
+        names = classes.library_bases(callee) if isinstance(callee, Class) else [getattr(callee, "name", "")]
+        is_one = any(each in known.any_loader or role_of(each, known.loader_builders) for each in names)
+        return isinstance(callee, (Class, Symbol)) and not is_one
+
+    return all(map(is_another, call.at(node.func).values))
 
 
 def _described(frame: Frame) -> Iterator[Loader]:

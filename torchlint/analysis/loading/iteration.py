@@ -49,7 +49,7 @@ def find_restarts(module: ModuleScope, evaluator: Evaluator) -> Iterator[Restart
             with evaluator.question(draw):
                 opening = _made_for_one_draw(iterator)
                 loader = operand(opening, "iter")
-                if loader is None or not _may_repeat(draw) or not is_data_loader(loader) or _is_made_anew(loader):
+                if loader is None or not _may_repeat(draw) or _is_made_anew(loader) or not is_data_loader(loader):
                     continue
                 found = repetition_of(draw, always=True)
                 if found and (found.is_training or not _is_quick_to_restart(loader)):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from torchlint.analysis.semantic.testing import holds_tests, is_test_file
 from torchlint.analysis.triggers import loaders_with_workers, may_hold_worker_hazard
 from torchlint.analysis.values.frames import Evaluator, Frame, Ref
 from torchlint.analysis.values.kinds import SOMEWHERE, Class, Instance, Place
+from torchlint.libraries.registry import known
 
 
 class Exposure(NamedTuple):
@@ -38,11 +40,27 @@ class Hazard(NamedTuple):
         return self.move is None or self.move.device.place is Place.GPU
 
 
+_Search = Callable[[Loader], Iterator[Hazard]]
+
+
 def worker_hazards(file: File) -> list[Hazard]:
     """Those that this file holds. They are judged from here, so they don't depend on which other files are checked."""
-    users = (file.project.file(path) for path in loaders_with_workers(file))
-    found = (each for user in users if user and file.path in _holders(user) for each in _caused_by(user))
-    return [each for each in found if each.site.scope.module.file is file]
+    users = [user for path in loaders_with_workers(file) if (user := file.project.file(path))]
+    searches = [_cloned_generators] * _may_make_a_generator(file) + [_moves_and_handles]
+    holding = ((user, search) for user in users for search in searches if file.path in _holders(user, search))
+    return [
+        each for user, search in holding for each in _caused_by(user, search) if each.site.scope.module.file is file
+    ]
+
+
+def _may_make_a_generator(file: File) -> bool:
+    """The code calls its class or hands that on, outside an iterable dataset, whose generator isn't reported."""
+    names = "|".join(sorted(file.spellings(known.random_generators.endings)))
+    making = re.compile(rf"\b(?:{names})[\s\\)]*\(|[=(,][\s\\]*(?:\w+\.)*(?:{names})\b(?!\[)")
+    lines = file.source.code.split("\n")
+    for each in (cls for cls in file.outline.definitions if known.stream_bases.endings.intersection(cls.bases)):
+        lines[each.first - 1 : each.last] = [""] * (each.last - each.first + 1)
+    return not file.project.use_triggers or bool(making.search("\n".join(lines)))
 
 
 def exposures(module: ModuleScope, evaluator: Evaluator) -> Iterator[Exposure]:
@@ -75,28 +93,32 @@ def _has_a_settled_loader(file: File, name: str) -> bool:
     return any(any(each.calls_named({name})) for each in makers if each)
 
 
-def _holders(user: File) -> set[Path]:
-    return user.keep(
-        "hazard holders", lambda: {each.site.source.path for each in _caused_by(user)} if user.parses else set()
-    )
+def _holders(user: File, search: _Search) -> set[Path]:
+    def find() -> set[Path]:
+        return {each.site.source.path for each in _caused_by(user, search)} if user.parses else set()
+
+    return user.keep(("hazard holders", search), find)
 
 
-def _caused_by(file: File) -> list[Hazard]:
+def _caused_by(file: File, search: _Search) -> list[Hazard]:
     """It has its own evaluator, so that the answer is the same whichever file asks."""
 
     def find() -> Iterator[Hazard]:
         evaluator = Evaluator(file)
         for loader in find_loaders(file.scope, evaluator):
             with evaluator.question(loader):
-                yield from _of(loader) if loader.has_workers and not loader.has_thread_workers else ()
+                yield from search(loader) if loader.has_workers and not loader.has_thread_workers else ()
 
-    return file.remember("worker hazards", lambda: [] if is_test_file(file) else list(find()))
+    return file.remember(("worker hazards", search), lambda: [] if is_test_file(file) else list(find()))
 
 
-def _of(loader: Loader) -> Iterator[Hazard]:
+def _cloned_generators(loader: Loader) -> Iterator[Hazard]:
     if loader.has_several_workers and not loader.option("worker_init_fn"):
         cloned = (each.cloned_generator for each in loader.datasets)
         yield from (Hazard(site, loader, is_a_generator=True) for site in cloned if site)
+
+
+def _moves_and_handles(loader: Loader) -> Iterator[Hazard]:
     if not loader.starts_workers_by_spawning:
         initializer = loader.option("worker_init_fn")
         starting = reach.frames_for(initializer) if initializer else []

@@ -62,6 +62,8 @@ class Index:
         self.settled: dict[tuple[str, cst.CSTNode | None], tuple[list[Binding], bool]] = {}
         """What reaches a point, where no branch has a say in it."""
         self.guards: dict[cst.CSTNode, list[tuple[cst.CSTNode, bool]]] = {}
+        self.printed: dict[cst.CSTNode, str] = {}
+        """The tests that have been compared as text."""
         self.holders: dict[str, dict[cst.CSTNode, list[cst.CSTNode]]] = {}
         self.direct: dict[str, dict[cst.CSTNode, list[Binding]]] = {}
         self._ways_out: dict[cst.CSTNode, list[cst.If]] = {}

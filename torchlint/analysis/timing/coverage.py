@@ -68,8 +68,8 @@ def _of_its_work(interval: Interval) -> Verdict:
         if interval.catches_up(proof):
             return fine("the loop waits between readings, so what one misses, the next is charged for")
         return unknown("the loop may wait between readings, and then what one misses, the next is charged for")
-    if found.barriers and not found.launches:
-        return _of_possible_wait(min((each for _, each in found.barriers), key=lambda each: isinstance(each, Wait)))
+    if not found.launches and (wait := queue.least_sure([each for _, each in found.barriers])):
+        return _of_possible_wait(wait)
     if run := interval.held_loops.run:
         return _of_possible_run(run)
     if interval.is_judged_elsewhere:

@@ -23,7 +23,7 @@ from torchlint.analysis.screening import reads_elements
 from torchlint.analysis.semantic.scopes import ModuleScope
 from torchlint.analysis.semantic.testing import is_test_file
 from torchlint.analysis.transfers import sizes
-from torchlint.analysis.values import conditions, devices, names
+from torchlint.analysis.values import conditions, devices, names, screens
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Device, Tensor, of_kind
 from torchlint.libraries.registry import known
@@ -67,21 +67,21 @@ def _element_read(call: Ref) -> ElementRead | None:
     tensor = _tensor_of(call.at(element), clause)
     if tensor is None or path_of(tensor.node) is None or _may_change_in(tensor, loop):
         return None
+    is_regular = all(
+        not is_within(each.test, loop) or each.test.node in walk(call.site.statement.node)
+        for each in conditions.guards(call)
+    )
+    if not is_regular or any(type(each) is cst.Slice for each in walk(loop)) or screens.is_no_gpu_tensor(tensor):
+        return None
     values, device = tensor.values, devices.of(tensor.values)
     if not device.is_gpu or not all(isinstance(each, Tensor) for each in values) or _may_be_a_list(tensor):
         return None
     is_by_row = type(element) is not cst.Subscript or (element.value is tensor.node and len(element.slice) == 1)
     if any(_is_short(each) for each in (call.at(clause.iter), *[tensor] * is_by_row)):
         return None
-    is_regular = all(
-        not is_within(each.test, loop) or each.test.node in walk(call.site.statement.node)
-        for each in conditions.guards(call)
-    )
     is_live = may_run(call) and not any(map(is_occasional, conditions.guards(call)))
     return (
-        ElementRead(call, tensor, call.at(loop), device)
-        if is_regular and is_live and _does_little_else(call, loop, clause)
-        else None
+        ElementRead(call, tensor, call.at(loop), device) if is_live and _does_little_else(call, loop, clause) else None
     )
 
 
@@ -158,7 +158,7 @@ def _does_little_else(read: Ref, loop: cst.CSTNode, clause: cst.CSTNode) -> bool
     """Beside work on each sample's tensors, or code that isn't in sight, a read an iteration is lost."""
     timeline = timeline_of(read.frame)
     own = next((each for each in timeline.loops if each.ref.node in (loop, clause)), None) if timeline else None
-    if timeline is None or own is None or any(type(each) is cst.Slice for each in walk(loop)):
+    if timeline is None or own is None:
         return False
     events = queue.all_events(queue.steps_of(own, timeline), into_models=False)
     own_statement = read.site.statement.node

@@ -11,7 +11,7 @@ from torchlint.analysis.execution.dead_code import may_run
 from torchlint.analysis.queries import query
 from torchlint.analysis.screening import may_build_from_lists
 from torchlint.analysis.semantic.scopes import ModuleScope
-from torchlint.analysis.values import calls, containers, names
+from torchlint.analysis.values import calls, containers, names, screens
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Host, Sequence, Tensor
 from torchlint.libraries.registry import known
@@ -84,7 +84,7 @@ def _is_array(ref: Ref) -> bool:
         return _is_array(ref.at(node.left))
     if type(node) is cst.Subscript:
         return any(type(each.slice) is cst.Slice for each in node.slice) and _is_array(ref.at(node.value))
-    if type(node) is not cst.Call:
+    if type(node) is not cst.Call or screens.is_a_scalar(ref):
         return False
     if (call := method_call(node)) and call[1] in ARRAY_METHODS and not calls.library_names(ref):
         return call[1] != TO_ARRAY or not any(getattr(each, "rank", None) == 0 for each in ref.at(call[0]).values)

@@ -17,10 +17,11 @@ from torchlint.analysis.values import calls, conditions, devices, names
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Object, Place, Symbol, Tensor, without_none
 from torchlint.libraries.tensors import METADATA, METADATA_METHODS
-from torchlint.source.nodes import last_name, path_of
+from torchlint.source.nodes import last_name, method_call, path_of
 
 _OPERATIONS = (cst.BinaryOperation, cst.UnaryOperation, cst.AugAssign, cst.Subscript, cst.Index)
 _PACKING = frozenset({"append", "dict", "len", "print"})
+_ONLY_ON_MODULES = frozenset({"eval", "train", "parameters", "named_parameters", "state_dict", "load_state_dict"})
 _NOT_COMPUTING = METADATA | METADATA_METHODS | {"to", "cuda"}
 
 
@@ -72,10 +73,37 @@ def find_lost_moves(module: ModuleScope, evaluator: Evaluator) -> Iterator[LostM
 def _is_a_tensor(ref: Ref) -> bool:
     if _is_tested_to_be_one(ref):
         return True
+    if _is_used_as_a_module(ref):
+        return False
     values = without_none(ref.values)
     if not values or not all(isinstance(each, Tensor) for each in values):
         return False
     return all(isinstance(each, Tensor) and each.is_certain for each in values) or _is_part_of_a_batch(ref)
+
+
+def _is_used_as_a_module(ref: Ref) -> bool:
+    """In the same block, in a way that would fail on a tensor. That spares following what built the model."""
+    index, path = ref.frame.scope.index, path_of(ref.node) or ""
+    rebound = [index.order[each.source] for each in index.bindings.get(path, ()) if each.how is not How.MOVED]
+
+    def block_of(node: cst.CSTNode) -> cst.CSTNode | None:
+        return next((each for each in ref.frame.scope.ancestors(node) if isinstance(each, cst.BaseSuite)), None)
+
+    def is_the_same(use: cst.CSTNode) -> bool:
+        first, last = sorted((index.order[use], index.order[ref.node]))
+        return block_of(use) is block_of(ref.node) and not any(first < each < last for each in rebound)
+
+    uses = (_module_in(call, index.parents.get(call)) for call in index.calls)
+    return any(each is not None and path_of(each) == path and is_the_same(each) for each in uses)
+
+
+def _module_in(call: cst.Call, above: cst.CSTNode | None) -> cst.CSTNode | None:
+    """What is called, asserted to be a module, or given a method that no tensor has."""
+    if path_of(call.func) == "isinstance":
+        is_asserted = type(above) is cst.Assert and len(call.args) == 2 and last_name(call.args[1].value) == "Module"
+        return call.args[0].value if is_asserted else None
+    method = method_call(call)
+    return method[0] if method and method[1] in _ONLY_ON_MODULES else call.func
 
 
 def _is_tested_to_be_one(ref: Ref) -> bool:

@@ -18,7 +18,7 @@ from torchlint.analysis.semantic.testing import is_imported_by_the_program
 from torchlint.analysis.transfers.fresh import Fresh, fresh, fresh_at
 from torchlint.analysis.transfers.links import Link, factory_name, is_conversion, link_at, widens_bytes
 from torchlint.analysis.transfers.makers import has_moved_factory
-from torchlint.analysis.values import devices, names
+from torchlint.analysis.values import devices, library, names
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Place, Tensor
 from torchlint.libraries.registry import known
@@ -108,7 +108,7 @@ def widened_uploads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Uploa
     def is_wanted(upload: Upload) -> bool:
         return upload.call.frame.scope.name != "__getitem__" and upload.widening is not None
 
-    return _uploads(module, evaluator, screening.has_cast_upload, _follows_cast, is_wanted)
+    return _uploads(module, evaluator, screening.has_cast_upload, _casts_bytes, is_wanted)
 
 
 def repeated_uploads(module: ModuleScope, evaluator: Evaluator) -> Iterator[Upload]:
@@ -174,10 +174,15 @@ def _factory_beneath(receiver: Ref) -> Ref | None:
     return made if factory_name(made) else None
 
 
-def _follows_cast(call: Ref) -> bool:
+def _casts_bytes(call: Ref) -> bool:
+    """The call does, or one just before it. The data is mostly made close by, and the device handed down."""
     node = cst.ensure_type(call.node, cst.Call)
-    beneath = method_call(_beneath(call.at(node.func.value), _RESHAPES).node)  # type: ignore[attr-defined]
-    return len(node.args) > 1 or (beneath is not None and beneath[1] in {"to", *CAST_METHODS})
+    receiver = call.at(cst.ensure_type(node.func, cst.Attribute).value)
+    beneath = method_call(_beneath(receiver, _RESHAPES).node)
+    earlier = [call.at(beneath[0])] if beneath and beneath[1] in {"to", *CAST_METHODS} else []
+    if len(node.args) < 2 and not earlier:
+        return False
+    return any(library.dtype_held(each.values) == "uint8" for each in (*earlier, receiver))
 
 
 def _moves_one_of(call: Ref, variables: set[str]) -> bool:

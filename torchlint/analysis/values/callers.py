@@ -168,7 +168,9 @@ def _other_files(function: FunctionScope, name: str) -> list[Path]:
 
     def find() -> list[Path]:
         use = re.compile(rf"\.{name}\s*\(" if is_method else rf"{name}\b(?<!\w{name})(?<!def {name})(?<!class {name})")
-        using = (each for each in project.importers_mentioning(file.path, name) if use.search(project.code(each)))
+        # Taking the prose out of a file costs far more than searching it twice.
+        possible = (each for each in project.importers_mentioning(file.path, name) if use.search(project.text(each)))
+        using = (each for each in possible if use.search(project.code(each)))
         relevant = using if is_test_file(file) else (each for each in using if not holds_tests(project, each))
         return list(islice(relevant, limits.CALLER_FILES + 1))
 

@@ -26,7 +26,10 @@ class Guard(NamedTuple):
         node = self.test.node
         if type(node) is cst.UnaryOperation and isinstance(node.operator, cst.Not):
             return Guard(self.test.at(node.expression), not self.outcome).text
-        return "".join(code_of(node).split()), self.outcome
+        printed = self.test.frame.scope.index.printed
+        if node not in printed:
+            printed[node] = "".join(code_of(node).split())
+        return printed[node], self.outcome
 
     @property
     def opposite(self) -> Guard:

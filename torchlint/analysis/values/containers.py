@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import libcst as cst
 
@@ -156,6 +156,25 @@ def as_mapping(ref: Ref) -> Mapping:
     return Mapping(tuple(entries), is_exact)
 
 
+@dataclass(frozen=True)
+class _Stored(Value):
+    path: str
+    at: cst.CSTNode | None
+    earlier: Ref | None
+
+
+class _StoredEntry(Ref):
+    """What `table["key"] = ...` has left. A call is given many entries, and few of them are ever asked for."""
+
+    __slots__ = ()
+
+    @property
+    def values(self) -> Values:
+        (stored,) = of_kind(self.known or (), _Stored)
+        found, is_bound = names.bound_at(stored.path, self.frame, stored.at)
+        return union([found, () if is_bound else stored.earlier.values if stored.earlier else UNKNOWN])
+
+
 def _entries_of(value: Value, ref: Ref) -> Mapping:
     if not isinstance(value, (Mapping, Config)):
         return Mapping((), is_exact=False)
@@ -170,10 +189,10 @@ def _entries_of(value: Value, ref: Ref) -> Mapping:
                 and path.count("[") == view.path.count("[") + 1
             ):
                 key = path[len(view.path) + 2 : -2]
-                values, is_bound = names.bound_at(path, view.frame, ref.node if view.frame is ref.frame else None)
-                earlier = () if is_bound else entries[key].values if key in entries else UNKNOWN
-                if values:
-                    entries[key] = Ref(index.bindings[path][0].source, view.frame, union([values, earlier]))
+                at = ref.node if view.frame is ref.frame else None
+                if names.bindings_at(path, view.frame, at)[0]:
+                    stored = _Stored(path, at, entries.get(key))
+                    entries[key] = _StoredEntry(index.bindings[path][0].source, view.frame, (stored,))
         for node in index.growth.get(view.path, ()):
             if type(node) is not cst.Call or last_name(node.func) != "update":
                 is_exact = False

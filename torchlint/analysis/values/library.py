@@ -90,6 +90,14 @@ def result(name: str, arguments: Arguments, call: Ref) -> Values:
     return (Object(name, call, arguments, SOMEWHERE),)
 
 
+def may_hand_back(name: str) -> bool:
+    """Whether the result may be, or hold, something of the project's."""
+    is_special = name in _HANDLERS or role_of(name, _ROLES) is not None
+    return is_special or any(
+        name in each for each in (known.pass_through, known.gpu_wrappers, known.settings_containers)
+    )
+
+
 def _decides_alone(test: Ref) -> bool:
     """CUDA is taken to be there. Another backend counts where the code takes it whenever it finds it, with no flag."""
     joined = list(takewhile(lambda each: type(each) is cst.BooleanOperation, test.frame.scope.ancestors(test.node)))

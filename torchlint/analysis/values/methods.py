@@ -101,6 +101,12 @@ def result(method: Method, arguments: Arguments, call: Ref) -> Values:
     return _of_other(receiver, name, arguments, call)
 
 
+def may_hand_back(method: Method) -> bool:
+    """Whether the result may be an instance of the project's."""
+    is_special = method.name in known.preparing_methods | known.moving_methods | {"get"}
+    return is_special or not isinstance(method.receiver, (Object, Unknown, Tensor))
+
+
 def _is_accelerator(receiver: Value) -> bool:
     return isinstance(receiver, Object) and receiver.name in known.accelerators
 
