@@ -1,11 +1,50 @@
 import functools
 import os
+from collections import Counter
 
 import pytest
 
+from torchlint.analysis.queries import Queries
+from torchlint.source.tuning import import_libcst
 from torchlint.verify.launch.kernel import landlock, seccomp
 from torchlint.verify.launch.kernel.protection import Protection
 from torchlint.verify.runtime.sandbox import caches
+
+import_libcst()  # before any test's module does, so that the nodes are those of a real run
+
+
+@pytest.fixture(autouse=True, scope="session")
+def cache_of_the_test_run(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCHLINT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("TORCHLINT_NO_CACHE", raising=False)
+        yield
+
+
+@pytest.fixture
+def counts(monkeypatch):
+    """The queries that are worked out, and by file name, the lines that libcst parses."""
+    from torchlint.source import tree
+
+    found, compute, chunk, parse = Counter(), Queries._compute, tree.Tree._chunk, tree.parse_lines
+    parsing = []
+
+    def counted_compute(*arguments):
+        found["queries"] += 1
+        return compute(*arguments)
+
+    def named_chunk(own, *arguments, **options):
+        parsing[:] = [own.source.path.name]
+        return chunk(own, *arguments, **options)
+
+    def counted_parse(lines, **options):
+        found[parsing[0]] += len(lines)
+        return parse(lines, **options)
+
+    monkeypatch.setattr(Queries, "_compute", counted_compute)
+    monkeypatch.setattr(tree.Tree, "_chunk", named_chunk)
+    monkeypatch.setattr(tree, "parse_lines", counted_parse)
+    return found
 
 
 @functools.cache

@@ -42,8 +42,8 @@ def copy_case(case, folder):
     return write(folder, {})
 
 
-def lint(*paths, select=None, use_triggers=True):
-    configuration = Configuration({"select": select} if select else {}, is_isolated=True)
+def lint(*paths, select=None, use_triggers=True, cache=None):
+    configuration = Configuration({"select": select} if select else {}, is_isolated=True, cache_folder=cache)
     outcome = Engine(configuration, use_triggers=use_triggers).run(collect(paths))
     assert outcome.failures == []
     return outcome.diagnostics

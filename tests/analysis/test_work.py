@@ -1,33 +1,17 @@
 """Work is counted, not timed, so that evaluating or parsing something again shows on any machine."""
 
-from collections import Counter
-
 import pytest
 from support import lint, write
 
-from torchlint.analysis import files as project_files
-from torchlint.analysis.queries import Queries
-from torchlint.source.tree import Chunk
+from torchlint.analysis import limits
+from torchlint.source import cache
 
 HELPER = "import torch\nnet = torch.nn.Linear(2, 2).cuda()\ndef step(rows):\n" + "    rows = rows + 1\n" * 60
 HELPER += "    return net(rows)\n"
 
 
 @pytest.fixture
-def work(monkeypatch):
-    counts, compute, parse = Counter(), Queries._compute, Chunk.__init__
-
-    def counted_compute(*arguments):
-        counts["queries"] += 1
-        return compute(*arguments)
-
-    def counted_parse(chunk, source, lines, rows, **options):
-        counts[source.path.name] += len(lines)
-        parse(chunk, source, lines, rows, **options)
-
-    monkeypatch.setattr(Queries, "_compute", counted_compute)
-    monkeypatch.setattr(Chunk, "__init__", counted_parse)
-
+def work(counts):
     def measure(folder, files, **options):
         counts.clear()
         assert lint(write(folder, files), **options)
@@ -69,8 +53,8 @@ def test_a_module_is_parsed_once_and_only_where_it_is_needed(tmp_path, work):
 
 @pytest.mark.parametrize("taking", ["from kit import *", "from kit import step, lap, setup"])
 def test_a_star_import_opens_only_the_modules_that_bind_a_name(tmp_path, monkeypatch, taking):
-    opened, outline = [], project_files.outline
-    monkeypatch.setattr(project_files, "outline", lambda source: opened.append(source.path.name) or outline(source))
+    opened, outline = [], cache.outline
+    monkeypatch.setattr(cache, "outline", lambda source: opened.append(source.path.name) or outline(source))
     bystander = "from kit import setup as other\ndef unused(runtime):\n    return runtime.step(runtime.lap, other)\n"
     modules = {"work": HELPER, "clock": "from time import time as lap\n", **{f"m{n}": bystander for n in range(5)}}
     files = {f"kit/{name}.py": text for name, text in {**modules, "setup": "rows = None\n"}.items()}
@@ -78,3 +62,15 @@ def test_a_star_import_opens_only_the_modules_that_bind_a_name(tmp_path, monkeyp
     files["a.py"] = f"{taking}\nbegan = lap()\nstep(setup.rows)\nprint(lap() - began)\n"
     (found,) = lint(write(tmp_path, files) / "a.py", select=["TL101"])
     assert (found.code, [name for name in opened if name.startswith("m")]) == ("TL101", [])
+
+
+def test_questions_that_come_to_the_same_endless_query_pay_for_it_once(tmp_path, counts, monkeypatch):
+    monkeypatch.setattr(limits, "WORK", 400)
+    endless = "def prepare(rows):\n" + "    rows = rows + 1\n" * 3000 + "    return rows\n"
+    lost = "def lost{}():\n    began = time.time()\n    net(batch)\n    print(time.time() - began)\n"
+    found = "def found():\n    began = time.time()\n    net(torch.rand(2).cuda())\n    print(time.time() - began)\n"
+    start = "import time, torch\nfrom helper import prepare\nnet = torch.nn.Linear(2, 2)\nbatch = prepare(0)\n"
+    monkeypatch.setattr(limits, "NESTING", 10_000)
+    write(tmp_path, {"helper.py": endless, "a.py": start + "".join(map(lost.format, range(20))) + found})
+    assert [(each.code, each.definition) for each in lint(tmp_path / "a.py")] == [("TL101", "found")]
+    assert limits.WORK < counts["queries"] < 3 * limits.WORK

@@ -7,6 +7,7 @@ import pytest
 from command_line import TIMER
 from support import CASES, FIXTURES, copy_case, lint, write
 
+from torchlint.analysis.timing import clock_names
 from torchlint.engine.settings import Configuration
 from torchlint.lsp.session import Session
 from torchlint.source.reading import unsaved
@@ -48,3 +49,47 @@ def test_a_project_that_is_deleted_and_made_again_is_noticed(tmp_path, monkeypat
         session.reset()
         outcome = session.check(root / "a.py", contents)
         assert (len(outcome.diagnostics), outcome.failures) == (count, [])
+
+
+STEPS = "import torch\nnet = torch.nn.Linear(2, 2).cuda()\ndef step():\n    net(torch.rand(2).cuda())\n"
+TIMED = "from steps import step\nfrom kit import now\n"
+TIMED += "def timed():\n    began = now()\n    step()\n    print(now() - began)\n"
+CLOCK = "import time\ndef now():\n    return time.time()\n"
+
+
+def test_an_edit_parses_only_what_it_changed_and_follows_no_import_again(tmp_path, counts, monkeypatch):
+    timed = TIMED + "    print()\n" * 100
+    path = write(tmp_path, {"a.py": timed, "steps.py": STEPS, "kit.py": CLOCK}) / "a.py"
+    session, followed, follow = Session(Configuration(is_isolated=True), None), set(), clock_names._follow
+    session.check(path, {path: timed.encode()})
+    counts.clear()
+    monkeypatch.setattr(clock_names, "_follow", lambda file, *more: followed.add(file.path) or follow(file, *more))
+    (found,) = session.check(path, {path: f"count = 1\n{timed}".encode()}).diagnostics
+    assert (found.site.start.row, followed) == (7, {path})
+    assert counts.total() - counts["queries"] == counts["a.py"] < 10
+
+
+@pytest.mark.parametrize(
+    "kit",
+    [
+        "from clock import now\n",
+        "from clock import *\n",
+        "if True: from clock import now\n",
+        "import clock\ndef now():\n    return clock.now()\n",
+    ],
+)
+def test_an_edit_to_what_an_import_imports_is_seen(tmp_path, kit):
+    path = write(tmp_path, {"a.py": TIMED, "steps.py": STEPS, "kit.py": kit, "clock.py": CLOCK}) / "a.py"
+    session = Session(Configuration(is_isolated=True), None)
+    texts = (CLOCK.replace("time.time()", "0"), CLOCK) * 2
+    found = [session.check(path, {tmp_path / "clock.py": each.encode()}).diagnostics for each in texts]
+    assert list(map(len, found)) == [0, 1, 0, 1]
+
+
+def test_two_functions_with_one_text_keep_their_own_findings_after_an_edit(tmp_path):
+    twins = TIMED + TIMED[TIMED.index("def") :].replace("timed", "again")
+    path = write(tmp_path, {"a.py": twins, "steps.py": STEPS, "kit.py": CLOCK}) / "a.py"
+    session = Session(Configuration(is_isolated=True), None)
+    for blank in range(3):
+        found = session.check(path, {path: b"\n" * blank + twins.encode()}).diagnostics
+        assert [each.site.start.row for each in found] == [6 + blank, 10 + blank]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,20 +15,34 @@ from torchlint.analysis import limits
 from torchlint.libraries.registry import Vocabulary, known
 from torchlint.project.imports import ImportGraph
 from torchlint.source.file import SourceError, SourceFile
-from torchlint.source.outline import Outline, import_lines, outline
+from torchlint.source.outline import Outline, import_lines
 from torchlint.source.reading import read_source
+from torchlint.source.tuning import import_libcst
 
 if TYPE_CHECKING:
     from torchlint.analysis.queries import Queries
     from torchlint.analysis.semantic.scopes import ModuleScope
+    from torchlint.source.tree import Spare
 
 _BYTES_LIKE_A_PARSED_LINE = 400
 _KEPT_BYTES_LIKE_A_PARSED_LINE = 750
 """A file's text, imports and outline stay when its tree is dropped."""
-_OF_ONE_FILE = ("outline", "definitions", "constructed globals", "clock aliases", "launches block", "parses")
 _WORD = re.compile(r"\w+")
 
 T = TypeVar("T")
+
+
+class Reach(IntEnum):
+    """Which files some data was worked out from, and so which edits it outlasts."""
+
+    OWN = 0
+    IMPORTS = 1
+    """The file, and those that it imports, directly or not."""
+    PROJECT = 2
+
+
+_Kept = tuple[dict[Hashable, Any], ...]
+"""A table for each reach."""
 
 
 class File:
@@ -38,7 +53,7 @@ class File:
         self.source = source
         self.path = source.path
         self._memo: dict[Hashable, Any] = {}
-        self._kept = project.kept.setdefault((source.path, hash(source.raw)), {})
+        self._kept = project.kept.setdefault((source.path, hash(source.raw)), tuple({} for _ in Reach))
         self.evaluators: list[Queries] = []
         self.held_lines = 0
         self.hold(len(source.raw) // _BYTES_LIKE_A_PARSED_LINE)
@@ -64,20 +79,22 @@ class File:
         found: T = self._memo[key]
         return found
 
-    def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def keep(self, key: Hashable, compute: Callable[[], T], reach: Reach = Reach.PROJECT) -> T:
         """Like `remember`, for plain data, which outlasts the syntax trees."""
-        if key not in self._kept:
-            self._kept[key] = compute()
-        found: T = self._kept[key]
+        kept = self._kept[reach]
+        if key not in kept:
+            kept[key] = compute()
+        found: T = kept[key]
         return found
 
     @cached_property
     def outline(self) -> Outline:
-        return self.keep("outline", lambda: outline(self.source))
+        return self.keep("outline", lambda: self.project.cache.outline(self.source), Reach.OWN)
 
     @cached_property
     def scope(self) -> ModuleScope:
         """Raises SourceError if the file doesn't parse."""
+        import_libcst()
         from torchlint.analysis.semantic.scopes import ModuleScope
 
         return ModuleScope(self)
@@ -124,15 +141,20 @@ class Project(ImportGraph):
         vocabulary: Vocabulary | None = None,
         *,
         use_triggers: bool = True,
+        cache_folder: Path | None = None,
     ) -> None:
-        super().__init__(root, source_folders, known.never_shadowed, known.packages | sys.stdlib_module_names)
+        installed = known.packages | sys.stdlib_module_names
+        super().__init__(root, source_folders, known.never_shadowed, installed, cache_folder)
         self.vocabulary = vocabulary or Vocabulary()
         self.taught = self.vocabulary.as_library()
         self.use_triggers = use_triggers
         """Whether text may be searched to skip work. The findings are the same without."""
         self.held_lines = 0
         """How much has been parsed, which is what takes the memory."""
-        self.kept: dict[tuple[Path, int], dict[Hashable, Any]] = {}
+        self.most_lines_for_a_file = 0
+        self.kept: dict[tuple[Path, int], _Kept] = {}
+        self.spare_trees: dict[Path, Spare] = {}
+        """Of an edited file's earlier text, until the new one is parsed."""
         self._files: dict[Path, File | None] = {}
         """The most recently used comes last."""
 
@@ -149,14 +171,31 @@ class Project(ImportGraph):
     def refresh(self, path: Path) -> None:
         self.drop_answers()
         if stale := self._files.pop(path, None):
+            if "scope" in vars(stale):
+                self.spare_trees = {path: stale.scope.tree.parsed}
             stale.close()
+        links = self.links_of(path)
         super().refresh(path)
-        for key, kept in list(self.kept.items()):  # any of these may have looked into that file
-            own = {name: kept[name] for name in _OF_ONE_FILE if name in kept}
-            kept.clear()
-            kept.update(own)
+        affected = self._kept_importers(path) if links == self.links_of(path) else None
+        for key, kept in list(self.kept.items()):
+            kept[Reach.PROJECT].clear()
+            if affected is None or key[0] in affected:
+                kept[Reach.IMPORTS].clear()
             if key[0] == path:
                 del self.kept[key]
+
+    def _kept_importers(self, path: Path) -> set[Path]:
+        """With the path itself. By their outlines, which also show the imports that a scan misses."""
+        importers = defaultdict(list)
+        for (each, _), kept in self.kept.items():
+            if (found := kept[Reach.OWN].get("outline")) and kept[Reach.IMPORTS]:
+                looked_into = (self.star_closure(target) for target in self.targets(each, found.imports))
+                for target in set().union(*looked_into):
+                    importers[target].append(each)
+        reached = [path]
+        for each in reached:
+            reached += importers.pop(each, ())
+        return set(reached)
 
     def note_use(self, file: File) -> None:
         if self._files.get(file.path) is file:
@@ -168,8 +207,9 @@ class Project(ImportGraph):
 
     @property
     def room_for_lines(self) -> int:
-        """A large project's texts leave less room for trees."""
-        return max(limits.HELD_LINES - self.bytes_read // _KEPT_BYTES_LIKE_A_PARSED_LINE, limits.HELD_LINES // 3)
+        """A large project's texts leave less room for trees. What one file needed, its neighbours mostly do too."""
+        left = limits.HELD_LINES - self.bytes_read // _KEPT_BYTES_LIKE_A_PARSED_LINE
+        return max(left, limits.HELD_LINES // 3, 2 * self.most_lines_for_a_file)
 
     def trim(self, lines: int) -> None:
         """Between two checks, close the files that were used longest ago, until no more than this much is held."""

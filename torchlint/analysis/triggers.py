@@ -11,10 +11,10 @@ from torchlint.analysis.files import File
 from torchlint.analysis.timing.clock_names import may_read_clock
 from torchlint.analysis.transfers.makers import has_moved_factory
 from torchlint.libraries.registry import known
+from torchlint.source.lexing import has_word
 
 Trigger = Callable[[File], bool]
 
-MOVES = re.compile(r"\.[\s\\]*(?:to|cuda|type|type_as)\b|device|map_location|cuda")
 _RUNS_IN_WORKERS = (
     "def __getitem__",
     "def __iter__",
@@ -106,7 +106,7 @@ def collation(file: File) -> bool:
     """The file binds a collate function, or moves data and may be imported along with one that does."""
     if "collat" in file.source.code:
         return True
-    if not MOVES.search(file.source.code):
+    if not screening.may_move(file.source.code):
         return False
     return bool(collate_binders(file))
 
@@ -115,9 +115,12 @@ def collate_binders(file: File) -> list[Path]:
     """The other files that name a `collate_fn`, and that are imported together with this one."""
     project = file.project
     binders = [path for path in project.mentioning("collat") if path != file.path]
-    joiners = [path for path in project.mentioning("ollat") if file.path in project.import_closure(path)]
-    joiners += [file.path] * ("oader" in file.source.code)  # it may hand a function to one that makes the loader
-    return [path for path in binders if any(path in project.import_closure(joiner) for joiner in joiners)]
+    own = [file.path] * ("oader" in file.source.code)  # it may hand a function to one that makes the loader
+    apart = set(binders)
+    for joiner in (*own, *project.mentioning("ollat")):
+        if apart and file.path in (closure := project.import_closure(joiner)):
+            apart -= closure
+    return [path for path in binders if path not in apart]
 
 
 def chains(file: File) -> bool:
@@ -203,6 +206,11 @@ def replicas(file: File) -> bool:
         return False
     project = file.project
     words = (known.replicating_wrappers | known.replicating_functions).endings
-    wrapping = {path for name in words for path in project.mentioning(name)}
-    is_linked = any(file.path in project.imports_of(each) or each in project.imports_of(file.path) for each in wrapping)
-    return is_linked or any(name in file.source.code for name in words)
+    if any(name in file.source.code for name in words):
+        return True
+    mentions = ((path, name) for name in words for path in project.mentioning(name))
+    return any(
+        (file.path in project.imports_of(path) or path in project.imports_of(file.path))
+        and has_word(project.code(path), name)
+        for path, name in mentions
+    )

@@ -10,7 +10,7 @@ from torchlint.engine import registry
 
 _GROUPS = {
     "Rules": "select extend_select ignore explain list_rules",
-    "Files and settings": "exclude extend_exclude force_exclude stdin_filename config isolated",
+    "Files and settings": "exclude extend_exclude force_exclude stdin_filename config isolated no_cache cache_dir",
     "Fixing and accepting": "fix unsafe_fixes diff add_ignore baseline write_baseline",
     "Measuring": "verify verify_timeout python device save_snippets",
     "What the measured code may do": "verify_allow_write verify_allow_network verify_unprotected",

@@ -21,6 +21,7 @@ from torchlint.errors import UsageError
 from torchlint.report.output import FORMATS, TEXT_FORMATS, Style
 from torchlint.report.text import printable
 from torchlint.rule import Severity
+from torchlint.source import cache
 from torchlint.source.discovery import SUFFIXES
 
 if TYPE_CHECKING:
@@ -137,6 +138,14 @@ class Command(click.Command):
 @click.option("--stdin-filename", type=_FILE, help="Check standard input as the content of this file.")
 @click.option("--config", type=_FILE, help="Use this settings file for every file.")
 @click.option("--isolated", is_flag=True, help="Ignore all settings files.")
+@click.option("--no-cache", "-n", is_flag=True, envvar="TORCHLINT_NO_CACHE", help="Neither read nor write the cache.")
+@click.option(
+    "--cache-dir",
+    type=click.Path(path_type=Path, readable=False),
+    envvar="TORCHLINT_CACHE_DIR",
+    metavar="DIR",
+    help="Keep the cache here.  [default: in the user's cache folder]",
+)
 @click.option(
     "--output-format", type=click.Choice(FORMATS), help="[default: by the output file's extension, else full]"
 )
@@ -235,7 +244,7 @@ def _run(options: dict[str, Any]) -> int:
     _check_combination(options)
     keys = ("select", "extend_select", "ignore", "exclude", "extend_exclude", "fail_on")
     flags = {key.replace("_", "-"): options[key] for key in keys if options[key] is not None}
-    configuration = Configuration(flags, options["isolated"], options["config"])
+    configuration = Configuration(flags, options["isolated"], options["config"], cache_folder=_cache_folder(options))
     if options["lsp"]:
         return _serve(configuration, options["baseline"])
     configuration.for_folder(Path.cwd())
@@ -261,6 +270,14 @@ def _run(options: dict[str, Any]) -> int:
         **{key: options[key] for key in as_given},
     )
     return Run(request).status()
+
+
+def _cache_folder(options: dict[str, Any]) -> Path | None:
+    """`--verify` leaves the user's caches as they are, and a job's run would gain nothing."""
+    named: Path | None = options["cache_dir"]
+    if options["no_cache"] or (options["verify"] and not named):
+        return None
+    return named.absolute() if named else cache.default_folder()
 
 
 def _format_for(report: Path | None) -> str:

@@ -129,7 +129,11 @@ class Engine:
     def _new_project(self, path: Path) -> Project:
         settings = self.configuration.for_folder(path.parent)
         return Project(
-            self._roots[path.parent], settings.source_folders, settings.vocabulary, use_triggers=self.use_triggers
+            self._roots[path.parent],
+            settings.source_folders,
+            settings.vocabulary,
+            use_triggers=self.use_triggers,
+            cache_folder=self.configuration.cache_folder,
         )
 
     def check(self, path: Path) -> Sequence[Diagnostic | Checked]:
@@ -139,7 +143,9 @@ class Engine:
             is_wanted = registry.UNREADABLE_FILE.code in self.configuration.for_folder(path.parent).codes_for(path)
             return [unreadable(Excerpt(path, Span(error.position, error.position), ()), error)] * is_wanted
         file = self.project_of(path).add(source)
+        project, held = file.project, file.project.held_lines
         found = (checker := Checker(file, self.configuration)).diagnostics()
+        project.most_lines_for_a_file = max(project.most_lines_for_a_file, project.held_lines - held)
         if file.source.unparsed_bodies:
             # Checking another file may be what asked for these bodies, and that must not change this file's findings.
             source.unparsed_bodies = {}
@@ -147,6 +153,7 @@ class Engine:
             found = (checker := Checker(file, self.configuration)).diagnostics()
         results = [*found, *(checker.checked() if self.lists_checked else ())]
         file.drop_answers()
+        project.cache.save()  # a worker is killed once it has given its last result
         return results
 
     def findings_for(self, seen: Observation) -> list[Diagnostic]:

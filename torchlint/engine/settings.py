@@ -143,6 +143,7 @@ class Configuration:
     """Settings for every file, in place of the nearest ones. As in ruff, its paths start at the working folder."""
     workspace: Path | None = None
     """An editor's folder. It stands in for the process's working folder, which doesn't outlast being deleted."""
+    cache_folder: Path | None = None
     _by_folder: dict[Path, Settings] = field(default_factory=dict)
 
     @property

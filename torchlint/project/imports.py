@@ -6,17 +6,18 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
-from functools import cached_property
-from itertools import islice
+from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import groupby, islice
 from pathlib import Path
 
 from torchlint.project.configuration import ConfigurationFiles
 from torchlint.project.modules import Modules
+from torchlint.source.cache import Cache
 from torchlint.source.discovery import python_files
-from torchlint.source.file import SourceError
+from torchlint.source.file import SourceError, is_notebook
 from torchlint.source.lexing import has_word, may_bind, without_prose
-from torchlint.source.outline import Import, scan_imports
+from torchlint.source.outline import Import
 from torchlint.source.reading import read_bytes
 
 _PATH_EDIT = re.compile(r"path(?:\.(?:insert|append|extend)\(|\s*\+=|\[:0\])")
@@ -27,15 +28,21 @@ _STRING = re.compile(r"""["']([\w./ -]+)["']""")
 
 class ImportGraph:
     def __init__(
-        self, root: Path, source_folders: Sequence[Path], never_shadowed: Container[str], installed: Container[str]
+        self,
+        root: Path,
+        source_folders: Sequence[Path],
+        never_shadowed: Container[str],
+        installed: Container[str],
+        cache_folder: Path | None,
     ) -> None:
         self.root = root
+        self.cache = Cache(cache_folder, root)
         self.source_folders = source_folders
         """Where else imports are looked for."""
         self._never_shadowed = never_shadowed
         self._installed = installed
         """The packages that are known to be libraries."""
-        self._resolved: dict[tuple[Path, str], Path | None] = {}
+        self._resolved: dict[tuple[str, str], Path | None] = {}
         self._modules = Modules()
         self._found: dict[tuple[tuple[str, ...], str], list[Path]] = {}
         self._import_roots: dict[Path, tuple[str, ...]] = {}
@@ -54,21 +61,20 @@ class ImportGraph:
 
     @cached_property
     def contents(self) -> dict[Path, bytes]:
-        found = {}
-        for path in python_files(self.root, skip_data=True):
-            if path.suffix == ".py":
-                found[path] = self._bytes(path)
-        return found
+        paths = (self._modules.path(str(each)) for each in python_files(self.root, skip_data=True))
+        return {path: self._bytes(path) for path in paths if path.suffix == ".py"}
 
     def refresh(self, path: Path) -> None:
         """Take in a file's new content, keeping what is known of the others."""
-        imports, fragments = self.scanned_imports(path), list(self._path_fragments(path))
+        links = self.links_of(path)
         self.bytes_read -= len(self._bytes(path))
         for cache in (self._read, self._code, self._scans):
             cache.pop(path, None)
         content = self._bytes(path)
-        self._star_closures.clear()
-        if (imports, fragments) != (self.scanned_imports(path), list(self._path_fragments(path))):
+        for closure in (each for each in self._star_closures.values() if path in each):
+            closure[path] = content
+        if links != self.links_of(path):
+            self._star_closures.clear()
             for derived in (self._resolved, self._import_roots, self._imports, self._closures, self._importers):
                 derived.clear()
             self._imported_by.clear()
@@ -81,6 +87,10 @@ class ImportGraph:
         self._definers.clear()
         if set(_DEFINITION.findall(before)) != set(_DEFINITION.findall(content)):
             vars(self).pop("_definitions", None)
+
+    def links_of(self, path: Path) -> tuple[list[Import], list[str]]:
+        """All that the file adds to the graph."""
+        return self.scanned_imports(path), list(self._path_fragments(path))
 
     def paths_read(self) -> list[Path]:
         """With the folders in which a new module could give an import another meaning."""
@@ -130,9 +140,10 @@ class ImportGraph:
 
     def resolve(self, importer: Path, module: str) -> Path | None:
         """The file, or the folder without `__init__.py`, that `module` means in `importer`."""
-        key = (importer, module)
+        key = (str(importer), module)
         if key not in self._resolved:
-            self._resolved[key] = next((p for p in self._candidates(importer, module) if p != importer), None)
+            others = (each for each in self._candidates(importer, module) if str(each) != key[0])
+            self._resolved[key] = next(others, None)
         return self._resolved[key]
 
     def submodule(self, package: Path, name: str) -> Path | None:
@@ -143,9 +154,17 @@ class ImportGraph:
     def imports_of(self, path: Path) -> frozenset[Path]:
         """The project files that `path` imports directly."""
         if path not in self._imports:
-            imports = self.scanned_imports(path)
-            self._imports[path] = frozenset(p for each in imports for p in self._import_targets(path, each))
+            self._imports[path] = self.targets(path, self.scanned_imports(path))
         return self._imports[path]
+
+    def targets(self, importer: Path, statements: Iterable[Import]) -> frozenset[Path]:
+        found: list[Path | None] = []
+        for module, same in groupby(statements, lambda each: each.module):
+            if path := self.resolve(importer, module):
+                found.append(path)
+                if not str(path).endswith(".py") or str(path).endswith(f"{os.sep}__init__.py"):
+                    found += (self.submodule(path, each.name) for each in same if each.name)
+        return frozenset(each for each in found if each is not None and str(each).endswith(".py"))
 
     def star_closure(self, path: Path) -> dict[Path, bytes]:
         """`path` and the files whose names it takes over with `import *`, each with its content."""
@@ -174,9 +193,10 @@ class ImportGraph:
         if path not in self._closures:
             found, pending = {path}, [path]
             while pending:
-                new = self.imports_of(pending.pop()) - found
+                each = pending.pop()
+                new = self._closures.get(each) or self.imports_of(each) - found
                 found |= new
-                pending += new
+                pending += () if each in self._closures else new
             self._closures[path] = found
         return self._closures[path]
 
@@ -193,30 +213,24 @@ class ImportGraph:
 
     def _direct_importers(self, path: Path) -> set[Path]:
         if path not in self._imported_by:
-            word = path.parent.name if path.name == "__init__.py" else path.stem
-            candidates = self._import_words.get(word, set())
+            candidates = self._import_words.get(path.parent.name if path.name == "__init__.py" else path.stem, set())
             if path.name == "__init__.py":
-                candidates = candidates | {
-                    each for each in self._import_words.get(".", ()) if str(each).startswith(str(path.parent))
-                }
+                candidates = candidates | self._import_words.get(str(path.parent), set())
             self._imported_by[path] = {each for each in candidates if path in self.imports_of(each)}
         return self._imported_by[path]
 
     @cached_property
     def _import_words(self) -> dict[str, set[Path]]:
-        """The files whose imports hold each word, and under `.` those that import from a package above them."""
+        """The files whose imports hold each word, and under a folder those that mean it by dots alone."""
         found: dict[str, set[Path]] = defaultdict(set)
         for path in self.contents:
             imports = self.scanned_imports(path)
             words = {word for each in imports for word in (*each.module.split("."), each.name or "")}
-            for word in words.union("." for each in imports if each.module.endswith(".")):
+            for level in {len(each.module) for each in imports if each.module.endswith(".")}:
+                words.update(_folders_above(str(path))[level - 1 : level])
+            for word in words:
                 found[word].add(path)
         return found
-
-    def _import_targets(self, importer: Path, statement: Import) -> Iterator[Path]:
-        if module := self.resolve(importer, statement.module):
-            below = self.submodule(module, statement.name) if statement.name else None
-            yield from (path for path in (module, below) if path is not None and str(path).endswith(".py"))
 
     def _bytes(self, path: Path) -> bytes:
         if path not in self._read:
@@ -229,7 +243,8 @@ class ImportGraph:
 
     def scanned_imports(self, path: Path) -> list[Import]:
         if path not in self._scans:
-            self._scans[path] = scan_imports(self.text(path))
+            content = self.text(path).encode() if is_notebook(path) else self._bytes(path)
+            self._scans[path] = self.cache.imports(path, content)
         return self._scans[path]
 
     def _candidates(self, importer: Path, module: str) -> list[Path]:
@@ -237,7 +252,7 @@ class ImportGraph:
         package, dot, rest = name.partition(".")
         under = self._modules.under
         if level := len(module) - len(name):
-            roots = tuple(map(str, importer.parents[level - 1 : level]))
+            roots = _folders_above(str(importer))[level - 1 : level]
         elif not name or package in self._never_shadowed:
             return []
         elif package in sys.stdlib_module_names:
@@ -277,8 +292,7 @@ class ImportGraph:
 
     def _path_fragments(self, importer: Path) -> Iterator[str]:
         """Folders that may be added to `sys.path`, by the file or by a sibling that it imports for that."""
-        text = self.text(importer)
-        folder = os.path.dirname(importer)
+        text, folder = self.text(importer), os.path.dirname(importer)
         siblings = (name for name in _PLAIN_IMPORT.findall(f"\n{text}") if self._modules.under(folder, name))
         for editor in (text, *(self.text(importer.with_name(f"{name}.py")) for name in siblings)):
             if not _edits_the_path(editor):
@@ -288,6 +302,15 @@ class ImportGraph:
                     parts = [part.strip("/") for part in _STRING.findall(line)]
                     if parts and (_edits_the_path(line) or not line[0].isspace()):
                         yield "/".join(part for part in parts if part) or "."
+
+
+@lru_cache(maxsize=1)
+def _folders_above(path: str) -> tuple[str, ...]:
+    """The nearest first. A file's imports are mostly resolved together."""
+    found = [path]
+    while (above := os.path.dirname(found[-1])) != found[-1]:
+        found.append(above)
+    return tuple(found[1:])
 
 
 def _edits_the_path(text: str) -> bool:

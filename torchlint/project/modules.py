@@ -28,10 +28,10 @@ class Modules:
     def _at(self, stem: str) -> Path | None:
         for candidate in (os.path.join(stem, "__init__.py"), f"{stem}.py"):
             if os.path.isfile(candidate):
-                return self._path(candidate)
-        return self._path(stem) if any(each.endswith(".py") for each in _listing(stem)) else None
+                return self.path(candidate)
+        return self.path(stem) if any(each.endswith(".py") for each in _listing(stem)) else None
 
-    def _path(self, text: str) -> Path:
+    def path(self, text: str) -> Path:
         """One object for each, which is hashed once and compared by identity."""
         if text not in self._paths:
             self._paths[text] = Path(text)

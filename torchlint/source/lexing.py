@@ -65,6 +65,12 @@ def has_word(text: str, word: str) -> bool:
     return any(_spans_of_word(text, word))
 
 
+def may_read(code: str, name: str) -> bool:
+    """The name stands somewhere other than after `def` or before `=`."""
+    spans = _spans_of_word(code, name)
+    return any(not code.endswith("def ", 0, start) and not code.startswith(" = ", end) for start, end in spans)
+
+
 def may_bind(code: str, name: str) -> bool:
     """The name stands somewhere other than after a dot or before `as`."""
     spans = _spans_of_word(code, name)

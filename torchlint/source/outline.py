@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from torchlint.source.file import SourceError, SourceFile
+from torchlint.source.lexing import without_prose
 from torchlint.source.syntax import explain, top_level_blocks
 
 _IMPORT_LINE = re.compile(
@@ -86,7 +87,11 @@ def import_lines(text: str) -> Iterator[str]:
 
 
 def scan_imports(text: str) -> list[Import]:
-    return [each for line in import_lines(text) for each in _imports_in(line)]
+    """Without those in docstrings. Only the text up to the last import is lexed, and that is mostly a file's top."""
+    lines = list(import_lines(text))
+    if lines and ('"""' in (top := text[: text.rfind(lines[-1]) + len(lines[-1])]) or "'''" in top):
+        lines = list(import_lines(without_prose(top)))
+    return [each for line in lines for each in _imports_in(line)]
 
 
 @lru_cache(maxsize=20_000)

@@ -79,9 +79,10 @@ def decode_source(path: Path, raw: bytes) -> SourceFile:
 
 
 def _may_have_magics(text: str) -> bool:
+    """At the start of a line, or as what is assigned. In `"loss=%f"` it is within a string."""
     signs = (each.start() for pattern in _MAGICS for each in pattern.finditer(text))
     starts = (text[text.rfind("\n", 0, at) + 1 : at].strip() for at in signs)
-    return any(not each or each.endswith("=") for each in starts)
+    return any(not each or (each.endswith("=") and not each.count('"') % 2 + each.count("'") % 2) for each in starts)
 
 
 def encoding_for(text: str) -> str:

@@ -17,20 +17,21 @@ from torchlint.source.parsing import parse_lines
 from torchlint.source.positions import Printed
 
 _PLACEHOLDER = "__torchlint_body_"
+Spare = dict[tuple[str, ...], tuple[str, cst.Module]]
+"""What some lines were parsed as. It holds no rows, so it still serves when they have moved."""
 _INK = re.compile(r"[^\s\\]")
 
 
 class Chunk:
     """Some of a file's lines, parsed together."""
 
-    def __init__(self, source: SourceFile, lines: Sequence[str], rows: Sequence[int], *, is_valid: bool = True) -> None:
+    def __init__(
+        self, source: SourceFile, lines: Sequence[str], rows: Sequence[int], parsed: tuple[str, cst.Module]
+    ) -> None:
         self._source = source
         self._lines = lines
         self._rows = rows
-        try:
-            self.text, self.module = parse_lines(lines, is_valid=is_valid)
-        except SourceError as error:
-            raise type(error)(error.reason, rows[min(error.position.row, len(rows)) - 1]) from error
+        self.text, self.module = parsed
 
     def span(self, node: cst.CSTNode) -> Span:
         start, end = self._printed.range_of(node)
@@ -64,16 +65,28 @@ class Chunk:
 class Tree:
     """The module with its outermost definitions' bodies left out, each to be parsed when it is first asked for."""
 
-    def __init__(self, source: SourceFile, outline: Outline) -> None:
+    def __init__(self, source: SourceFile, outline: Outline, spare: Spare | None = None) -> None:
         self.source = source
+        self.parsed: Spare = {}
+        self._spare = spare or {}
         self._bodies = sorted([*outline.bodies, *outline.classes], key=lambda each: (each.first, -each.last))
         try:
             lines, rows = self._without_bodies(1, len(source.lines), 0)
-            self.skeleton = Chunk(source, lines, rows, is_valid=outline.rejection is None)
+            self.skeleton = self._chunk(lines, rows, is_valid=outline.rejection is None)
         except SourceError as error:
             if outline.rejection and not isinstance(error, LimitError):
                 raise outline.rejection from None
             raise
+
+    def _chunk(self, lines: list[str], rows: list[int], *, is_valid: bool = True) -> Chunk:
+        key = tuple(lines)
+        try:
+            # Each is used once, since two bodies with one text must not share their nodes.
+            parsed = (self._spare.pop(key, None) if is_valid else None) or parse_lines(lines, is_valid=is_valid)
+        except SourceError as error:
+            raise type(error)(error.reason, rows[min(error.position.row, len(rows)) - 1]) from error
+        self.parsed[key] = parsed
+        return Chunk(self.source, key, rows, parsed)
 
     def _without_bodies(self, first: int, last: int, number: int) -> tuple[list[str], list[int]]:
         """These lines and their rows, with a placeholder for each outermost body from the `number`th on."""
@@ -103,7 +116,7 @@ class Tree:
     def parse_body(self, body: Body, kind: str) -> tuple[Chunk, cst.BaseSuite]:
         lines, rows = self._without_bodies(*body, bisect_right(self._bodies, body.first, key=lambda each: each.first))
         try:
-            chunk = Chunk(self.source, ["if 1:", *lines], [body.first - 1, *rows])
+            chunk = self._chunk(["if 1:", *lines], [body.first - 1, *rows])
         except SourceError as error:
             row = max(error.position.row, body.first)
             self.source.unparsed_bodies[body.first] = SourceError(f"{kind} wasn't checked: {error.reason}", row)

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchlint.analysis.files import File
+from torchlint.analysis.files import File, Reach
 from torchlint.analysis.loading.construction import find_loaders
 from torchlint.analysis.loading.loaders import Loader
 from torchlint.analysis.loading.moves import move_at
+from torchlint.analysis.screening import may_move
 from torchlint.analysis.semantic.scopes import FunctionScope, Site
 from torchlint.analysis.semantic.testing import is_test_file
-from torchlint.analysis.triggers import MOVES, collate_binders, loaders
+from torchlint.analysis.triggers import collate_binders, loaders
 from torchlint.analysis.values import callers
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.analysis.values.kinds import Place
@@ -54,11 +55,11 @@ def _holders(binder: File) -> set[Path]:
 def _binds(file: File) -> bool:
     text = file.source.code
     is_named = "collate_fn" in text or ("collat" in text and loaders(file))
-    return is_named and file.keep("parses", lambda: file.parses)
+    return is_named and file.keep("parses", lambda: file.parses, Reach.OWN)
 
 
 def _held_in(file: File) -> list[GpuCollate]:
-    if not MOVES.search(file.source.code):
+    if not may_move(file.source.code):
         return []
     binders = [
         each
@@ -75,7 +76,7 @@ def _unbound(file: File, binders: list[File]) -> Iterator[GpuCollate]:
     if not re.search(r"\bdef collate_fn\b", file.source.code):
         return
     evaluator = Evaluator(file)
-    for scope in file.scope.search(MOVES):
+    for scope in file.scope.search(may_move):
         if not isinstance(scope, FunctionScope) or scope.name != "collate_fn":
             continue
         with evaluator.question(scope):

@@ -128,7 +128,7 @@ class Scope:
 class ModuleScope(Scope):
     def __init__(self, file: File) -> None:
         self.file = file
-        self.tree = Tree(file.source, file.outline)
+        self.tree = Tree(file.source, file.outline, file.project.spare_trees.pop(file.path, None))
         self.node = self.tree.skeleton.module
         file.hold(self.tree.skeleton.text.count("\n"))
         self.name = file.path.stem

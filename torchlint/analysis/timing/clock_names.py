@@ -5,13 +5,14 @@ from __future__ import annotations
 import builtins
 import re
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 
 from torchlint.analysis import limits
-from torchlint.analysis.files import File, Project
+from torchlint.analysis.files import File, Project, Reach
 from torchlint.libraries.python import TIMEIT_FUNCTIONS
 from torchlint.libraries.registry import known
-from torchlint.source.lexing import has_word
+from torchlint.source.lexing import may_read
 from torchlint.source.outline import Definition, Import
 
 _MOST_LINES_A_STATEMENT = 3
@@ -31,7 +32,8 @@ _ASSIGNED = re.compile(r"(\w+)[ \t]*(?::[^=\n]+)?$")
 _CONSTRUCTION = re.compile(r"(\w+)\s*=\s*(?:\w+\.)*([A-Z_]\w*)\(")
 _DEFINED = re.compile(r"(?:def|class) (\w+)")
 _GLOBAL = re.compile(r"\n(\w+) *= *(\w+)\(")
-_TIMER = "|".join([r"timer|stopwatch|\b(tic|toc|timed)\b", *sorted(known.timer_stops.endings - {"stop"})])
+_STOPS = sorted(known.timer_stops.endings - {"stop"})
+_TIMER = re.compile("|".join([r"timer|stopwatch|\b(tic|toc|timed)\b", *_STOPS]), re.IGNORECASE)
 _TIMER_CALLS = ("timer", "stopwatch", "toc(", "toc (", ".timed(")
 _TIMER_WORDS = ("timer", "stopwatch", "toc", "timed")
 _CLOCKS_AND_TIMEIT = known.clocks | TIMEIT_FUNCTIONS
@@ -53,17 +55,15 @@ def mentions_clock(text: str) -> bool:
     return False
 
 
-def clock_pattern(file: File) -> re.Pattern[str]:
-    """Matches any code in `file` that may read a clock, directly or through a helper."""
+def may_name_a_clock(file: File, code: str) -> bool:
+    """Whether this short piece of the file's code may read a clock, directly or through a helper."""
+    is_direct, words = _spelling_of(code)
+    return is_direct or not file.project.use_triggers or not words.isdisjoint(_names_in(file))
 
-    def compile_pattern() -> re.Pattern[str]:
-        if not file.project.use_triggers:
-            return re.compile("")
-        names = "|".join(sorted(_names_in(file)))
-        parts = [CLOCK_TEXT.pattern, f"(?i:{_TIMER})", *([rf"\b(?:{names})\b"] if names else [])]
-        return re.compile("|".join(parts))
 
-    return file.keep("clock pattern", compile_pattern)
+@lru_cache(maxsize=20_000)
+def _spelling_of(code: str) -> tuple[bool, frozenset[str]]:
+    return bool(CLOCK_TEXT.search(code) or _TIMER.search(code)), frozenset(_WORD.findall(code))
 
 
 def may_read_clock(file: File) -> bool:
@@ -73,10 +73,11 @@ def may_read_clock(file: File) -> bool:
             not file.project.use_triggers
             or file.source.timing_magics
             or mentions_clock(text)
-            or _is_spelled(file, text, _TIMER_CALLS)
+            or _has_any(text.lower(), _TIMER_CALLS)
+            or _has_a_helper(file, text)
         )
 
-    return file.keep("may read a clock", decide)
+    return file.keep("may read a clock", decide, Reach.IMPORTS)
 
 
 def is_spelled_as_a_clock(file: File, callee: str) -> bool:
@@ -85,19 +86,23 @@ def is_spelled_as_a_clock(file: File, callee: str) -> bool:
 
 
 def may_be_timed(file: File, text: str) -> bool:
-    """A quick first test for `clock_pattern`, on some of the file's text."""
-    if not file.project.use_triggers:
+    """As `may_name_a_clock`, for a whole definition's code."""
+    if not file.project.use_triggers or mentions_clock(text):
         return True
-    return (mentions_clock(text) or _is_spelled(file, text, _TIMER_WORDS)) and bool(clock_pattern(file).search(text))
+    is_hinted = _has_any(text.lower(), _TIMER_WORDS) and bool(CLOCK_TEXT.search(text) or _TIMER.search(text))
+    return is_hinted or _has_a_helper(file, text)
 
 
-def _is_spelled(file: File, text: str, hinted: tuple[str, ...]) -> bool:
-    lowered = text.lower()
-    return any(word in lowered for word in hinted) or any(has_word(text, name) for name in _names_in(file))
+def _has_any(text: str, words: tuple[str, ...]) -> bool:
+    return any(word in text for word in words)
+
+
+def _has_a_helper(file: File, text: str) -> bool:
+    return any(name in text and may_read(text, name) for name in _names_in(file))
 
 
 def _names_in(file: File) -> set[str]:
-    return file.keep("clock names", lambda: _find_names(file))
+    return file.keep("clock names", lambda: _find_names(file), Reach.IMPORTS)
 
 
 def _find_names(file: File) -> set[str]:
@@ -197,7 +202,7 @@ def _aliases(file: File) -> frozenset[str]:
         # `time` alone is too common a word, and the pattern for clocks already matches a call to it.
         return frozenset((imported | assigned) - {"time"})
 
-    return file.keep("clock aliases", find)
+    return file.keep("clock aliases", find, Reach.OWN)
 
 
 def _python_file(importer: File, path: Path | None) -> File | None:
@@ -208,20 +213,20 @@ def _through(file: File, name: str, member: str | None, hops: int) -> frozenset[
     """If `name` (or `name.member`) in `file` leads to a clock: that name, and its methods that do."""
     if hops < 0:
         return _NOTHING
-    return file.keep(("clock through", name, member, hops), lambda: _follow(file, name, member, hops))
+    return file.keep(("clock through", name, member, hops), lambda: _follow(file, name, member, hops), Reach.IMPORTS)
 
 
 def _follow(file: File, name: str, member: str | None, hops: int) -> frozenset[str]:
     if name in _aliases(file):
         return frozenset({name})
-    for definition in file.outline.definitions:
-        if definition.name == name:
-            return _defined(file, definition, hops)
+    if definition := _definitions(file).get(name):
+        return _defined(file, definition, hops)
     for statement in file.outline.imports:
         if statement.alias == name:
             found = _imported(file, statement, member, hops)
             return found | {name} if statement.name in found else found
-    if made := file.keep("constructed globals", lambda: dict(_GLOBAL.findall(f"\n{file.source.code}"))).get(name):
+    constructed = file.keep("constructed globals", lambda: dict(_GLOBAL.findall(f"\n{file.source.code}")), Reach.OWN)
+    if made := constructed.get(name):
         found = _through(file, made, None, hops - 1)
         return found | {name} if made in found else found
     stars = () if hasattr(builtins, name) else file.project.star_targets(file.path)
@@ -254,18 +259,29 @@ def _defined(file: File, definition: Definition, hops: int) -> frozenset[str]:
     return frozenset(found - {"__init__", *bases} | ({definition.name} if is_a_timer else set()))
 
 
+def _definitions(file: File) -> dict[str, Definition]:
+    return file.keep("definitions", lambda: {each.name: each for each in reversed(file.outline.definitions)}, Reach.OWN)
+
+
+def _use_in(file: File, function: Definition) -> tuple[bool, list[tuple[str, str]]]:
+    """Whether it is short and reads a clock, and for a thin wrapper, what it calls."""
+    text = file.source.code_rows(function.first, function.last)
+    lines = sum(map(bool, map(str.strip, text.split("\n"))))
+    if lines > limits.HELPER_STATEMENTS * _MOST_LINES_A_STATEMENT:
+        return False, []
+    if mentions_clock(text) or any(alias in text for alias in _aliases(file)):
+        return True, []
+    return False, list(dict.fromkeys(_CALLED.findall(text))) if lines <= _THIN_WRAPPER_LINES else []
+
+
 def _is_helper(file: File, function: Definition, hops: int) -> bool:
     """Whether it reads a clock, or leads to one through thin wrappers. Of these, one may be in another file."""
-    own = file.keep("definitions", lambda: {each.name: each for each in reversed(file.outline.definitions)})
-    reached = [function]
+    own, reached = _definitions(file), [function]
     for each in reached:
-        text = file.source.code_rows(each.first, each.last)
-        lines = sum(bool(line.strip()) for line in text.split("\n"))
-        if lines > limits.HELPER_STATEMENTS * _MOST_LINES_A_STATEMENT:
-            continue
-        if mentions_clock(text) or any(alias in text for alias in _aliases(file)):
+        reads_a_clock, called = file.keep(("clock use", each.first), partial(_use_in, file, each), Reach.OWN)
+        if reads_a_clock:
             return True
-        for name, member in dict.fromkeys(_CALLED.findall(text)) if lines <= _THIN_WRAPPER_LINES else ():
+        for name, member in called:
             if name in own and not own[name].is_class:
                 reached += [own[name]] * (own[name] not in reached)
             elif (name in own or hops > _HOPS_AFTER_CALL) and _through(

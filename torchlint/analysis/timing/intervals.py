@@ -15,7 +15,7 @@ from torchlint.analysis.execution.events import Enter, Fetch, Launch, Opaque, Wa
 from torchlint.analysis.execution.regularity import conditions_of, excludes_gpu, is_occasional
 from torchlint.analysis.execution.routes import Backlog, WaitFilter, predecessors
 from torchlint.analysis.execution.timeline import Loop, Step, timeline_of
-from torchlint.analysis.files import File
+from torchlint.analysis.files import File, Reach
 from torchlint.analysis.semantic.scopes import FunctionScope, ModuleScope, Scope, Site
 from torchlint.analysis.timing import figures, runs
 from torchlint.analysis.timing.readings import ClockTimeline
@@ -149,6 +149,8 @@ class Interval:
         """GPU work of this interval that may still be running at its stop, where that makes the figure wrong."""
         if self.launches_block or self.is_lazy or any(map(excludes_gpu, self.closing.guards)):
             return None
+        if self._is_within_one_helper:
+            return None
         if self.is_cumulative and not self._is_a_rate_so_far():
             return None
         found = self._last_launch() or self._launch_on_another_device() or self._launch_on_another_backend()
@@ -177,7 +179,7 @@ class Interval:
     @property
     def launches_block(self) -> bool:
         module = self.stop.scope.module
-        return module.file.keep("launches block", lambda: _blocks_launches(module))
+        return module.file.keep("launches block", lambda: _blocks_launches(module), Reach.OWN)
 
     def _last_launch(self) -> tuple[Step, Launch] | None:
         found = queue.backlog(self.closing, self.holds, self.counted)
@@ -267,10 +269,16 @@ class Interval:
         found = self._last_launch()
         return not self._is_its_own_finding(found[0]) if found else is_a_manager
 
+    @property
+    def _is_within_one_helper(self) -> bool:
+        """It starts and stops in one call, and is judged in the function that is called."""
+        is_one_call = self.form is Form.CALL and self.closing.use is not None
+        return is_one_call and self.closing.ref.frame is not self.timeline.frame
+
     def _is_its_own_finding(self, launching: Step) -> bool:
         """A wrapper is judged where it is applied, and a function that times what it is handed, for each caller."""
-        if self.form is Form.CALL and self.closing.use is not None:
-            return self.closing.ref.frame is self.timeline.frame
+        if self._is_within_one_helper:
+            return False
         if (
             self.closing.use is None
             and last_name(launching.ref.node) == "next"

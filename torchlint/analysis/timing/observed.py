@@ -12,7 +12,7 @@ from torchlint.analysis.files import File
 from torchlint.analysis.running import site_on
 from torchlint.analysis.semantic.scopes import Scope, Site
 from torchlint.analysis.timing import figures
-from torchlint.analysis.timing.clock_names import clock_pattern, is_spelled_as_a_clock, may_be_timed, may_read_clock
+from torchlint.analysis.timing.clock_names import is_spelled_as_a_clock, may_be_timed, may_name_a_clock, may_read_clock
 from torchlint.analysis.timing.intervals import Interval
 from torchlint.analysis.values.frames import Evaluator, Ref
 from torchlint.observations import EarlyStop, Row, WrongFigure
@@ -38,7 +38,6 @@ def watchable(file: File) -> Watchable:
     found = Watchable([], [], [])
     if not may_read_clock(file) or not file.parses:
         return found
-    pattern = clock_pattern(file)
     holders: dict[str, set[Scope]] = {}
     for scope in file.scope.search(partial(may_be_timed, file)):
         reads = set()
@@ -46,7 +45,7 @@ def watchable(file: File) -> Watchable:
             spelling = path_of(call.func) or last_name(call.func)
             if is_spelled_as_a_clock(file, spelling):
                 found.clocks.append(Site(call, scope))
-            elif not call.args and pattern.search(f"{spelling}("):
+            elif not call.args and may_name_a_clock(file, f"{spelling}("):
                 found.helpers.append(Site(call, scope))
             else:
                 continue

@@ -14,8 +14,8 @@ from torchlint.analysis.execution.timeline import Slot, Step, Timeline
 from torchlint.analysis.limits import LimitReached
 from torchlint.analysis.queries import query
 from torchlint.analysis.semantic.scopes import FunctionScope
-from torchlint.analysis.timing.clock_names import clock_pattern, may_be_timed
-from torchlint.analysis.values import calls, classes, parameters
+from torchlint.analysis.timing.clock_names import may_be_timed, may_name_a_clock
+from torchlint.analysis.values import calls, classes, parameters, screens
 from torchlint.analysis.values.frames import Arguments, Frame, Ref
 from torchlint.analysis.values.kinds import Instance, Method, Object, Symbol, Values, of_kind
 from torchlint.libraries.registry import known
@@ -190,6 +190,8 @@ class ClockTimeline(Timeline):
         return constant if constant is not None else self.slot(index) or code_of(index.node)
 
     def _clock_call(self, ref: Ref) -> bool:
+        if _is_a_namesake(ref):
+            return False
         if _is_clock(ref):
             self._read(ref, (ref.frame, ref.node))
             return True
@@ -290,7 +292,7 @@ class ClockTimeline(Timeline):
         generators = (
             [f for f in calls.entered(manager) if f.scope.index.yields] if type(manager.node) is cst.Call else []
         )
-        instances = [] if generators else of_kind(manager.values, Instance)
+        instances = [] if generators or screens.gives_a_library_s_own(manager) else of_kind(manager.values, Instance)
         if len(generators) == 1:
             self.around_generator(generators[0], manager, body)
         elif len(instances) == 1:
@@ -333,10 +335,18 @@ class ClockTimeline(Timeline):
 def may_read_clock_at(call: Ref, node: cst.Call, *, is_in_helper: bool) -> bool:
     """Resolving every call would take long. A helper may also call a clock that it was given, or its own methods."""
     spelling = path_of(node.func) or last_name(node.func)
-    if clock_pattern(call.frame.scope.module.file).search(f"{spelling}("):
+    if may_name_a_clock(call.frame.scope.module.file, f"{spelling}("):
         return True
     owner = last_name(node.func.value) if type(node.func) is cst.Attribute else None
     return is_in_helper and owner in (None, "super", getattr(call.frame.scope, "self_name", None))
+
+
+def _is_a_namesake(call: Ref) -> bool:
+    """A library's method that only shares its name with one of the project's timer helpers."""
+    receiver, name = method_call(call.node) or (None, "")
+    stopwatches = known.timer_starts.endings | known.timer_stops.endings
+    is_possible = receiver is not None and name not in stopwatches and not call.evaluator.project.taught.clocks
+    return receiver is not None and is_possible and screens.is_a_library_s_own(call.at(receiver))
 
 
 def _library_callees(call: Ref) -> list[str]:

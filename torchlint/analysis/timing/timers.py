@@ -9,7 +9,7 @@ import libcst as cst
 
 from torchlint.analysis.semantic.scopes import ClassScope, FunctionScope, ModuleScope, Scope
 from torchlint.analysis.timing import handed, hooks, wrappers
-from torchlint.analysis.timing.clock_names import clock_pattern, may_be_timed
+from torchlint.analysis.timing.clock_names import may_be_timed, may_name_a_clock
 from torchlint.analysis.timing.intervals import Form, Interval, intervals_of
 from torchlint.analysis.timing.magics import under_magics
 from torchlint.analysis.timing.readings import ClockTimeline, may_read_clock_at
@@ -32,10 +32,10 @@ def find_intervals(module: ModuleScope, evaluator: Evaluator) -> Iterator[Interv
 
 def _intervals_in(frame: Frame) -> Iterator[Interval]:
     scope = frame.scope
-    pattern = clock_pattern(scope.module.file)
+    names_a_clock = partial(may_name_a_clock, scope.module.file)
     if isinstance(scope, ClassScope):
         yield from hooks.around_steps(scope, frame.evaluator)
-    elif any(map(pattern.search, _callees_and_managers(scope))):
+    elif any(map(names_a_clock, _callees_and_managers(scope))):
         yield from _read_in(frame)
     if "timeit" in scope.module.file.source.code:
         yield from handed.under_timeit(frame)
@@ -45,7 +45,7 @@ def _intervals_in(frame: Frame) -> Iterator[Interval]:
             yield from wrappers.applied_by_hand(Ref(node, frame))
     for inner in scope.nested.values():
         for decorator in getattr(inner.node, "decorators", ()):
-            if isinstance(inner, FunctionScope) and pattern.search(code_of(decorator.decorator)):
+            if isinstance(inner, FunctionScope) and names_a_clock(code_of(decorator.decorator)):
                 yield from wrappers.under_decorator(inner, Ref(decorator.decorator, frame))
 
 

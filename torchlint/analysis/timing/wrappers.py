@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import libcst as cst
 
-from torchlint.analysis.semantic.scopes import FunctionScope
+from torchlint.analysis.semantic.scopes import FunctionScope, Scope
+from torchlint.analysis.timing.clock_names import may_be_timed
 from torchlint.analysis.timing.intervals import Interval, intervals_of
 from torchlint.analysis.timing.readings import ClockTimeline, is_helper
 from torchlint.analysis.values import calls, classes
@@ -37,6 +38,15 @@ def under_decorator(scope: FunctionScope, decorator: Ref) -> Iterator[Interval]:
     yield from intervals_of(timeline)
 
 
+def _may_be_a_wrapper(inner: Scope) -> bool:
+    """It may read a clock, and the function around it does more with it than call it."""
+    if not may_be_timed(inner.module.file, inner.code) or inner.parent is None:
+        return False
+    index = inner.parent.index
+    uses = (index.parents[each] for each in index.names.get(inner.name, ()))
+    return type(inner.node) is not cst.FunctionDef or any(type(each) is not cst.Call for each in uses)
+
+
 def applied_by_hand(call: Ref) -> Iterator[Interval]:
     """`step = timed(step)`, `Timed(outputs)` and `for batch in timed(loader)`."""
     evaluator, above = call.evaluator, next(call.frame.scope.ancestors(call.node), None)
@@ -50,7 +60,7 @@ def applied_by_hand(call: Ref) -> Iterator[Interval]:
         body = above.body if type(above) is cst.For and above.iter is call.node else None
         timeline.around_generator(frames[0], call, lambda: timeline.block(call.at(body)) if body else None)
     else:
-        values = call.values if scope.nested or scope.name == "__init__" else ()
+        values = call.values if scope.name == "__init__" or any(map(_may_be_a_wrapper, scope.nested.values())) else ()
         wrappers = [each for each in of_kind(values, Function) if each.scope.parent is scope]
         wrappers += filter(None, (classes.method(each, "__next__") for each in of_kind(values, Instance)))
         frame = evaluator.enter(wrappers[0], Arguments(is_open=True), call) if len(wrappers) == 1 else None
