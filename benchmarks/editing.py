@@ -1,5 +1,6 @@
-"""Measure the language server on one file: the wait after an edit against a cold run, and memory over many edits.
+"""Measure the language server on one file: the wait after an edit, and memory over many edits.
 
+The wait is compared with a cold run of a fixed release, which a quicker start-up can't make look longer.
 The edits insert, rename and delete a line in the file's longest function. Needs Linux, and the `lsp` extra.
 """
 
@@ -12,7 +13,9 @@ import sys
 import time
 from pathlib import Path
 
-COMMAND = [sys.executable, "-m", "torchlint"]
+from speed_tools import RELEASE, ROOT, Tools
+
+COMMAND = [sys.executable, "-m", "torchlint", "--no-cache"]
 
 
 class Client:
@@ -41,11 +44,11 @@ def main() -> int:
     parser.add_argument("root", type=Path)
     parser.add_argument("file", type=Path, help="within the root")
     parser.add_argument("--edits", type=int, default=1000)
+    parser.add_argument("--environments", type=Path, default=ROOT / "build" / "speed", help="as for speed.py")
     options = parser.parse_args()
     root, path = options.root.resolve(), (options.root / options.file).resolve()
-    began = time.perf_counter()
-    subprocess.run([*COMMAND, path], cwd=root, stdout=subprocess.DEVNULL)
-    cold = time.perf_counter() - began
+    tools = Tools(options.environments)
+    cold = statistics.median(tools.run("released", [path], root).wall for _ in range(5))
     text = path.read_text("utf-8")
     functions = (each for each in ast.walk(ast.parse(text)) if isinstance(each, ast.FunctionDef))
     last = max(functions, key=lambda each: each.end_lineno - each.lineno).body[-1]
@@ -65,9 +68,11 @@ def main() -> int:
         memory.append(client.megabytes())
     client.server.kill()
     wait, early = statistics.median(waits), memory[len(memory) // 10 - 1]
-    print(f"{len(lines)} lines: a cold run takes {cold:.2f} s, and an edit {wait:.3f} s ({wait / cold:.2f} of it)")
+    print(
+        f"{len(lines)} lines: an edit takes {wait:.3f} s, {wait / cold:.3f} of a cold run of {RELEASE} ({cold:.2f} s)"
+    )
     print(f"{early:.0f} MB after {len(memory) // 10} edits, {memory[-1]:.0f} MB after {len(memory)}")
-    return int(wait > max(cold / 10, 0.2) or memory[-1] > 1.2 * early)
+    return int(wait > 0.08 * cold or memory[-1] > 1.2 * early)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
-RELEASE = "53d14f0"
+RELEASE = "7994598"
 REQUIREMENTS = {
     "released": f"git+{ROOT.as_uri()}@{RELEASE}",
     "torchfix": "torchfix==0.7.0",
@@ -21,7 +21,7 @@ REQUIREMENTS = {
     "pyflakes": "pyflakes",
     "ruff": "ruff",
 }
-_ONE_PROCESS_NO_CACHE = {
+_ONE_PROCESS = {
     "torchlint": ["--isolated", "--output-format", "concise", "--jobs", "1"],
     "released": ["--isolated", "--output-format", "concise", "--jobs", "1"],
     "torchfix": ["--jobs", "1"],
@@ -29,7 +29,7 @@ _ONE_PROCESS_NO_CACHE = {
     "pyflakes": [],
     "ruff": ["check", "--isolated", "--no-cache", "--output-format", "concise"],
 }
-_ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
+_ENVIRONMENT = {key: value for key, value in os.environ.items() if not key.startswith(("PYTHON", "TORCHLINT"))}
 _ENVIRONMENT["RAYON_NUM_THREADS"] = "1"
 
 
@@ -45,13 +45,21 @@ class Measurement(NamedTuple):
 
 class Tools:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
+        self._folder = folder.resolve() / RELEASE
         self.versions: dict[str, str] = {}
 
     def run(
-        self, name: str, paths: Sequence[Path], cwd: Path, *flags: str, env: dict[str, str] | None = None
+        self,
+        name: str,
+        paths: Sequence[Path],
+        cwd: Path,
+        *flags: str,
+        env: dict[str, str] | None = None,
+        cache: Path | None = None,
     ) -> Measurement:
-        command = [self._installed(name), *_ONE_PROCESS_NO_CACHE[name], *flags, *paths]
+        """Only torchlint is given a cache, and only if one is named."""
+        caching = [] if name != "torchlint" else ["--cache-dir", cache] if cache else ["--no-cache"]
+        command = [self._installed(name), *_ONE_PROCESS[name], *caching, *flags, *paths]
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
             began = time.perf_counter()
             process = subprocess.Popen(command, cwd=cwd, env=_ENVIRONMENT | (env or {}), stdout=output, stderr=errors)
