@@ -87,5 +87,5 @@ def test_each_kind_of_mutant_is_made_and_a_miss_is_explained(tmp_path):
 def test_queries_are_counted_by_rule_and_by_candidate(tmp_path):
     done = script("queries.py", write(tmp_path, {"a.py": CHAINS}))
     rows = [line.split() for line in done.stdout.splitlines() if "TL301" in line]
-    assert (done.returncode, [row[3:] for row in rows][0]) == (0, ["TL301"])
+    assert (done.returncode, rows[0][3:]) == (0, ["TL301"])
     assert int(rows[0][0]) == sum(int(row[0]) for row in rows[1:]) > 0

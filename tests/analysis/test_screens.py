@@ -37,6 +37,22 @@ SAMPLES = """
             return costly(index).sum()
 """
 ELEMENTS = "def show(rows):\n    scores = {}\n    for at in range(99):\n        print(float(scores[at]))\n"
+NOISY = """\
+class Noisy(Dataset):
+    def __init__(self):
+        self.source = make()
+    def __getitem__(self, index):
+        return self.source.normal()
+DataLoader(Noisy(), num_workers=4)
+"""
+KIT = """
+    import numpy, torch
+    LongTensor = torch.cuda.LongTensor
+    make = numpy.random.default_rng
+    class Track:
+        def mean(self):
+            return numpy.zeros(99)
+"""
 SPAWNING = """
     from samples import Samples
     {}
@@ -190,20 +206,17 @@ def test_the_cheap_question_comes_first(tmp_path, counts, case):
                 net(costly(0))
             """,
         ),
-        (
-            "TL211",
-            """
-            make = numpy.random.default_rng
-            class Noisy(Dataset):
-                def __init__(self):
-                    self.source = make()
-                def __getitem__(self, index):
-                    return self.source.normal()
-            DataLoader(Noisy(), num_workers=4)
-            """,
-        ),
+        ("TL201", "from kit import LongTensor\ndevice = 0\nDataLoader([], collate_fn=lambda rows: LongTensor(rows))\n"),
+        ("TL303", "from kit import Track\nnumpy.seterr()\ntorch.tensor([Track().mean()])\n"),
+        ("TL211", "make = numpy.random.default_rng\n" + NOISY),
+        ("TL211", "from numpy.random import RandomState as make\n" + NOISY),
+        ("TL211", "make = {\n'new': numpy.random.default_rng,\n}['new']\n" + NOISY),
+        ("TL211", "make = getattr(numpy.random, 'default_rng')\n" + NOISY),
+        ("TL211", "from kit import make\ndevice = 0\n" + NOISY),
     ],
 )
 def test_what_only_looks_like_cheap_evidence_hides_nothing(tmp_path, code, program):
-    write(tmp_path, {"a.py": START + textwrap.dedent(program), "costly.py": COSTLY})
+    start = START.replace(".cuda()", ".cuda()" * (code == "TL101"))
+    kit = KIT if "kit" in program else ""
+    write(tmp_path, {"a.py": start + textwrap.dedent(program), "costly.py": COSTLY, "kit.py": kit})
     assert [each.code for each in lint(tmp_path / "a.py", select=[code])] == [code]

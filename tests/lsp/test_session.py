@@ -93,3 +93,13 @@ def test_two_functions_with_one_text_keep_their_own_findings_after_an_edit(tmp_p
     for blank in range(3):
         found = session.check(path, {path: b"\n" * blank + twins.encode()}).diagnostics
         assert [each.site.start.row for each in found] == [6 + blank, 10 + blank]
+
+
+def test_an_edit_to_the_import_path_is_seen(tmp_path):
+    files = {"steps.py": STEPS, "x/old/kit.py": "def now():\n    return 0\n", "x/new/kit.py": CLOCK}
+    path = write(tmp_path, files) / "a.py"
+    session = Session(Configuration({"select": ["TL101"]}, is_isolated=True), None)
+    texts = [f"import sys\nsys.path.insert(0, 'x/{each}')\n{TIMED}" for each in ("old", "new", "old")]
+    path.write_text(texts[0])
+    found = [session.check(path, contents) for contents in ({}, *({path: each.encode()} for each in texts[1:]))]
+    assert [len(each.diagnostics) for each in found] == [0, 1, 0]

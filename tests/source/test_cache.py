@@ -192,10 +192,11 @@ def test_unsaved_text_isn_t_kept(project, folder):
         ([], {"XDG_CACHE_HOME": "{}/xdg"}, "xdg/torchlint"),
         ([], {"TORCHLINT_CACHE_DIR": "../named"}, "named"),
         (["--cache-dir", "../flag"], {"TORCHLINT_CACHE_DIR": "../named"}, "flag"),
+        (["--cache-dir=~/mine"], {}, "home/mine"),
+        (["--cache-dir", ""], {}, "home/.cache/torchlint"),
         (["--no-cache", "--cache-dir", "../flag"], {}, None),
         (["-n"], {}, None),
         ([], {"TORCHLINT_NO_CACHE": "1"}, None),
-        ([], {"HOME": "nowhere"}, None),
         (["--verify", "--select", "TL301"], {}, None),
     ],
 )
@@ -209,6 +210,14 @@ def test_where_the_cache_is(tmp_path, project, monkeypatch, arguments, variables
     found = list(tmp_path.rglob("*.outlines"))
     assert [each.parent for each in found] == ([tmp_path / place] if place else [])
     assert all(each.stat().st_mode & 0o077 == each.parent.stat().st_mode & 0o077 == 0 for each in found)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the user's cache folder is elsewhere")
+def test_a_user_with_no_home_has_no_cache(monkeypatch):
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert cache.default_folder() is None
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -153,6 +153,7 @@ class Project(ImportGraph):
         """How much has been parsed, which is what takes the memory."""
         self.most_lines_for_a_file = 0
         self.kept: dict[tuple[Path, int], _Kept] = {}
+        self._kept_of_all: dict[Hashable, Any] = {}
         self.spare_trees: dict[Path, Spare] = {}
         """Of an edited file's earlier text, until the new one is parsed."""
         self._files: dict[Path, File | None] = {}
@@ -168,15 +169,21 @@ class Project(ImportGraph):
             held = self._files[source.path] = File(self, source)
         return held
 
+    def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Plain data about all the files, until one is edited."""
+        if key not in self._kept_of_all:
+            self._kept_of_all[key] = compute()
+        found: T = self._kept_of_all[key]
+        return found
+
     def refresh(self, path: Path) -> None:
         self.drop_answers()
+        self._kept_of_all.clear()
         if stale := self._files.pop(path, None):
             if "scope" in vars(stale):
                 self.spare_trees = {path: stale.scope.tree.parsed}
             stale.close()
-        links = self.links_of(path)
-        super().refresh(path)
-        affected = self._kept_importers(path) if links == self.links_of(path) else None
+        affected = None if self.read_again(path) else self._kept_importers(path)
         for key, kept in list(self.kept.items()):
             kept[Reach.PROJECT].clear()
             if affected is None or key[0] in affected:

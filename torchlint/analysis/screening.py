@@ -19,6 +19,7 @@ _MOVES = [
     re.compile(rf"\.{_GAP}(?:{'|'.join(['to', 'cuda', 'type', 'type_as', *sorted(known.moving_methods)])})[\s\\)]*\("),
     *(re.compile(rf"{name}{_GAP}=(?!=)") for name in ("device", "map_location")),
 ]
+_TENSOR_TYPE = re.compile(rf"Tensor\w*{_GAP}\(")
 _CAST = re.compile(rf"\.{_GAP}({'|'.join(['to', *CAST_METHODS])}){_GAP}\(")
 _NEXT_METHOD = re.compile(rf"(?:[\s\\)]|#[^\n]*\n)*\.{_GAP}(\w+){_GAP}\(")
 _REASSIGNMENT = re.compile(rf"(?:[\s\\);]|#[^\n]*\n)*([^=\n#]+?){_GAP}=[\s\\(]*\1{_GAP}\.{_GAP}(?:to|cuda){_GAP}\(")
@@ -51,8 +52,10 @@ def has_conversion(text: str) -> bool:
 
 def may_move(text: str) -> bool:
     """Some call may put data on a device. Most code that speaks of one only asks which it is."""
-    is_spread = "**" in text and any(word in text for word in ("device", "map_location", "cuda"))
-    return is_spread or ("cuda" in text and "Tensor" in text) or any(each.search(text) for each in _MOVES)
+    if any(each.search(text) for each in _MOVES):
+        return True
+    has_a_device = any(word in text for word in ("device", "map_location", "cuda"))
+    return has_a_device and ("**" in text or bool(_TENSOR_TYPE.search(text)))
 
 
 def _end_of_call(text: str, inside: int) -> int | None:

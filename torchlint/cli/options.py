@@ -141,7 +141,7 @@ class Command(click.Command):
 @click.option("--no-cache", "-n", is_flag=True, envvar="TORCHLINT_NO_CACHE", help="Neither read nor write the cache.")
 @click.option(
     "--cache-dir",
-    type=click.Path(path_type=Path, readable=False),
+    type=click.Path(readable=False),
     envvar="TORCHLINT_CACHE_DIR",
     metavar="DIR",
     help="Keep the cache here.  [default: in the user's cache folder]",
@@ -273,11 +273,11 @@ def _run(options: dict[str, Any]) -> int:
 
 
 def _cache_folder(options: dict[str, Any]) -> Path | None:
-    """`--verify` leaves the user's caches as they are, and a job's run would gain nothing."""
-    named: Path | None = options["cache_dir"]
+    """`--verify` promises to leave the user's cache folder as it is."""
+    named = options["cache_dir"]
     if options["no_cache"] or (options["verify"] and not named):
         return None
-    return named.absolute() if named else cache.default_folder()
+    return Path(os.path.expanduser(named)).absolute() if named else cache.default_folder()
 
 
 def _format_for(report: Path | None) -> str:

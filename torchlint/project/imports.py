@@ -64,23 +64,26 @@ class ImportGraph:
         paths = (self._modules.path(str(each)) for each in python_files(self.root, skip_data=True))
         return {path: self._bytes(path) for path in paths if path.suffix == ".py"}
 
-    def refresh(self, path: Path) -> None:
-        """Take in a file's new content, keeping what is known of the others."""
-        links = self.links_of(path)
+    def read_again(self, path: Path) -> bool:
+        """Take in a file's new content, keeping what is known of the others. Says whether its imports may differ."""
+        links = self._links_of(path) if path in self._read else None  # or they would be read from the new content
         self.bytes_read -= len(self._bytes(path))
         for cache in (self._read, self._code, self._scans):
             cache.pop(path, None)
         content = self._bytes(path)
         for closure in (each for each in self._star_closures.values() if path in each):
             closure[path] = content
-        if links != self.links_of(path):
+        if is_relinked := links != self._links_of(path):
             self._star_closures.clear()
             for derived in (self._resolved, self._import_roots, self._imports, self._closures, self._importers):
                 derived.clear()
             self._imported_by.clear()
             vars(self).pop("_import_words", None)
-        if path not in vars(self).get("contents", ()):
-            return
+        if path in vars(self).get("contents", ()):
+            self._replace_content(path, content)
+        return is_relinked
+
+    def _replace_content(self, path: Path, content: bytes) -> None:
         before, self.contents[path] = self.contents[path], content
         for word in [each for each in self._mentions if (each.encode() in before) != (each.encode() in content)]:
             del self._mentions[word]
@@ -88,7 +91,7 @@ class ImportGraph:
         if set(_DEFINITION.findall(before)) != set(_DEFINITION.findall(content)):
             vars(self).pop("_definitions", None)
 
-    def links_of(self, path: Path) -> tuple[list[Import], list[str]]:
+    def _links_of(self, path: Path) -> tuple[list[Import], list[str]]:
         """All that the file adds to the graph."""
         return self.scanned_imports(path), list(self._path_fragments(path))
 
@@ -221,7 +224,7 @@ class ImportGraph:
 
     @cached_property
     def _import_words(self) -> dict[str, set[Path]]:
-        """The files whose imports hold each word, and under a folder those that mean it by dots alone."""
+        """The files whose imports hold each word, and by folder, those whose `from .. import` means it."""
         found: dict[str, set[Path]] = defaultdict(set)
         for path in self.contents:
             imports = self.scanned_imports(path)

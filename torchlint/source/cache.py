@@ -37,7 +37,10 @@ def default_folder() -> Path | None:
     """None for a user with no home."""
     import platformdirs
 
-    folder = platformdirs.user_cache_path("torchlint", appauthor=False)
+    try:
+        folder = platformdirs.user_cache_path("torchlint", appauthor=False)
+    except RuntimeError:
+        return None
     return folder if folder.is_absolute() else None
 
 

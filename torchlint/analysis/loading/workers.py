@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from torchlint.analysis.files import File
-from torchlint.analysis.loading import handles, reach
+from torchlint.analysis.loading import generators, handles, reach
 from torchlint.analysis.loading.construction import find_loaders
 from torchlint.analysis.loading.datasets import Dataset
 from torchlint.analysis.loading.loaders import Loader
@@ -18,7 +17,6 @@ from torchlint.analysis.semantic.testing import holds_tests, is_test_file
 from torchlint.analysis.triggers import loaders_with_workers, may_hold_worker_hazard
 from torchlint.analysis.values.frames import Evaluator, Frame, Ref
 from torchlint.analysis.values.kinds import SOMEWHERE, Class, Instance, Place
-from torchlint.libraries.registry import known
 
 
 class Exposure(NamedTuple):
@@ -46,21 +44,11 @@ _Search = Callable[[Loader], Iterator[Hazard]]
 def worker_hazards(file: File) -> list[Hazard]:
     """Those that this file holds. They are judged from here, so they don't depend on which other files are checked."""
     users = [user for path in loaders_with_workers(file) if (user := file.project.file(path))]
-    searches = [_cloned_generators] * _may_make_a_generator(file) + [_moves_and_handles]
+    searches = [_cloned_generators] * bool(users and generators.may_be_made_in(file)) + [_moves_and_handles]
     holding = ((user, search) for user in users for search in searches if file.path in _holders(user, search))
     return [
         each for user, search in holding for each in _caused_by(user, search) if each.site.scope.module.file is file
     ]
-
-
-def _may_make_a_generator(file: File) -> bool:
-    """The code calls its class or hands that on, outside an iterable dataset, whose generator isn't reported."""
-    names = "|".join(sorted(file.spellings(known.random_generators.endings)))
-    making = re.compile(rf"\b(?:{names})[\s\\)]*\(|[=(,][\s\\]*(?:\w+\.)*(?:{names})\b(?!\[)")
-    lines = file.source.code.split("\n")
-    for each in (cls for cls in file.outline.definitions if known.stream_bases.endings.intersection(cls.bases)):
-        lines[each.first - 1 : each.last] = [""] * (each.last - each.first + 1)
-    return not file.project.use_triggers or bool(making.search("\n".join(lines)))
 
 
 def exposures(module: ModuleScope, evaluator: Evaluator) -> Iterator[Exposure]:

@@ -345,8 +345,9 @@ def _is_a_namesake(call: Ref) -> bool:
     """A library's method that only shares its name with one of the project's timer helpers."""
     receiver, name = method_call(call.node) or (None, "")
     stopwatches = known.timer_starts.endings | known.timer_stops.endings
-    is_possible = receiver is not None and name not in stopwatches and not call.evaluator.project.taught.clocks
-    return receiver is not None and is_possible and screens.is_a_library_s_own(call.at(receiver))
+    if receiver is None or name in stopwatches or call.evaluator.project.taught.clocks:
+        return False
+    return screens.is_a_library_s_own(call.at(receiver))
 
 
 def _library_callees(call: Ref) -> list[str]:

@@ -175,7 +175,7 @@ def _factory_beneath(receiver: Ref) -> Ref | None:
 
 
 def _casts_bytes(call: Ref) -> bool:
-    """The call does, or one just before it. The data is mostly made close by, and the device handed down."""
+    """The call does, or one just before it. Asked before the device, which mostly takes a search for callers."""
     node = cst.ensure_type(call.node, cst.Call)
     receiver = call.at(cst.ensure_type(node.func, cst.Attribute).value)
     beneath = method_call(_beneath(receiver, _RESHAPES).node)

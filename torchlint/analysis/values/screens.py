@@ -66,10 +66,11 @@ def gives_a_library_s_own(call: Ref) -> bool:
 
 
 def is_a_scalar(call: Ref) -> bool:
-    """As `loss.item()` and `scores.max()` are."""
-    method = method_call(call.node)
-    is_plain = method is not None and method[1] in _GIVE_SCALARS and not cst.ensure_type(call.node, cst.Call).args
-    return is_plain and call.evaluator.project.use_triggers
+    """As `loss.item()` and `scores.max()` are, where the project has no method of that name."""
+    project, (_, name) = call.evaluator.project, method_call(call.node) or (None, "")
+    if not project.use_triggers or name not in _GIVE_SCALARS or cst.ensure_type(call.node, cst.Call).args:
+        return False
+    return f"def {name}" not in call.site.source.code and not project.defining(name, 1)
 
 
 def is_a_global(ref: Ref) -> bool:
@@ -109,7 +110,7 @@ def _each_source(ref: Ref, holds: Callable[[Ref], bool]) -> bool:
     found, is_bound = reaching(index, ref.node.value, ref.node, lambda _: None)
     is_plain = all(each.how is How.ASSIGNED and not each.unpacking for each in found)
     is_above = all(index.order[each.source] < index.order[ref.node] for each in found)
-    is_own = not {each.statement for each in found}.isdisjoint(ref.frame.scope.ancestors(ref.node))
-    return (
-        is_bound and is_plain and is_above and not is_own and all(_each_source(ref.at(e.source), holds) for e in found)
-    )
+    is_outside = {each.statement for each in found}.isdisjoint(ref.frame.scope.ancestors(ref.node))
+    if not (is_bound and is_plain and is_above and is_outside):  # a loop could lead back here
+        return False
+    return all(_each_source(ref.at(each.source), holds) for each in found)
