@@ -64,7 +64,7 @@ def test_a_star_import_opens_only_the_modules_that_bind_a_name(tmp_path, monkeyp
     assert (found.code, [name for name in opened if name.startswith("m")]) == ("TL101", [])
 
 
-def test_questions_that_come_to_the_same_endless_query_pay_for_it_once(tmp_path, counts, monkeypatch):
+def test_questions_that_come_to_the_same_endless_query_stop_paying_for_it(tmp_path, counts, monkeypatch):
     monkeypatch.setattr(limits, "WORK", 400)
     endless = "def prepare(rows):\n" + "    rows = rows + 1\n" * 3000 + "    return rows\n"
     lost = "def lost{}():\n    began = time.time()\n    net(batch)\n    print(time.time() - began)\n"
@@ -73,4 +73,14 @@ def test_questions_that_come_to_the_same_endless_query_pay_for_it_once(tmp_path,
     monkeypatch.setattr(limits, "NESTING", 10_000)
     write(tmp_path, {"helper.py": endless, "a.py": start + "".join(map(lost.format, range(20))) + found})
     assert [(each.code, each.definition) for each in lint(tmp_path / "a.py")] == [("TL101", "found")]
-    assert limits.WORK < counts["queries"] < 3 * limits.WORK
+    assert 2 * limits.WORK < counts["queries"] < 4 * limits.WORK
+
+
+def test_a_second_question_goes_on_from_where_the_first_ran_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "WORK", 400)
+    parts = "".join(f"p{n} = torch.rand(2)\n" for n in range(20))
+    start = f"import time, torch\n{parts}batch = torch.stack([{', '.join(f'p{n}' for n in range(20))}])\n"
+    start = start.replace("torch.rand(2)", " + ".join(["torch.rand(2)"] * 4)) + "net = torch.nn.Linear(2, 2).cuda()\n"
+    timer = "def {}():\n    began = time.time()\n    batch.cuda() @ net.weight\n    print(time.time() - began)\n"
+    write(tmp_path, {"a.py": start + timer.format("first") + timer.format("second")})
+    assert [each.definition for each in lint(tmp_path, select=["TL101"])] == ["second"]

@@ -8,8 +8,8 @@ class LimitReached(Exception):
 # Past one of these, `LimitReached` is raised.
 
 WORK = 60_000
-"""The new queries that one question may start. Ordinary code needs a few hundred. A query that had taken over half
-of them when they ran out isn't tried again for the same file, since question after question would come to it."""
+"""The new queries that one question may start. Ordinary code needs a few hundred. Its answers so far are kept, so a
+file's next question often gets through. Once that fails too, a query that took over half isn't tried again there."""
 NESTING = 1_000
 """Queries within queries. Each takes about a dozen Python frames."""
 CALL_DEPTH = 64

@@ -40,6 +40,7 @@ class Queries:
         self._mode = self._whole = _Mode()
         self._local = _Mode()
         self._work_left = limits.WORK
+        self._has_run_out = False
         self._depth = self._cycles = self._mode_uses = 0
         self.cyclic: list[object] = []
         """Parts of answers that refer to each other."""
@@ -57,6 +58,7 @@ class Queries:
             yield
         except (LimitReached, RecursionError):
             self.abandoned.append(subject)
+            self._has_run_out |= self._work_left < 0
 
     def within_limits(self, compute: Callable[[], T], otherwise: U) -> T | U:
         """A question of its own, for what a finding can do without, such as its fix."""
@@ -100,7 +102,7 @@ class Queries:
                 mode.provisional[key] = found
             return found
         except LimitReached:
-            if work_left - self._work_left > limits.WORK // 2:
+            if self._has_run_out and work_left - self._work_left > limits.WORK // 2:
                 mode.endless.add(key)
             raise
         finally:
