@@ -150,7 +150,7 @@ def cold_call(interval: Interval) -> Launch | None:
     """The model call that a synchronized benchmark times, if it is that model's first."""
     if interval.form not in (Form.READS, Form.WITH) or interval.is_cumulative or interval.is_back_to_back:
         return None
-    if _is_labelled_as_cold(interval) or (interval.closing.loops and _discards_samples(interval)):
+    if interval.closing.loops and _discards_samples(interval):
         return None
     barriers = queue.backlog(interval.closing, interval.holds, interval.counted).barriers
     if not barriers or not all(isinstance(each, Wait) and each.is_explicit for _, each in barriers):
@@ -160,6 +160,8 @@ def cold_call(interval: Interval) -> Launch | None:
     if step is None or launch is None or not launch.device.is_gpu or not _is_made_here(launch.ref):
         return None
     if any(each.work is Work.TRAINING for _, each in timed) or not all(map(runs.is_repetition, step.loops)):
+        return None
+    if _is_labelled_as_cold(interval):
         return None
     before = interval.timeline.steps[: step.order]
     compiling = _compilations(launch.ref)  # what ran before those was another model
