@@ -99,7 +99,7 @@ def _is_variable_set_elsewhere(name: str, at: Site) -> bool:
         return any(name in each.index.nonlocals for each in inner)
     file = module.file
     stars = (each for each in file.project.star_targets(file.path) if file.project.may_offer(each, name))
-    is_set_here = module.global_writers(name) or any(stars) or _SETS_ANY_GLOBAL.search(file.source.code)
+    is_set_here = module.global_writers(name) or any(stars) or _has(file, _SETS_ANY_GLOBAL)
     # A module's own statements have run by the time that an importer gets hold of it.
     return bool(is_set_here) or (at.scope is not module and _is_set_by_an_importer(file, name))
 
@@ -112,9 +112,11 @@ def _is_part_set_elsewhere(part: Site) -> bool:
         written = {each for each in _assigned_paths(writer) if re.search(rf"\W{name}\W*$", each)}
         if written - ({path} if writer in (scope, constructor) else set()):
             return True
-    return bool(_SETS_ANY_ATTRIBUTE.search(file.source.code)) or (
-        _is_set_by_an_importer(file, name) or _is_set_by_an_import(file, name)
-    )
+    return _has(file, _SETS_ANY_ATTRIBUTE) or _is_set_by_an_importer(file, name) or _is_set_by_an_import(file, name)
+
+
+def _has(file: File, pattern: re.Pattern[str]) -> bool:
+    return file.remember(pattern, lambda: bool(pattern.search(file.source.code)))
 
 
 def _assigned_paths(scope: Scope) -> Iterator[str]:
