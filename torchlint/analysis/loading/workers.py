@@ -89,10 +89,12 @@ def _holders(user: File, search: _Search) -> set[Path]:
 
 
 def _caused_by(file: File, search: _Search) -> list[Hazard]:
-    """It has its own evaluator, so that the answer is the same whichever file asks."""
+    """It has its own evaluator, and one order of searches, so that the answer is the same whichever file asks."""
 
     def find() -> Iterator[Hazard]:
-        evaluator = Evaluator(file)
+        if search is _cloned_generators:
+            _caused_by(file, _moves_and_handles)
+        evaluator = file.remember("evaluator of hazards", lambda: Evaluator(file))
         for loader in find_loaders(file.scope, evaluator):
             with evaluator.question(loader):
                 yield from search(loader) if loader.has_workers and not loader.has_thread_workers else ()
