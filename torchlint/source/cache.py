@@ -22,7 +22,7 @@ from torchlint.source.outline import Body, Definition, Import, Outline, outline,
 from torchlint.source.reading import unsaved_contents
 
 LOG_BYTES = 32_000_000
-"""A full log starts again. A million lines of code take about a third of this."""
+"""A full log starts again. A million lines of code take about a quarter of this."""
 FOLDER_BYTES = 200_000_000
 MOST_LOGS = 100
 
