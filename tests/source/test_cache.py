@@ -97,6 +97,7 @@ def test_another_version_takes_nothing_over(project, folder, made, monkeypatch, 
     lint(project, cache=folder)
     made.clear()
     monkeypatch.setattr(cache, name, getattr(cache, name)[:-1])
+    monkeypatch.setattr(cache, "_version", cache._version.__wrapped__)
     lint(project, cache=folder)
     assert {"steps.py", "train.py"} <= set(made)
 

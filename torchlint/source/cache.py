@@ -12,7 +12,7 @@ import json
 import os
 import sys
 import zlib
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -100,8 +100,7 @@ class Cache:
     def _log(self) -> Path | None:
         with contextlib.suppress(OSError):
             if self._folder is not None:
-                makers = (Path(__file__).with_name(f"{each}.py").read_bytes() for each in _MAKERS)
-                name = _digest(os.fsencode(self._root), f"{__version__} {sys.version}".encode(), *makers)
+                name = _digest(os.fsencode(self._root), _version())
                 log = self._folder / f"{name.decode()}.outlines"
                 return log if log.is_file() or not os.path.lexists(log) else None
         return None
@@ -115,6 +114,13 @@ class Cache:
             content = log.read(LOG_BYTES)
             os.utime(self._log)  # the logs that were used longest ago go first
         return {line[:_DIGITS]: line for line in content.split(b"\n")}
+
+
+@cache
+def _version() -> bytes:
+    """Taken once, since a language server goes on with its old code after an upgrade."""
+    makers = (Path(__file__).with_name(f"{each}.py").read_bytes() for each in _MAKERS)
+    return _digest(f"{__version__} {sys.version}".encode(), *makers)
 
 
 def _digest(*parts: bytes) -> bytes:

@@ -46,9 +46,8 @@ def worker_hazards(file: File) -> list[Hazard]:
     users = [user for path in loaders_with_workers(file) if (user := file.project.file(path))]
     searches = [_cloned_generators] * bool(users and generators.may_be_made_in(file)) + [_moves_and_handles]
     holding = ((user, search) for user in users for search in searches if file.path in _holders(user, search))
-    return [
-        each for user, search in holding for each in _caused_by(user, search) if each.site.scope.module.file is file
-    ]
+    found = (each for user, search in holding for each in _caused_by(user, search))
+    return [each for each in found if each.site.scope.module.file is file]
 
 
 def exposures(module: ModuleScope, evaluator: Evaluator) -> Iterator[Exposure]:
