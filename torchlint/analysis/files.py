@@ -45,6 +45,13 @@ _Kept = tuple[dict[Hashable, Any], ...]
 """A table for each reach."""
 
 
+def _once(table: dict[Hashable, Any], key: Hashable, compute: Callable[[], T]) -> T:
+    if key not in table:
+        table[key] = compute()
+    found: T = table[key]
+    return found
+
+
 class File:
     """One file of a project. Each view of it is made when first needed."""
 
@@ -74,18 +81,11 @@ class File:
             vars(self).pop("scope").close()
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        if key not in self._memo:
-            self._memo[key] = compute()
-        found: T = self._memo[key]
-        return found
+        return _once(self._memo, key, compute)
 
     def keep(self, key: Hashable, compute: Callable[[], T], reach: Reach = Reach.PROJECT) -> T:
         """Like `remember`, for plain data, which outlasts the syntax trees."""
-        kept = self._kept[reach]
-        if key not in kept:
-            kept[key] = compute()
-        found: T = kept[key]
-        return found
+        return _once(self._kept[reach], key, compute)
 
     @cached_property
     def outline(self) -> Outline:
@@ -171,10 +171,7 @@ class Project(ImportGraph):
 
     def keep(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Plain data about all the files, until one is edited."""
-        if key not in self._kept_of_all:
-            self._kept_of_all[key] = compute()
-        found: T = self._kept_of_all[key]
-        return found
+        return _once(self._kept_of_all, key, compute)
 
     def refresh(self, path: Path) -> None:
         self.drop_answers()

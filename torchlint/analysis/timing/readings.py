@@ -22,6 +22,7 @@ from torchlint.libraries.registry import known
 from torchlint.source.nodes import children, code_of, last_name, method_call, path_of, sole_index
 
 _KEEPS_READING = frozenset({"int", "float", "round"})
+_STOPWATCH_METHODS = known.timer_starts.endings | known.timer_stops.endings
 
 
 class Difference(NamedTuple):
@@ -344,8 +345,7 @@ def may_read_clock_at(call: Ref, node: cst.Call, *, is_in_helper: bool) -> bool:
 def _is_a_namesake(call: Ref) -> bool:
     """A library's method that only shares its name with one of the project's timer helpers."""
     receiver, name = method_call(call.node) or (None, "")
-    stopwatches = known.timer_starts.endings | known.timer_stops.endings
-    if receiver is None or name in stopwatches or call.evaluator.project.taught.clocks:
+    if receiver is None or name in _STOPWATCH_METHODS or call.evaluator.project.taught.clocks:
         return False
     return screens.is_a_library_s_own(call.at(receiver))
 

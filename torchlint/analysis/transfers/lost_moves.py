@@ -15,13 +15,14 @@ from torchlint.analysis.semantic.testing import is_test_file
 from torchlint.analysis.transfers.links import Link, is_conversion, link_at
 from torchlint.analysis.values import calls, conditions, devices, names
 from torchlint.analysis.values.frames import Evaluator, Ref
+from torchlint.analysis.values.guesses import NETWORK_METHODS
 from torchlint.analysis.values.kinds import Object, Place, Symbol, Tensor, without_none
 from torchlint.libraries.tensors import METADATA, METADATA_METHODS
 from torchlint.source.nodes import last_name, method_call, path_of
 
 _OPERATIONS = (cst.BinaryOperation, cst.UnaryOperation, cst.AugAssign, cst.Subscript, cst.Index)
 _PACKING = frozenset({"append", "dict", "len", "print"})
-_ONLY_ON_MODULES = frozenset({"eval", "train", "parameters", "named_parameters", "state_dict", "load_state_dict"})
+_ONLY_ON_MODULES = NETWORK_METHODS | {"train"}
 _NOT_COMPUTING = METADATA | METADATA_METHODS | {"to", "cuda"}
 
 

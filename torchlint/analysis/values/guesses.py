@@ -27,7 +27,7 @@ from torchlint.analysis.values.kinds import (
 from torchlint.source.nodes import last_name, literal, method_call, path_of, sole_index
 
 GUESSED_NETWORK = "a network"
-_NETWORK_METHODS = frozenset({"eval", "parameters", "load_state_dict", "state_dict", "named_parameters"})
+NETWORK_METHODS = frozenset({"eval", "parameters", "load_state_dict", "state_dict", "named_parameters"})
 
 
 def refine(values: Values, ref: Ref) -> Values:
@@ -84,6 +84,6 @@ def _is_used_as_network(ref: Ref) -> bool:
     def find() -> frozenset[str | None]:
         called = (each for each in scope.index.calls if not (each.args and last_name(each.func) == "eval"))
         calls = filter(None, map(method_call, called))
-        return frozenset(path_of(receiver) for receiver, method in calls if method in _NETWORK_METHODS) - {None}
+        return frozenset(path_of(receiver) for receiver, method in calls if method in NETWORK_METHODS) - {None}
 
     return path_of(ref.node) in ref.evaluator.remember(("networks", scope), find, on_cycle=frozenset())
