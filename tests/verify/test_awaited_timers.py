@@ -28,6 +28,8 @@ def tiny():
     return rows + 1
 """
 SLOW_LAUNCHES = {"SIMULATED_LAUNCH_MS": "0.1"}
+TRITON = {"triton/__init__.py": "", "triton/compiler.py": "import time\ndef compile():\n    time.sleep(1)\n"}
+SLOW_PARSING = "sys.addaudithook(lambda event, _: event == 'compile' and time.sleep(1))"
 
 
 def timed(work, rounds=20):
@@ -81,9 +83,22 @@ def test_a_first_call_is_found_with_the_true_figure(tmp_path, body):
     assert "fine" not in found.said
 
 
+def test_a_second_call_that_optimizes_counts_with_the_first(tmp_path):
+    found = report(tmp_path, "pauses = iter([0.4, 1])" + timed("time.sleep(next(pauses, 0)), product()", 100))
+    assert found.found == [("TL105", "start")]
+    assert figures(found, "TL105") == (about(34), about(20))
+
+
+def test_a_compilation_ahead_of_a_longer_loop_is_found(tmp_path):
+    write(tmp_path, TRITON)
+    body = timed("product()", 100).replace("for _", "triton.compiler.compile()\nfor _")
+    found = report(tmp_path, "import triton.compiler" + body)
+    assert found.found == [("TL105", "start")]
+    assert figures(found, "TL105") == (about(30), about(20))
+
+
 def test_one_call_that_compiles_is_found_unless_a_warm_one_follows(tmp_path):
-    compiler = "import time\ndef compile():\n    time.sleep(1)\n"
-    write(tmp_path, {"triton/__init__.py": "", "triton/compiler.py": compiler})
+    write(tmp_path, TRITON)
     once = "start.record()  # start\n{}\nend.record()\ntorch.cuda.synchronize()\nprint(start.elapsed_time(end))\n"
     body = "import triton.compiler\n" + once.format("triton.compiler.compile(), product()")
     found = report(tmp_path, body)
@@ -127,7 +142,10 @@ RIGHT = {
     "work beside its own": timed("product()\n    with torch.cuda.stream(side): product(), product()", 5),
     "older work on another stream": "with torch.cuda.stream(side): [product() for _ in range(9)]"
     + timed("product()", 5),
-    "a model's launches": "net = torch.nn.LayerNorm(4).cuda()" + timed("net(rows)", 200),
+    "a model's launches": "net = torch.nn.LayerNorm(4).cuda()\nnet(rows)" + timed("net(rows)", 200),
+    "a short first call, and rounds that shrink": "pauses = iter([0.3])"
+    + timed("time.sleep(next(pauses, 0)), [net(rows) for each in range(2 - _ // 40)]", 80),
+    "torchlint's own work in the first round": SLOW_PARSING + timed("[net(rows) for each in range(3)]", 6),
     "rounds that shrink": timed("[product() for each in range(5 >> _)], tiny()", 6),
     "a warm model's longer first round": "net(rows)" + timed("net(rows), load()"),
     "a first round that the loop singles out": timed("product(), _ == 0 and [product() for each in range(6)]", 5),

@@ -38,7 +38,9 @@ class LoopRun:
     models: tuple[int, int]
     """How many calls and how many new models there were before it."""
     marks: list[Mark] = field(default_factory=list)
-    """Before the first round, the second, the middle one and the last ones, and after those."""
+    """Before each of the first three rounds, the middle one and the last ones, and after those."""
+    own_ms: float = 0
+    """What torchlint took to set itself up in the first two rounds."""
     later: int = 0
     last: int = 0
     """How many rounds the last two parts have."""
@@ -56,16 +58,25 @@ class LoopRun:
         return self.marks[1].since(self.marks[0])
 
     @property
+    def first_half_ms(self) -> float:
+        return self.marks[3].since(self.marks[0])
+
+    @property
     def later_ms(self) -> float:
-        return self.marks[3].since(self.marks[2]) / self.later
+        return self.marks[4].since(self.marks[3]) / self.later
+
+    @property
+    def start_up_ms(self) -> float:
+        """The second round counts too, since TorchScript optimizes in it."""
+        return self.marks[2].since(self.marks[0]) - self.own_ms - 2 * self.later_ms
 
     @property
     def added_ms(self) -> float:
-        return self.marks[4].since(self.marks[3]) - self.last * self.later_ms if self.gate else 0
+        return self.marks[5].since(self.marks[4]) - self.last * self.later_ms if self.gate else 0
 
     @property
     def queued_ms(self) -> float | None:
-        return self.marks[4].since(self.gate.spare) / self.last if self.gate and self.was_held else None
+        return self.marks[5].since(self.gate.spare) / self.last if self.gate and self.was_held else None
 
 
 class Rounds(Hook):
@@ -90,7 +101,9 @@ class Rounds(Hook):
     def _parts(self, rounds: range) -> Iterator[range]:
         count, beats = len(rounds), self._beats
         run, middle = LoopRun(count, (beats.model_calls, beats.new_models)), count // 2
-        for part in (rounds[:1], rounds[1:middle]):
+        own_ms = beats.setting_up_ms
+        for part in (rounds[:1], rounds[1:2], rounds[2:middle]):
+            run.own_ms = beats.setting_up_ms - own_ms
             self.call(self._mark, run)
             yield part
         run.last = self.call(self._choose_last, run, middle) or 1
@@ -105,13 +118,13 @@ class Rounds(Hook):
 
     def _choose_last(self, run: LoopRun, middle: int) -> int:
         self._mark(run)
-        each = (run.marks[2].at - run.marks[1].at) / (middle - 1)
+        each = (run.marks[3].at - run.marks[1].at) / (middle - 1)
         return max(1, min(run.count // 4, int(LONGEST_QUEUED_MS / max(each, 0.001))))
 
     def _hold(self, run: LoopRun) -> None:
         """Only where the GPU keeps up with the launches."""
         self._mark(run)
-        mark, launching = run.marks[3], (run.marks[3].at - run.marks[2].at) / run.later * run.last
+        mark, launching = run.marks[4], (run.marks[4].at - run.marks[3].at) / run.later * run.last
         has_models = self._beats.model_calls != run.models[0]
         if has_models or mark.event is None or launching > 2 * LONGEST_QUEUED_MS or not self.is_timed_by_events():
             return

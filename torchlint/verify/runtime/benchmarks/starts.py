@@ -25,7 +25,7 @@ _COMPILERS = (
     ("triton.runtime.build", "compile_module_from_src"),
 )
 _KEPT_COMPILATIONS, _MOST_TIMERS = 256, 200
-_FAR_LONGER, _LEAST_MS = 5, 1.0
+_FAR_LONGER, _LEAST_MS, _LEAST_SHARE = 5, 1.0, 0.2
 
 
 class Starts(Listener):
@@ -67,18 +67,13 @@ class Starts(Listener):
             each.wait()
         reading = Reading(ms - sum(each.added_ms for each in runs), stop - start)
         inside = [moment for each in self._compilations if start <= each[0] and each[1] <= stop for moment in each]
-        reading.has_compiled = bool(inside)
+        reading.has_compiled, compiling = bool(inside), max(inside, default=0) - min(inside, default=0)
         run = max(runs, key=lambda each: each.marks[-1].since(each.marks[0]), default=None)
         if run and 2 * run.marks[-1].since(run.marks[0]) >= ms:
-            reading.rounds, first, later = run.count, run.first_ms, run.later_ms
-            # The first round of a model that has run before may have more to do, such as a prompt.
-            before_later = run.marks[2].since(run.marks[0])
-            usual = max(later, (before_later - first) / (run.count // 2 - 1))
-            if reading.has_compiled or (first >= _FAR_LONGER * usual + _LEAST_MS and not run.has_warm_models):
-                reading.warm = max(later * run.count, reading.ms - before_later + run.count // 2 * later)
+            reading.rounds, reading.warm = run.count, _warm_ms(reading, run, compiling)
             return reading, run
         if inside:
-            reading.warm = max(0.0, reading.ms - (max(inside) - min(inside))) or None
+            reading.warm = max(0.0, reading.ms - compiling) or None
         return reading, None
 
     def wants(self, start: Line, stop: Line) -> bool:
@@ -102,3 +97,14 @@ class Starts(Listener):
         count, is_news = len(readings), reading.warm is not None or reading.queued is not None
         if count >= MOST_READINGS or count & (count - 1) == 0 or is_news:
             timer.save(State.DONE if count >= MOST_READINGS else State.COMPLETE)
+
+
+def _warm_ms(reading: Reading, run: LoopRun, compiling_ms: float) -> float | None:
+    """Only start-up that was seen counts. Early rounds are also slower for having more work, or for being traced."""
+    first, later, half = run.first_ms, run.later_ms, run.count // 2
+    usual = max(later, (run.first_half_ms - first) / (half - 1))
+    # The first round of a model that has run before may have more to do, such as a prompt.
+    has_first_call = first >= _FAR_LONGER * usual + _LEAST_MS and not run.has_warm_models
+    if not (reading.has_compiled or has_first_call) or max(run.start_up_ms, compiling_ms) < _LEAST_SHARE * reading.ms:
+        return None
+    return max(later * run.count, reading.ms - max(run.first_half_ms - half * later, compiling_ms))

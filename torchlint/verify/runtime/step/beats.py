@@ -61,6 +61,8 @@ class Beats(Hook, Builtin):
     on_model: Callable[[Any, Any], object] | None = None
     """Told of each call, with its arguments."""
     model_calls = new_models = backward_passes = training_calls = optimizers = 0
+    setting_up_ms = 0.0
+    """Spent here on each beat's first calls, which is no start-up of the job's."""
     _inner_passes = 0
 
     def install(self) -> None:
@@ -151,6 +153,8 @@ class Beats(Hook, Builtin):
             self.anchor = beat
         if beat is self.anchor and self.on_step:
             self.on_step(beat)
+        if beat.calls <= _FEWEST_CALLS:
+            self.setting_up_ms += now_ms() - beat.last
         return beat
 
     def _note_inner_pass(self) -> None:
