@@ -287,6 +287,15 @@ def test_bad_usage_is_named(tmp_path, arguments, said):
 
 
 @pytest.mark.parametrize(
+    ("build", "gpu"), [("cuda = hip = None", None), ("cuda, hip = None, '7'", "torch's"), ("", "torch's")]
+)
+def test_torch_is_imported_to_find_a_gpu_unless_it_is_built_for_none(tmp_path, build, gpu):
+    library = 'class cuda:\n    device_count, get_device_name = lambda: 1, lambda: "torch\'s"\n'
+    write(tmp_path, {"torch/__init__.py": library, "torch/version.py": build})
+    assert gpus.ask(sys.executable, {**os.environ, "PYTHONPATH": str(tmp_path)})[1:] == (gpu, None)
+
+
+@pytest.mark.parametrize(
     ("visible", "expected"),
     [({}, {"CUDA": "1"}), ({"CUDA": "4,5"}, {"CUDA": "5"}), ({"HIP": "2,3"}, {"CUDA": "1", "HIP": "3"})],
 )

@@ -7,16 +7,17 @@ import subprocess
 from collections.abc import Mapping
 from typing import NamedTuple
 
-# Importing torch takes seconds, so the driver is asked first. Torch has the last word on any doubt.
+# Importing torch takes seconds, so its build and the driver are asked first. Torch has the last word on any doubt.
 _QUESTION = """
 import sys; sys.path.pop(0)
 import ctypes, importlib.util, json, os, runpy
 answer = {"version": sys.version_info[:2]}
 try:
     build = runpy.run_path(os.path.join(os.path.dirname(importlib.util.find_spec("torch").origin), "version.py"))
-    driver, name = ctypes.CDLL("libcuda.so.1"), ctypes.create_string_buffer(256)
-    assert build["cuda"] and not driver.cuInit(0) and not driver.cuDeviceGetName(name, len(name), 0)
-    answer["gpu"] = name.value.decode()
+    if build["cuda"] or build["hip"]:
+        driver, name = ctypes.CDLL("libcuda.so.1"), ctypes.create_string_buffer(256)
+        assert build["cuda"] and not driver.cuInit(0) and not driver.cuDeviceGetName(name, len(name), 0)
+        answer["gpu"] = name.value.decode()
 except Exception:
     try:
         import torch
