@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 from collections import Counter
 
@@ -77,6 +78,12 @@ def home(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv(caches.INDUCTOR_CACHE, str(folder / "inductor"))
     return folder
+
+
+def pytest_collection_finish():
+    """What is imported by now stays, and the collector would scan it again after every few checks."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

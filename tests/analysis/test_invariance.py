@@ -158,17 +158,18 @@ def with_imports_aliased(text):
     return ast.unparse(tree)
 
 
-@pytest.mark.parametrize("rewrite", [reformatted, spread_over_lines, with_variables_renamed, with_imports_aliased])
 @pytest.mark.parametrize("case", PROGRAMS)
-def test_rewriting_changes_no_finding(tmp_path, case, rewrite):
+def test_rewriting_changes_no_finding(tmp_path, case):
     before = summary(lint(copy_case(case, tmp_path)), tmp_path)
-    if rewrite is with_variables_renamed:
-        nodes = [node for path in tmp_path.rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
-        rewrite = partial(rewrite, imported_elsewhere={node.name for node in nodes if isinstance(node, ast.alias)})
-    for path in tmp_path.rglob("*.py"):
-        if path.name != "__init__.py":
-            path.write_text(rewrite(path.read_text()))
-    assert summary(lint(tmp_path), tmp_path) == before
+    originals = {path: path.read_text() for path in tmp_path.rglob("*.py")}
+    nodes = [node for text in originals.values() for node in ast.walk(ast.parse(text))]
+    imported = {node.name for node in nodes if isinstance(node, ast.alias)}
+    renamed = partial(with_variables_renamed, imported_elsewhere=imported)
+    for rewrite in (reformatted, spread_over_lines, renamed, with_imports_aliased):
+        for path, text in originals.items():
+            if path.name != "__init__.py":
+                path.write_text(rewrite(text))
+        assert summary(lint(tmp_path), tmp_path) == before, rewrite
 
 
 @pytest.mark.parametrize(

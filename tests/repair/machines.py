@@ -1,6 +1,7 @@
 """Running a small program on a made-up machine, with a `torch` that is as strict as the real one about devices."""
 
 import builtins
+import functools
 import types
 from dataclasses import dataclass, field
 
@@ -29,7 +30,7 @@ class Machine:
         scope = vars(modules.setdefault(name, types.ModuleType(name)))
         scope["__builtins__"] = {**vars(builtins), "__import__": load, "print": lambda *_: None}
         try:
-            exec(program, scope)
+            exec(_compiled(program), scope)
             if importer is not None:
                 exec(importer, {"__builtins__": scope["__builtins__"]})
             elif name != "__main__":
@@ -41,6 +42,11 @@ class Machine:
     def _now(self):
         self.readings.append(bool(self.busy))
         return len(self.readings)
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled(program):
+    return compile(program, "<program>", "exec")
 
 
 def _torch(machine):

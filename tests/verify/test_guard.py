@@ -206,11 +206,15 @@ LIBRARIES = {
 
 
 @pytest.mark.parametrize("name", {**PROGRAMS, **LIBRARIES})
+def test_the_program_works_with_no_guard(tmp_path, name):
+    code = PRELUDE + textwrap.dedent({**PROGRAMS, **LIBRARIES}[name])
+    assert subprocess.run([sys.executable, "-c", code], cwd=write(tmp_path, FILES)).returncode == 0
+
+
+@pytest.mark.parametrize("name", {**PROGRAMS, **LIBRARIES})
 def test_the_program_works_and_changes_nothing(tmp_path, kernel, name):
-    code = textwrap.dedent({**PROGRAMS, **LIBRARIES}[name])
-    subprocess.run([sys.executable, "-c", PRELUDE + code], cwd=write(tmp_path / "unguarded", FILES), check=True)
     before = snapshot(write(tmp_path / "project", FILES))
-    assert_runs(tmp_path / "project", code)
+    assert_runs(tmp_path / "project", {**PROGRAMS, **LIBRARIES}[name])
     assert snapshot(tmp_path / "project") == before
 
 
