@@ -1,5 +1,4 @@
 import functools
-import gc
 import os
 from collections import Counter
 
@@ -78,12 +77,6 @@ def home(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv(caches.INDUCTOR_CACHE, str(folder / "inductor"))
     return folder
-
-
-def pytest_collection_finish():
-    """What is imported by now stays, and the collector would scan it again after every few checks."""
-    gc.collect()
-    gc.freeze()
 
 
 def pytest_runtest_setup(item):
