@@ -10,7 +10,7 @@ from support import SIMULATED_GPU, environment
 
 from torchlint.analysis import triggers
 from torchlint.cli import main
-from torchlint.engine import registry
+from torchlint.engine import registry, scheduling
 from torchlint.rule import Rule, Severity
 from torchlint.verify.launch import gpus
 
@@ -37,6 +37,13 @@ def invoke(folder, *arguments, stdin=None, env=None):
         return runner.invoke(main, [*map(str, arguments)], input=stdin, prog_name="torchlint")
 
 
+def invoke_unforked(folder, *arguments, **options):
+    """For tests with hundreds of runs. A fork of this large process takes as long as a small file's check."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scheduling, "CAN_FORK", False)
+        return invoke(folder, *arguments, **options)
+
+
 def findings(folder, *arguments, **options):
     done = invoke(folder, "--output-format", "json", *arguments, **options)
     assert done.exit_code in (0, 1), done.stderr
@@ -54,7 +61,7 @@ def on_simulated_job(folder, *arguments, has_gpu=True, **variables):
         patch.setattr("torchlint.verify.verifier.supervise", simulated_job.supervise)
         patch.setattr(gpus, "ask", lambda *_: gpus.Answer([3, 12], "a simulated GPU" if has_gpu else None))
         env = {"PATH": environment()["PATH"], **variables}
-        return invoke(folder, "--verify", "--verify-unprotected", *arguments, env=env)
+        return invoke_unforked(folder, "--verify", "--verify-unprotected", *arguments, env=env)
 
 
 def simulated_findings(folder, *arguments, **options):

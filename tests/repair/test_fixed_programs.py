@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from command_line import invoke
+from command_line import invoke_unforked
 from support import CASES, ROOT, copy_case, environment, lint, snapshot, write
 
 from torchlint.engine.registry import installed_rules
@@ -27,7 +27,7 @@ def versions_of_each_script(root):
         copies, previous = {}, snapshot(written)
         for name, flags in FLAGS.items() if any(each.fix for each in lint(written, select=["ALL"])) else ():
             copy = shutil.copytree(written, written.with_name(name))
-            invoke(copy, "--isolated", "--select", "ALL", *flags)
+            invoke_unforked(copy, "--isolated", "--select", "ALL", *flags)
             if snapshot(copy) != previous:
                 copies[name], previous = copy, snapshot(copy)
         for script in written.glob("*.py") if copies else ():

@@ -1,11 +1,12 @@
 """The edits that findings carry, which `--verify` measures."""
 
 import ast
+import pickle
 import re
 from collections import Counter
 
 import pytest
-from command_line import invoke
+from command_line import invoke, invoke_unforked
 from support import CASES, copy_case, lint, write
 
 from torchlint.engine.registry import installed_rules
@@ -15,12 +16,14 @@ pytestmark = pytest.mark.slow
 
 
 def fix_all(root):
-    assert invoke(root, "--isolated", "--select", "ALL", "--fix", "--unsafe-fixes").exit_code in (0, 1)
+    assert invoke_unforked(root, "--isolated", "--select", "ALL", "--fix", "--unsafe-fixes").exit_code in (0, 1)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_fixes_parse_remove_their_findings_and_cause_no_others(tmp_path, case):
-    unfixable = Counter(each.code for each in lint(copy_case(case, tmp_path), select=["ALL"]) if each.fix is None)
+    found = lint(copy_case(case, tmp_path), select=["ALL"])
+    assert pickle.loads(pickle.dumps(found)) == found  # as a worker hands them over
+    unfixable = Counter(each.code for each in found if each.fix is None)
     fix_all(tmp_path)
     for path in tmp_path.rglob("*.py"):
         ast.parse(path.read_text())
